@@ -1,0 +1,28 @@
+"""Fast, differentiable survival analysis on JAX."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from hazax import cox, metrics
+from hazax.errors import CoxFitNumericalError, Status
+from hazax.risk.api import risk_sets
+from hazax.risk.index import RiskSets
+
+if TYPE_CHECKING:
+    from hazax.estimators.coxph import CoxPH
+
+__version__ = "0.1.0"
+__all__ = ["CoxFitNumericalError", "CoxPH", "RiskSets", "Status", "cox", "metrics", "risk_sets"]
+
+# These load pandas or scikit-learn, which users of the pure functions should not wait for.
+_ON_DEMAND = {"CoxPH": "hazax.estimators.coxph"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _ON_DEMAND:
+        raise AttributeError(f"module 'hazax' has no attribute {name!r}")
+    return getattr(importlib.import_module(_ON_DEMAND[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,104 @@
+"""The few array operations that NumPy and `jax.numpy` spell differently.
+
+Checks and indexes are written once against `namespace`. Host data goes through NumPy, which compiles nothing and
+sorts faster than XLA. Traced and accelerator data goes through JAX.
+"""
+
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+AnyArray: TypeAlias = Any
+"""A NumPy array, a JAX array or a tracer."""
+
+_ALIGNMENT = 64  # bytes; XLA copies any host buffer that is not aligned to this
+
+
+def is_traced(*trees: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def namespace(*trees: Any) -> Any:
+    """`jax.numpy` if any leaf is a JAX array, otherwise NumPy."""
+    return jnp if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(trees)) else np
+
+
+def sort_order(values: AnyArray) -> AnyArray:
+    """Indices that sort `values`, with equal values in any order."""
+    return namespace(values).argsort(values, stable=False)
+
+
+def stable_order(codes: AnyArray) -> AnyArray:
+    """Indices that sort 32-bit integer codes, with equal codes left in their order."""
+    if namespace(codes) is jnp:
+        return jnp.argsort(codes, stable=True)
+    # NumPy vectorises only its unstable sort, so the position rides in the low bits.
+    packed = (codes.astype(np.int64) << 32) | np.arange(len(codes))
+    packed.sort()
+    return packed & 0xFFFFFFFF
+
+
+def placed(values: AnyArray, positions: AnyArray, size: int) -> AnyArray:
+    """An array of `size` zeros with `values` written at `positions`."""
+    if namespace(values, positions) is jnp:
+        return jnp.zeros(size, values.dtype).at[positions].set(values)
+    result = np.zeros(size, values.dtype)
+    result[positions] = values
+    return result
+
+
+def totals(codes: AnyArray, size: int, weights: AnyArray | None = None) -> AnyArray:
+    """The count, or the total weight, of each code below `size`. Larger codes are left out."""
+    if namespace(codes, weights) is jnp:
+        return jnp.bincount(codes, weights, length=size)
+    return np.bincount(codes, weights, minlength=size)[:size]
+
+
+def running_count(flags: AnyArray) -> AnyArray:
+    """The inclusive cumulative sum, as int32."""
+    return namespace(flags).cumsum(flags, dtype=np.int32)
+
+
+def changes(values: AnyArray) -> AnyArray:
+    """True for the first element, and for each that differs from the one before."""
+    return starting_true(values[1:] != values[:-1])
+
+
+def starting_true(flags: AnyArray) -> AnyArray:
+    xp = namespace(flags)
+    return xp.concatenate([xp.ones(1, bool), flags])
+
+
+def true_positions(flags: AnyArray) -> AnyArray:
+    """Where `flags` is true. JAX needs a static size, so there the last position is repeated to the full length."""
+    if namespace(flags) is jnp:
+        return jnp.flatnonzero(flags, size=len(flags), fill_value=len(flags) - 1)
+    return np.flatnonzero(flags)
+
+
+def run_heads(values: AnyArray, opens: AnyArray) -> AnyArray:
+    """For each element, the first value of its run. `opens` marks where runs begin."""
+    xp = namespace(values, opens)
+    heads = xp.where(opens, xp.arange(len(values), dtype=np.int32), 0)
+    return values[jax.lax.cummax(heads) if xp is jnp else np.maximum.accumulate(heads)]
+
+
+def owners(counts: AnyArray, size: int) -> AnyArray:
+    """`repeat(arange(len(counts)), counts)`, padded to `size` with `len(counts)`."""
+    return running_count(totals(running_count(counts), size))
+
+
+def padded(values: AnyArray, size: int, dtype: Any = None) -> AnyArray:
+    """`values` with zero rows appended up to `size`, laid out so that JAX takes it without another copy."""
+    dtype = np.dtype(dtype or values.dtype)
+    if namespace(values) is jnp:
+        return jnp.pad(values.astype(dtype), [(0, size - len(values))] + [(0, 0)] * (values.ndim - 1))
+    n_bytes = size * int(np.prod(values.shape[1:])) * dtype.itemsize
+    buffer = np.empty(n_bytes + _ALIGNMENT, np.uint8)
+    skip = -buffer.ctypes.data % _ALIGNMENT
+    result = buffer[skip : skip + n_bytes].view(dtype).reshape(size, *values.shape[1:])
+    result[: len(values)] = values
+    result[len(values) :] = 0
+    return result

@@ -1,0 +1,136 @@
+"""The rules for numeric input. Concrete input that breaks one raises; traced input sets a status."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from hazax.arrays import AnyArray, is_traced, namespace
+from hazax.errors import Status
+
+_FLOAT32_EXACT = 2**24
+EVENT_REMEDY = "Pass a comparison that is true for the event of interest, such as `status == 2` or `status == 'dead'`."
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def check_shape(name: str, values: AnyArray, n_rows: int | None = None) -> AnyArray:
+    """Return `values` as one number a row. A single column counts as that; nothing is broadcast."""
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if values.ndim != 1:
+        raise ValueError(f"{name} must hold one value a row, but has shape {values.shape}. Pass a single column.")
+    check_length(name, values, n_rows)
+    return values
+
+
+def check_length(name: str, values: AnyArray, n_rows: int | None) -> None:
+    if n_rows is not None and len(values) != n_rows:
+        raise ValueError(
+            f"{name} has length {len(values)}, but there are {n_rows} rows. "
+            "Give every per-row argument the same rows, in the same order."
+        )
+
+
+def check_matrix(X: AnyArray, n_rows: int | None = None) -> None:
+    if X.ndim != 2:
+        raise ValueError(
+            f"X must have shape (rows, columns), not {X.shape}. "
+            "Use X.reshape(-1, 1) for a single column, or X.reshape(1, -1) for a single row."
+        )
+    check_length("X", X, n_rows)
+
+
+class Checker:
+    """Applies the rules, and remembers the first that traced input broke.
+
+    Args:
+        names: what to call an argument in messages, where that is not its own name.
+        rows: the caller's row numbers, where some rows have been left out.
+        status: a failure found earlier.
+    """
+
+    def __init__(self, names: Mapping[str, str] | None = None, rows: AnyArray | None = None, status: AnyArray = 0):
+        self.names = dict(names or {})
+        self.rows = rows
+        self.status = status
+
+    def require(self, ok: AnyArray, values: AnyArray, name: str, rule: str, remedy: str, status: Status) -> None:
+        if is_traced(ok):
+            self.status = jnp.where((self.status == 0) & ~ok.all(), np.int32(status), self.status)
+        elif not ok.all():
+            raise ValueError(f"{self.names.get(name, name)} {rule}, but {self._culprit(ok, values)}. {remedy}")
+
+    def _culprit(self, ok: AnyArray, values: AnyArray) -> str:
+        bad = np.flatnonzero(~np.asarray(ok))
+        held = "such a value" if is_traced(values) else np.ravel(values)[bad[0]]
+        if np.ndim(ok) == 0:
+            return f"is {held}"
+        others = f" ({len(bad)} rows break this rule)" if len(bad) > 1 else ""
+        return f"row {bad[0] if self.rows is None else self.rows[bad[0]]} holds {held}{others}"
+
+    def finite(
+        self, name: str, values: AnyArray, weights: AnyArray | None = None, status: Status = Status.BAD_COVARIATES
+    ) -> None:
+        """Rows of weight 0 are deleted rows, so they may hold anything."""
+        ok = namespace(values).isfinite(values)
+        if weights is not None and (is_traced(ok) or not ok.all()):
+            ok = ok | (weights == 0)
+        self.require(ok, values, name, "must not be missing or infinite", "Drop or impute such rows.", status)
+
+    def covariates(self, X: AnyArray, weights: AnyArray | None = None, names: Sequence[str] | None = None) -> None:
+        finite = namespace(X).isfinite(X)
+        if is_traced(finite, weights):
+            self.finite("X", jnp.where(finite.all(axis=1), 0.0, jnp.nan), weights)
+        elif not finite.all():
+            for j in np.flatnonzero(~np.asarray(finite.all(axis=0))):
+                self.finite(f"X column {j if names is None else repr(names[j])}", X[:, j], weights)
+
+    def times(self, time: AnyArray, start: AnyArray | None) -> None:
+        for name, values in {"time": time, "start": start}.items():
+            if values is None:
+                continue
+            self.finite(name, values, status=Status.BAD_TIME)
+            remedy = "Look for dates subtracted in the wrong order, or count from an earlier origin."
+            self.require(values >= 0, values, name, "must not be negative", remedy, Status.BAD_TIME)
+            if is_traced(values) and values.dtype == np.float32:
+                rule, remedy = "has lost digits in float32", "Build risk_sets outside the JAX transform."
+                self.require(values < _FLOAT32_EXACT, values, name, rule, remedy, Status.BAD_TIME)
+        if start is not None:
+            self.intervals(start < time, start)
+
+    def intervals(self, ok: AnyArray, start: AnyArray) -> None:
+        rule = "must come before the row's stop time, by more than rounding"
+        remedy = "A row is at risk over the interval (start, stop]; correct or drop rows where that is empty."
+        self.require(ok, start, "start", rule, remedy, Status.BAD_TIME)
+
+    def events(self, event: AnyArray) -> AnyArray:
+        """Return `event` as booleans."""
+        if event.dtype != bool:
+            self.finite("event", event, status=Status.BAD_EVENT)
+            ok = (event == 0) | (event == 1)
+            self.require(ok, event, "event", "must be 0 or 1, or boolean", EVENT_REMEDY, Status.BAD_EVENT)
+        return event == 1
+
+    def codes(self, name: str, codes: AnyArray) -> AnyArray:
+        """Return group labels as int32."""
+        with np.errstate(invalid="ignore"):
+            narrow = codes.astype(np.int32)
+        remedy = "Number the labels with np.unique(labels, return_inverse=True)[1]."
+        self.require(narrow == codes, codes, name, "must be 32-bit integer codes", remedy, Status.BAD_STRATA)
+        return narrow
+
+    def weights(self, weights: AnyArray) -> None:
+        self.finite("weights", weights, status=Status.BAD_WEIGHTS)
+        remedy = "Use 0 to leave a row out."
+        self.require(weights >= 0, weights, "weights", "must not be negative", remedy, Status.BAD_WEIGHTS)
+
+    def penalty(self, penalty: AnyArray) -> None:
+        if penalty.ndim:
+            raise ValueError(f"penalty must be one number, not shape {penalty.shape}. Use jax.vmap for a grid.")
+        ok = (penalty >= 0) & (penalty < np.inf)
+        self.require(ok, penalty, "penalty", "must be finite and not negative", "Use 0 for none.", Status.BAD_PENALTY)

@@ -1,0 +1,198 @@
+"""The public Cox likelihood, its derivatives and its maximum. Each checks its input and calls a compiled kernel."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from hazax.arrays import AnyArray, is_traced, namespace
+from hazax.checks import Checker
+from hazax.cox.fitting import Controls, Fit, derivatives_at, differentiable_fit, score_at
+from hazax.cox.rows import (
+    Rows,
+    cast,
+    checked_coef,
+    checked_rows,
+    checked_vector,
+    checked_weights,
+    checker_for,
+    unless_bad,
+)
+from hazax.cox.ties import check_ties, likelihood
+from hazax.interop.adapter import adapted
+from hazax.risk.api import outcome_columns
+from hazax.risk.index import RiskSets, build
+
+
+@partial(jax.jit, static_argnames=("ties", "as_loss"))
+def _log_likelihood(eta: Array, weights: Array, risk: RiskSets, status: Array, ties: Any, as_loss: bool) -> Array:
+    model = likelihood(risk, weights, ties)
+    value, events = model.value(jnp.where(weights > 0, eta, 0)), model.event_weights.sum()
+    return unless_bad(status, (0 - value) / jnp.where(events > 0, events, 1) if as_loss else value)
+
+
+@partial(jax.jit, static_argnames="ties")
+def _score(coef: Array, rows: Rows, status: Array, ties: Any) -> Array:
+    return unless_bad(status, score_at(coef, rows, ties))
+
+
+@partial(jax.jit, static_argnames="ties")
+def _information(coef: Array, rows: Rows, status: Array, ties: Any) -> Array:
+    return unless_bad(status, derivatives_at(coef, rows, ties).information)
+
+
+@adapted
+def log_likelihood(eta: Any, risk: RiskSets, *, ties: str = "breslow", weights: Any = None) -> Any:
+    """The log partial likelihood of a linear predictor.
+
+    Under Breslow's ties, ℓ = Σ wᵢ (etaᵢ − log Σ wⱼ exp etaⱼ), over events i and the rows j at risk then.
+
+    Args:
+        eta: (n,) or (n, 1) the linear predictor, from any model.
+        risk: from `hazax.risk_sets`.
+        ties: the tie method.
+        weights: (n,) case weights. A row of weight 0 is a deleted row.
+
+    Returns:
+        A scalar.
+
+    >>> import hazax
+    >>> print(log_likelihood([0.0, 0.0], hazax.risk_sets([1, 2], [1, 0])).round(4))
+    -0.6931
+    """
+    check_ties(ties)
+    checker = checker_for(risk)
+    weights = checked_weights(weights, risk.n_rows, eta, checker)
+    eta = checked_vector("eta", eta, weights, checker)
+    return _log_likelihood(eta, weights, risk, checker.status, ties, as_loss=False)
+
+
+def _with_harmless_padding(columns: list[AnyArray], kept: AnyArray) -> list[AnyArray]:
+    """Make each row of weight 0 a valid censored row, at a time that does not widen the range of the times."""
+    time, event, start, strata = columns
+    if not is_traced(kept) and kept.all():
+        return columns
+    if is_traced(kept) and not is_traced(columns) and _is_valid(*columns):
+        return columns  # a fold over concrete times, which masking would hand to JAX and so perhaps narrow
+    xp = namespace(columns, kept)
+    donor = xp.argmax(kept)
+
+    def filled(values: AnyArray, fallback: int) -> AnyArray:
+        if values is None:
+            return None
+        values = xp.asarray(values)
+        return xp.where(kept, values, xp.where(kept[donor], values[donor], fallback).astype(values.dtype))
+
+    return [filled(time, 1), xp.where(kept, event, False), filled(start, 0), filled(strata, 0)]
+
+
+def _is_valid(time: AnyArray, event: AnyArray, start: AnyArray, strata: AnyArray) -> bool:
+    try:
+        build(time, event, start, strata, Checker())
+    except ValueError:
+        return False
+    return True
+
+
+@adapted
+def loss(
+    eta: Any,
+    time: Any,
+    event: Any,
+    *,
+    ties: str = "breslow",
+    start: Any = None,
+    strata: Any = None,
+    weights: Any = None,
+) -> Any:
+    """The negative log partial likelihood per weighted event, for training. It is 0 on a batch with no events.
+
+    Args:
+        eta: (n,) or (n, 1) the model's scores; higher means higher risk.
+        time, event, start, strata: as for `hazax.risk_sets`. The rows may be in any order.
+        ties: the tie method.
+        weights: (n,) case weights. Rows of weight 0 are padding, and may hold anything.
+
+    Returns:
+        A scalar, in at least float32.
+    """
+    check_ties(ties)
+    checker, columns = Checker(), outcome_columns(time, event, start, strata)
+    has_weights, weights = weights is not None, checked_weights(weights, len(columns[0]), eta, checker)
+    eta = checked_vector("eta", eta, weights, checker)
+    time, event, start, strata = _with_harmless_padding(columns, weights != 0) if has_weights else columns
+    risk = build(time, event, start, strata, checker)
+    return _log_likelihood(eta, weights, risk, checker.status, ties, as_loss=True)
+
+
+@adapted
+def score(coef: Any, X: Any, risk: RiskSets, *, ties: str = "breslow", weights: Any = None, offset: Any = None) -> Any:
+    """The (p,) gradient of `log_likelihood(X @ coef + offset, ...)` in `coef`, by autodiff."""
+    check_ties(ties)
+    checker = checker_for(risk)
+    rows = checked_rows(X, risk, weights, offset, checker)
+    return _score(checked_coef("coef", coef, rows.X, checker), rows, checker.status, ties)
+
+
+@adapted
+def information(
+    coef: Any, X: Any, risk: RiskSets, *, ties: str = "breslow", weights: Any = None, offset: Any = None
+) -> Any:
+    """The (p, p) negative Hessian of `log_likelihood(X @ coef + offset, ...)` in `coef`, by autodiff."""
+    check_ties(ties)
+    checker = checker_for(risk)
+    rows = checked_rows(X, risk, weights, offset, checker)
+    return _information(checked_coef("coef", coef, rows.X, checker), rows, checker.status, ties)
+
+
+def checked_controls(init: AnyArray, tol: AnyArray, max_iter: AnyArray) -> Controls:
+    if not is_traced(tol) and not (tol.ndim == 0 and 0 < tol < np.inf):
+        raise ValueError(f"tol must be a positive number, such as 1e-9, not {tol}.")
+    if not is_traced(max_iter) and not (max_iter.ndim == 0 and 0 <= max_iter < 2**31 and max_iter % 1 == 0):
+        raise ValueError(f"max_iter must be a whole number of steps, such as 100, not {max_iter}.")
+    return Controls(init, cast(tol, init.dtype), cast(max_iter, np.int32))
+
+
+@adapted
+def fit(
+    X: Any,
+    risk: RiskSets,
+    *,
+    ties: str = "breslow",
+    penalty: Any = 0.0,
+    weights: Any = None,
+    offset: Any = None,
+    init: Any = None,
+    tol: Any = 1e-9,
+    max_iter: Any = 100,
+) -> Fit:
+    """Maximise ℓ(X @ coef + offset) − penalty · ‖coef‖².
+
+    Args:
+        X: (n, p) covariates. They need no centring or scaling, and no intercept.
+        risk: from `hazax.risk_sets`.
+        ties: the tie method.
+        penalty: the ridge penalty, on the sum scale. R's `ridge(theta)` is twice this.
+        weights: (n,) case weights. A row of weight 0 is a deleted row.
+        offset: (n,) a fixed term of the linear predictor.
+        init: (p,) where to start; zeros by default.
+        tol: the bound on `kkt`. In float32 it is raised to what float32 can reach.
+        max_iter: the most steps to take.
+
+    Returns:
+        A `Fit`. A fit that fails does not raise: read its `converged` and `status`.
+
+    >>> import hazax
+    >>> print(fit([[1.0], [0.0], [1.0]], hazax.risk_sets([1, 2, 3], [1, 1, 0])).coef.round(4))
+    [-0.3466]
+    """
+    check_ties(ties)
+    checker, penalty = checker_for(risk), namespace(penalty).asarray(penalty)
+    rows = checked_rows(X, risk, weights, offset, checker)
+    checker.penalty(penalty)
+    tol, max_iter = (namespace(value).asarray(value) for value in (tol, max_iter))
+    controls = checked_controls(checked_coef("init", init, rows.X, checker), tol, max_iter)
+    return differentiable_fit(rows, cast(penalty, rows.X.dtype), controls, checker.status, ties)

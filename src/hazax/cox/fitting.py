@@ -1,0 +1,144 @@
+"""Maximise the partial likelihood, and differentiate the maximum by the implicit function theorem."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.custom_derivatives import SymbolicZero, zero_from_primal
+
+from hazax.arrays import namespace
+from hazax.cox.design import centred
+from hazax.cox.likelihood import Derivatives
+from hazax.cox.rows import Rows, unless_bad
+from hazax.cox.ties import likelihood
+from hazax.errors import Status
+from hazax.linalg import dot
+from hazax.optimize.newton import Curvature, Problem, Solution, minimize
+
+# Rounding in the information, in units of eps. A design of condition 1e6 stays about 20 times above it.
+_SUM_NOISE = 200
+_DATA_NOISE = 4
+_TIGHTEST_FLOAT32_TOL = 3e-6
+
+
+class Fit(NamedTuple):
+    """The result of `cox.fit`."""
+
+    coef: Array
+    covariance: Array
+    """A⁻¹ J A⁻¹, with J the information and A = J + 2 · penalty · I. Without a penalty this is J⁻¹."""
+    log_likelihood: Array
+    """At `coef`, without the penalty."""
+    converged: Array
+    status: Array
+    """A `hazax.Status`."""
+    n_iter: Array
+    kkt: Array
+    """maxⱼ |penalised scoreⱼ| / √(Aⱼⱼ · weighted events), which `tol` bounds."""
+
+
+class Controls(NamedTuple):
+    init: Array
+    tol: Array
+    max_iter: Array
+
+
+@partial(jax.jit, static_argnames="ties")
+def solve(rows: Rows, penalty: Array, controls: Controls, ties: Any) -> Solution:
+    """Minimise the negative penalised log likelihood. Not differentiable."""
+    design, model = centred(rows), likelihood(rows.risk, rows.weights, ties)
+    eps = jnp.finfo(rows.X.dtype).eps
+
+    def value_and_gradient(coef: Array) -> tuple[Array, Array]:
+        value, residuals = jax.value_and_grad(model.value)(design.linear_predictor(coef))
+        return -value, -dot(design.columns, residuals)
+
+    def curvature(coef: Array) -> Curvature:
+        at = model.derivatives(design.linear_predictor(coef), design.columns)
+        noise = _SUM_NOISE * eps * at.moments + (_DATA_NOISE * eps) ** 2 * design.removed
+        return Curvature(-at.log_likelihood, -dot(design.columns, at.residuals), at.information, noise)
+
+    events = model.event_weights.sum()
+    problem = Problem(value_and_gradient, curvature, jnp.where(events > 0, events, 1), design.reach, penalty)
+    tol = controls.tol if rows.X.dtype == jnp.float64 else jnp.maximum(controls.tol, _TIGHTEST_FLOAT32_TOL)
+    solution = minimize(problem, controls.init, tol, controls.max_iter)
+    return solution._replace(status=jnp.where((events > 0) | (penalty > 0), solution.status, int(Status.NO_EVENTS)))
+
+
+def score_at(coef: Array, rows: Rows, ties: Any) -> Array:
+    design = centred(rows)
+    return dot(design.columns, jax.grad(likelihood(rows.risk, rows.weights, ties).value)(design.linear_predictor(coef)))
+
+
+def derivatives_at(coef: Array, rows: Rows, ties: Any) -> Derivatives:
+    design = centred(rows)
+    return likelihood(rows.risk, rows.weights, ties).derivatives(design.linear_predictor(coef), design.columns)
+
+
+def model_covariance(inverse: Any, information: Any, penalty: Any) -> Any:
+    """A⁻¹ J A⁻¹. Its other form, A⁻¹ − 2λA⁻², is exact without a penalty but cancels under a heavy one."""
+    sandwich = dot(dot(inverse, information), inverse)
+    xp = namespace(inverse, penalty)
+    return xp.where(penalty == 0, inverse - dot(2 * penalty * inverse, inverse), (sandwich + sandwich.T) / 2)
+
+
+class _Maximum(NamedTuple):
+    coef: Array
+    log_likelihood: Array
+    information: Array
+    inverse: Array
+    status: Array
+    n_iter: Array
+    kkt: Array
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _maximum(ties: Any, rows: Rows, penalty: Array, controls: Controls) -> _Maximum:
+    solution = solve(rows, penalty, controls, ties)
+    point, plain = solution.final, solution.final.unpenalised
+    return _Maximum(point.x, -plain.value, plain.hessian, point.inverse, solution.status, solution.n_iter, solution.kkt)
+
+
+def _maximum_jvp(ties: Any, primals: Any, tangents: Any) -> tuple[_Maximum, _Maximum]:
+    """The penalised score stays 0 as the inputs move, so A · d(coef) is its change at fixed coefficients."""
+    best = _maximum(ties, *primals)  # through the rule again, which makes higher derivatives right
+    rows, penalty, _ = primals
+    inputs = {"X": rows.X, "offset": rows.offset, "weights": rows.weights, "penalty": penalty}
+    moves = tangents[0]._asdict() | {"penalty": tangents[1]}
+    moves = {name: moves[name] for name in inputs if not isinstance(moves[name], SymbolicZero)}
+    moving = {name: inputs[name] for name in moves}
+
+    def unpack(moved: dict[str, Array]) -> tuple[Rows, Array]:
+        now = inputs | moved
+        return Rows(now["X"], now["offset"], now["weights"], rows.risk), now["penalty"]
+
+    def penalised_score(moved: dict[str, Array]) -> Array:
+        rows, penalty = unpack(moved)
+        return score_at(best.coef, rows, ties) - 2 * penalty * best.coef
+
+    def summaries(coef: Array, moved: dict[str, Array]) -> tuple[Array, Array, Array]:
+        rows, penalty = unpack(moved)
+        at = derivatives_at(coef, rows, ties)
+        return at.log_likelihood, at.information, at.information + 2 * penalty * jnp.eye(len(coef), dtype=coef.dtype)
+
+    d_coef = dot(best.inverse, jax.jvp(penalised_score, (moving,), (moves,))[1])
+    d_value, d_information, d_penalised = jax.jvp(summaries, (best.coef, moving), (d_coef, moves))[1]
+    d_inverse = -dot(dot(best.inverse, d_penalised), best.inverse)
+    smooth = unless_bad(best.status, (d_coef, d_value, d_information, d_inverse))
+    return best, _Maximum(*smooth, *(zero_from_primal(value) for value in (best.status, best.n_iter, best.kkt)))
+
+
+_maximum.defjvp(_maximum_jvp, symbolic_zeros=True)
+
+
+@partial(jax.jit, static_argnames="ties")
+def differentiable_fit(rows: Rows, penalty: Array, controls: Controls, input_status: Array, ties: Any) -> Fit:
+    # A bad lane must not keep the others waiting.
+    controls = controls._replace(max_iter=jnp.where(input_status == 0, controls.max_iter, 0))
+    best = _maximum(ties, rows, penalty, controls)
+    status = jnp.where(input_status == 0, best.status, input_status).astype(jnp.int32)
+    covariance = model_covariance(best.inverse, best.information, penalty)
+    result = Fit(best.coef, covariance, best.log_likelihood, status == Status.CONVERGED, status, best.n_iter, best.kkt)
+    return unless_bad(status >= Status.NO_EVENTS, result)

@@ -1,0 +1,82 @@
+"""Checked, same-precision arguments for the compiled Cox kernels."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from hazax.arrays import AnyArray, namespace
+from hazax.checks import Checker, check_matrix, check_shape
+from hazax.risk.index import RiskSets
+
+
+class Rows(NamedTuple):
+    """One data set."""
+
+    X: AnyArray
+    offset: AnyArray
+
+    weights: AnyArray
+    risk: RiskSets
+
+
+def working_dtype(values: AnyArray) -> Any:
+    """The input's own precision, but at least float32."""
+    floating = jnp.issubdtype(values.dtype, np.floating)
+    return jax.dtypes.canonicalize_dtype(np.float32 if floating and values.dtype.itemsize < 8 else np.float64)
+
+
+def cast(values: AnyArray, dtype: Any) -> AnyArray:
+    return values if values.dtype == dtype else values.astype(dtype)
+
+
+def checker_for(risk: RiskSets) -> Checker:
+    if not isinstance(risk, RiskSets):
+        raise TypeError(f"risk must come from hazax.risk_sets(time, event), not be a {type(risk).__name__}.")
+    return Checker(status=risk.status)
+
+
+def checked_weights(weights: AnyArray | None, n_rows: int, like: AnyArray, checker: Checker) -> AnyArray:
+    if weights is None:
+        return namespace(like).ones(n_rows, working_dtype(like))
+    weights = cast(check_shape("weights", weights, n_rows), working_dtype(like))
+    checker.weights(weights)
+    return weights
+
+
+def checked_vector(name: str, values: AnyArray | None, weights: AnyArray, checker: Checker) -> AnyArray:
+    """A finite number for each row of positive weight; zeros if `values` is `None`."""
+    if values is None:
+        return namespace(weights).zeros_like(weights)
+    values = cast(check_shape(name, values, len(weights)), weights.dtype)
+    checker.finite(name, values, weights)
+    return values
+
+
+def checked_rows(X: AnyArray, risk: RiskSets, weights: AnyArray, offset: AnyArray, checker: Checker) -> Rows:
+    check_matrix(X, risk.n_rows)
+    weights = checked_weights(weights, risk.n_rows, X, checker)
+    X = cast(X, weights.dtype)
+    checker.covariates(X, weights)
+    return Rows(X, checked_vector("offset", offset, weights, checker), weights, risk)
+
+
+def checked_coef(name: str, coef: AnyArray | None, X: AnyArray, checker: Checker) -> AnyArray:
+    if coef is None:
+        return np.zeros(X.shape[1], X.dtype)
+    if coef.shape != X.shape[1:]:
+        raise ValueError(f"{name} must have one value for each of X's {X.shape[1]} columns, not shape {coef.shape}.")
+    checker.finite(name, coef)
+    return cast(coef, X.dtype)
+
+
+def unless_bad(status: AnyArray, result: Any) -> Any:
+    """`result`, or NaN, with NaN derivatives, if `status` reports bad input."""
+
+    def spoil(values: AnyArray) -> AnyArray:
+        if not jnp.issubdtype(values.dtype, np.floating):
+            return values
+        return values * jnp.where(status == 0, 1, jnp.nan).astype(values.dtype)
+
+    return jax.tree.map(spoil, result)

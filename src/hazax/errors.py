@@ -1,0 +1,29 @@
+"""How failure is reported: a status where code is traced, an exception where it is not."""
+
+import enum
+
+
+class Status(enum.IntEnum):
+    """Why a fit ended. Every value from `NO_EVENTS` on comes with NaN results."""
+
+    CONVERGED = 0
+    MAX_ITER = 1
+    LINE_SEARCH_FAILED = 2
+    SEPARATION = 3
+    """The likelihood keeps rising as some coefficients grow without bound."""
+    SINGULAR = 4
+    """Columns are collinear, or do not vary within the risk sets."""
+    NO_EVENTS = 5
+    NOT_FINITE = 6
+    """The input is finite, but the likelihood or its derivatives overflowed."""
+    BAD_TIME = 7
+    BAD_EVENT = 8
+    BAD_STRATA = 9
+    BAD_WEIGHTS = 10
+    BAD_COVARIATES = 11
+    """`X`, `eta`, `offset` or the coefficients are not finite."""
+    BAD_PENALTY = 12
+
+
+class CoxFitNumericalError(FloatingPointError):
+    """A result lies outside the range of floating-point numbers."""

@@ -1,0 +1,1 @@
+"""The scikit-learn layer: it validates, calls the pure functions and labels the results."""

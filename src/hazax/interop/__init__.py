@@ -1,0 +1,1 @@
+"""The boundary between JAX and other array libraries."""

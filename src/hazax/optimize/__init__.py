@@ -1,0 +1,1 @@
+"""Solvers, which know nothing of survival data."""

@@ -1,0 +1,199 @@
+"""Minimise a smooth convex function whose Hessian costs much more than its gradient.
+
+Each round takes an exact Hessian, checks the optimality conditions with it, and then takes quasi-Newton (BFGS) steps
+from it. A typical fit needs two Hessians: one at the start, and one that certifies the solution.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from hazax.errors import Status
+from hazax.linalg import dot
+
+_RUNNING = -1
+_STEPS_PER_ROUND = 25
+_MOST_BACKTRACKS = 60
+_SUFFICIENT_DECREASE = 0.1
+_COLLAPSE = 1e3  # a variance that grew this much on the way belongs to a parameter that the data no longer hold
+
+
+class Curvature(NamedTuple):
+    """A function and its first two derivatives at one point."""
+
+    value: Array
+    gradient: Array
+    hessian: Array
+    noise: Array
+    """Per parameter, the curvature that rounding alone could have produced."""
+
+
+class Problem(NamedTuple):
+    """Minimise f(x) + penalty · ‖x‖². The callables describe f."""
+
+    value_and_gradient: Callable[[Array], tuple[Array, Array]]
+    curvature: Callable[[Array], Curvature]
+    size: Array
+    """How many observations the objective sums over. Tolerances are relative to it."""
+    reach: Array
+    """Per parameter, the most that a unit step changes any linear predictor."""
+    penalty: Array
+
+
+class Point(NamedTuple):
+    """A point at which the Hessian was taken."""
+
+    x: Array
+    at: Curvature
+    """The objective, penalty included."""
+    unpenalised: Curvature
+    inverse: Array
+    """The inverse Hessian, damped by the noise if it is singular."""
+    singular: Array
+    """Per parameter, whether its curvature given the others is lost in rounding."""
+
+
+class Solution(NamedTuple):
+    final: Point
+    initial: Point
+    status: Array
+    n_iter: Array
+    kkt: Array
+    """max |gradient| / √(Hessian diagonal · size)."""
+    diverging: Array
+    """Per parameter, whether it runs to infinity."""
+
+
+class _Walk(NamedTuple):
+    x: Array
+    value: Array
+    gradient: Array
+    inverse: Array
+    length: Array
+    """The share of the quasi-Newton step to try next."""
+    steps: Array
+    backtracks: Array
+
+
+def _select(condition: Array, if_true: Any, if_false: Any) -> Any:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
+
+
+def _penalised(problem: Problem, x: Array, value: Array, gradient: Array) -> tuple[Array, Array]:
+    pull = problem.penalty * x
+    return value + dot(pull, x), gradient + 2 * pull
+
+
+def _examine(problem: Problem, x: Array) -> Point:
+    plain, identity = problem.curvature(x), jnp.eye(len(x), dtype=x.dtype)
+    hessian = plain.hessian + 2 * problem.penalty * identity
+    at = Curvature(*_penalised(problem, x, plain.value, plain.gradient), hessian, plain.noise)
+    noise = jnp.where(at.noise > 0, at.noise, 1)
+
+    def invert(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        attempt = state[0]
+        damping = jnp.where(attempt > 0, 100.0 ** (attempt - 1), 0) * noise
+        factor = lax.linalg.cholesky(at.hessian + damping * identity, symmetrize_input=False)
+        half = lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True)
+        return attempt + 1, dot(half.T, half)
+
+    def unusable(state: tuple[Array, Array]) -> Array:
+        return (state[0] < 4) & ~jnp.all(jnp.diag(state[1]) * at.noise < 1 + (state[0] > 1))
+
+    attempts, inverse = lax.while_loop(unusable, invert, (jnp.zeros((), x.dtype), identity * jnp.nan))
+    lost = jnp.diag(inverse) * noise
+    return Point(x, at, plain, inverse, (attempts > 1) & (lost > 1e-4 * jnp.max(lost, initial=0)))
+
+
+def _descend(problem: Problem, point: Point, tol: Array, most_steps: Array) -> _Walk:
+    """Take BFGS steps with a backtracking line search. The objective is evaluated in one place, to compile once."""
+    eps = jnp.finfo(point.x.dtype).eps
+
+    def unfinished(walk: _Walk) -> Array:
+        decrement = dot(walk.gradient, dot(walk.inverse, walk.gradient))
+        far = (walk.steps == 0) | (decrement > tol**2 * problem.size)
+        return far & (walk.steps < most_steps) & (walk.backtracks < _MOST_BACKTRACKS)
+
+    def try_step(walk: _Walk) -> _Walk:
+        step = -walk.length * dot(walk.inverse, walk.gradient)
+        x = walk.x + step
+        value, gradient = _penalised(problem, x, *problem.value_and_gradient(x))
+        slope, new_slope, rise = dot(walk.gradient, step), dot(gradient, step), value - walk.value
+        # Near the minimum the decrease is lost in the value's rounding, but the slope still shows it.
+        level = jnp.abs(rise) <= eps ** (2 / 3) * (jnp.abs(walk.value) + problem.size)
+        decreased = jnp.where(
+            level, new_slope <= (2 * _SUFFICIENT_DECREASE - 1) * slope, rise <= _SUFFICIENT_DECREASE * slope
+        )
+        accept = decreased & jnp.isfinite(new_slope)
+
+        bend = new_slope - slope
+        image = dot(walk.inverse, gradient - walk.gradient)
+        half = jnp.outer(step / bend, (1 + dot(gradient - walk.gradient, image) / bend) / 2 * step - image)
+        inverse = jnp.where(bend > -1e-3 * slope, walk.inverse + half + half.T, walk.inverse)
+        moved = _Walk(x, value, gradient, inverse, jnp.ones_like(value), walk.steps + 1, 0 * walk.backtracks)
+
+        to_vertex = jnp.clip(jnp.nan_to_num(slope / (2 * (slope - rise))), 0.1, 0.5)
+        return _select(accept, moved, walk._replace(length=walk.length * to_vertex, backtracks=walk.backtracks + 1))
+
+    zero = jnp.zeros((), jnp.int32)
+    start = _Walk(point.x, point.at.value, point.at.gradient, point.inverse, jnp.ones_like(point.at.value), zero, zero)
+    return lax.while_loop(unfinished, try_step, start)
+
+
+def _judge(problem: Problem, point: Point, initial: Point, tol: Array, n_iter: Array, fallback: Array) -> Solution:
+    """Decide from an exact Hessian whether to stop. `fallback` is the status if nothing is found."""
+    at, eps = point.at, jnp.finfo(point.x.dtype).eps
+    scale = jnp.sqrt(jnp.maximum(jnp.diag(at.hessian), at.noise) * problem.size)
+    kkt = jnp.max(jnp.where(at.gradient == 0, 0, jnp.abs(at.gradient) / scale), initial=0)
+    step = dot(point.inverse, at.gradient)
+    decrement = dot(at.gradient, step) / problem.size
+
+    # On the way to infinity the gradient vanishes too, but the Newton step does not shrink with it.
+    moving = jnp.abs(step) * problem.reach > 1e-3 + 1e-4 * jnp.abs(point.x) * problem.reach
+    singular = point.singular.any() & (problem.penalty == 0)
+    # A small gradient says little along nearly collinear columns, so the decrement must be small as well.
+    converged = (kkt <= tol) & (decrement <= (30 * tol) ** 2) & ~moving.any() & ~singular
+    # The start is judged by its step, since a heavy penalty makes the whole solution smaller than any tolerance.
+    converged &= (n_iter > 0) | (fallback != _RUNNING) | jnp.all(jnp.abs(step) <= 1e-6 * jnp.abs(point.x))
+
+    out_of_steps = fallback != _RUNNING
+    flat = decrement <= jnp.where(singular, eps ** (2 / 3), eps)
+    collapsed = jnp.diag(point.inverse) > _COLLAPSE * jnp.diag(initial.inverse)
+    extent = jnp.where(collapsed & (moving | singular), jnp.abs(point.x) * problem.reach, 0)
+    separated = (extent > 0).any() & (flat | out_of_steps) & (problem.penalty == 0) & ~initial.singular.any()
+    status = jnp.select(
+        [
+            ~(jnp.isfinite(at.value) & jnp.isfinite(at.hessian).all() & jnp.isfinite(decrement)),
+            converged,
+            separated,
+            singular & (flat | out_of_steps),
+        ],
+        [Status.NOT_FINITE, Status.CONVERGED, Status.SEPARATION, Status.SINGULAR],
+        fallback,
+    ).astype(jnp.int32)
+    diverging = (status == Status.SEPARATION) & (extent >= 0.1 * jnp.max(extent, initial=0))
+    return Solution(point, initial, status, n_iter, kkt, diverging)
+
+
+def minimize(problem: Problem, init: Array, tol: Array, max_iter: Array) -> Solution:
+    """Minimise from `init`, taking at most `max_iter` steps. Everything returned is computed at the final point."""
+
+    def one_round(state: tuple[Array, Solution]) -> tuple[Array, Solution]:
+        begun, last = state
+        most_steps = jnp.where(begun, jnp.minimum(max_iter - last.n_iter, _STEPS_PER_ROUND), 0)
+        # Aim below the tolerance, since the BFGS matrix only estimates the distance left.
+        walk = _descend(problem, last.final, tol / 3, most_steps)
+        point, n_iter = _examine(problem, walk.x), last.n_iter + walk.steps
+        stuck = begun & (walk.steps == 0)
+        fallback = jnp.select([n_iter >= max_iter, stuck], [Status.MAX_ITER, Status.LINE_SEARCH_FAILED], _RUNNING)
+        return jnp.array(True), _judge(problem, point, _select(begun, last.initial, point), tol, n_iter, fallback)
+
+    p, no = len(init), jnp.zeros(len(init), bool)
+    scalar, vector, matrix = (jnp.zeros((p,) * rank, init.dtype) for rank in range(3))
+    zeros = Curvature(scalar, vector, matrix, vector)
+    blank = Point(init, zeros, zeros, matrix, no)
+    before = Solution(blank, blank, jnp.int32(_RUNNING), jnp.int32(0), scalar, no)
+    return lax.while_loop(lambda state: state[1].status == _RUNNING, one_round, (jnp.array(False), before))[1]

@@ -1,0 +1,1 @@
+"""Risk sets: their index, the scan, sums over them and pair counts."""

@@ -1,0 +1,36 @@
+"""The public way to build risk sets."""
+
+from typing import Any
+
+from hazax.arrays import AnyArray
+from hazax.checks import Checker, check_shape
+from hazax.interop.adapter import adapted
+from hazax.risk.index import RiskSets, build
+
+
+def outcome_columns(time: AnyArray, *others: AnyArray | None) -> list[AnyArray]:
+    """`time`, `event`, `start` and `strata`, each checked to hold one value a row."""
+    time = check_shape("time", time)
+    named = zip(("event", "start", "strata"), others, strict=True)
+    return [time, *(None if values is None else check_shape(name, values, len(time)) for name, values in named)]
+
+
+@adapted
+def risk_sets(time: Any, event: Any, start: Any = None, strata: Any = None) -> RiskSets:
+    """Index which rows are at risk at each event time. Build it once, and reuse it for every fit.
+
+    A row is at risk at t when start < t <= time, within its stratum. Any argument may be traced, but concrete ones
+    give a smaller index, and a `jit` with x64 off rounds float64 times before they arrive. So build it outside `jit`
+    where you can.
+
+    Args:
+        time: (n,) the time of the event or of censoring.
+        event: (n,) 1 or True for an event.
+        start: (n,) the time of entry. Without it, rows are at risk from the beginning.
+        strata: (n,) integer codes.
+
+    Returns:
+        An opaque pytree.
+    """
+    time, event, start, strata = outcome_columns(time, event, start, strata)
+    return build(time, event, start, strata, Checker())

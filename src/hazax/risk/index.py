@@ -1,0 +1,128 @@
+"""The risk-set index: everything about the times that a likelihood needs, as integers."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from hazax.arrays import AnyArray, changes, is_traced, namespace, owners, padded, running_count
+from hazax.checks import Checker
+from hazax.risk.cover import Cover, nested_cover, sparse_cover
+from hazax.risk.sizes import capacity
+from hazax.risk.slots import timeline
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class RiskSets:
+    """Which rows are at risk at each event time. Build it with `hazax.risk_sets`; its fields are private.
+
+    It does not depend on weights, covariates or the tie method, so one index serves every fold and every model.
+    `hazax.risk.slots` says what a slot is.
+    """
+
+    event: AnyArray
+    first: AnyArray
+    """Per row, the first slot that it covers."""
+    end: AnyArray
+    """Per row, one past the last slot that it covers."""
+    stratum: AnyArray | None
+    """Per row, the rank of its stratum; `None` without strata."""
+    cover: Cover
+    slot_time: AnyArray
+    slot_label: AnyArray
+    """Per slot, the caller's code for its stratum."""
+    tie_slot: AnyArray
+    """For each event but the first of its slot, that slot. Padding points past the last slot."""
+    tie_rank: AnyArray
+    """For the same events, 1, 2, ... within each slot."""
+    labels: AnyArray | None
+    """Per stratum, the caller's code, in order. Padding repeats the last."""
+    status: AnyArray
+    """0, or the `Status` that says why traced input was bad."""
+
+    @property
+    def n_rows(self) -> int:
+        return self.event.shape[-1]
+
+    @property
+    def n_slots(self) -> int:
+        return self.slot_time.shape[-1]
+
+    @property
+    def has_start(self) -> bool:
+        return self.cover.lookup is not None
+
+    @property
+    def event_slot(self) -> AnyArray:
+        """Per row, the slot of its event; past the last slot if it has none."""
+        return namespace(self.event, self.end).where(self.event, self.end - 1, self.n_slots)
+
+    def __repr__(self) -> str:
+        return f"RiskSets({self.n_rows} rows)"
+
+
+def build(
+    time: AnyArray,
+    event: AnyArray,
+    start: AnyArray | None,
+    strata: AnyArray | None,
+    checker: Checker,
+    n_rows: int | None = None,
+) -> RiskSets:
+    """Check the outcome and index it, appending rows that are never at risk up to `n_rows`."""
+    if not len(time):
+        raise ValueError("time has no rows. Look for a filter or a join that removed them all.")
+    if start is not None and is_traced(time, start):
+        time, start = jnp.stack([time, start])  # checked in the type that they are compared in
+    checker.times(time, start)
+    event = checker.events(event)
+    strata = None if strata is None else checker.codes("strata", strata)
+    xp, n_rows = namespace(time, event, start, strata), n_rows or len(time)
+    if xp is not np and not is_traced(time, event, start, strata):
+        risk, has_length = _assemble_on_device(time, event, start, strata, n_rows)
+    else:
+        risk, has_length = _assemble(time, event, start, strata, n_rows)
+    if start is not None:
+        checker.intervals(has_length, start)
+    return dataclasses.replace(risk, status=namespace(checker.status).asarray(checker.status, np.int32))
+
+
+def _assemble(
+    time: AnyArray, event: AnyArray, start: AnyArray | None, strata: AnyArray | None, n_rows: int
+) -> tuple[RiskSets, AnyArray]:
+    xp = namespace(time, event, start, strata)
+    line = timeline(time, event, start, strata)
+    first, end, event = (padded(xp.asarray(values), n_rows) for values in (line.first, line.end, event))
+    deaths, last_moment = line.moment_deaths, len(line.moment_deaths) - 1
+
+    slots = xp.minimum(deaths, 2)
+    n_slots = capacity(slots.sum(), n_rows)
+    slot_moment = xp.minimum(owners(slots, n_slots), last_moment)
+    slot_label = line.moment_label[slot_moment]
+    if start is None:
+        cover = nested_cover(first, end, changes(slot_label[::-1])[::-1])
+    else:
+        cover = sparse_cover(first, end, n_slots)
+
+    ties = xp.maximum(deaths - 1, 0)
+    n_ties = capacity(ties.sum(), n_rows)
+    tie_owner = owners(ties, n_ties)
+    tie_moment = xp.minimum(tie_owner, last_moment)
+    tie_slot = xp.where(tie_owner <= last_moment, (running_count(slots) - slots)[tie_moment], n_slots)
+    tie_rank = xp.arange(1, n_ties + 1, dtype=np.int32) - (running_count(ties) - ties)[tie_moment]
+
+    stratum = labels = None
+    if strata is not None:
+        stratum = padded(line.stratum, n_rows)
+        n_strata = capacity(line.stratum.max() + 1, n_rows)
+        # A stratum's first moment is preceded by every moment of a lower rank.
+        ranks = running_count(changes(line.moment_label)) - 1
+        labels = line.moment_label[xp.minimum(xp.searchsorted(ranks, xp.arange(n_strata)), last_moment)]
+    slot_time = line.moment_time[slot_moment]
+    risk = RiskSets(event, first, end, stratum, cover, slot_time, slot_label, tie_slot, tie_rank, labels, None)
+    return risk, line.has_length
+
+
+_assemble_on_device = jax.jit(_assemble, static_argnums=4)

@@ -1,0 +1,79 @@
+"""The prefix scan, and the overflow-free running sums built on it."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+Pair = tuple[Array, Array]
+Operator = Callable[[Pair, Pair], Pair]
+
+_BLOCK = 16
+
+
+def by_platform(on_cpu: Callable[..., Any], elsewhere: Callable[..., Any], *arguments: Any) -> Any:
+    """Choose between two schedules of one computation."""
+    if jax.default_backend() == "cpu":  # no accelerator exists, so spare tracing its branch
+        return on_cpu(*arguments)
+    return lax.platform_dependent(*arguments, cpu=on_cpu, default=elsewhere)
+
+
+def sequential(combine: Operator, identity: Pair, items: Pair, reverse: bool) -> Pair:
+    """One pass, which is the fastest schedule on a CPU."""
+    return lax.scan(lambda before, item: (combine(before, item),) * 2, identity, items, reverse=reverse)[1]
+
+
+def parallel(combine: Operator, identity: Pair, items: Pair, reverse: bool) -> Pair:
+    """`associative_scan` within blocks and doubling across them, so compile time does not grow with the length."""
+    size, direction = len(items[0]), -1 if reverse else 1
+
+    def in_blocks(values: Array, fill: Array) -> Array:
+        return jnp.pad(values[::direction], (0, -size % _BLOCK), constant_values=fill).reshape(-1, _BLOCK)
+
+    def delayed(pair: Pair, steps: Any) -> Pair:
+        late = jnp.arange(len(pair[0])) >= steps
+        return jax.tree.map(lambda values, fill: jnp.where(late, jnp.roll(values, steps), fill), pair, identity)
+
+    inside = lax.associative_scan(combine, jax.tree.map(in_blocks, items, identity), axis=1)
+    ends = jax.tree.map(lambda values: values[:, -1], inside)
+    doublings = (len(ends[0]) - 1).bit_length()
+    ends = lax.fori_loop(0, doublings, lambda level, pair: combine(delayed(pair, 1 << level), pair), ends)
+    carried = jax.tree.map(lambda values: values[:, None], delayed(ends, 1))
+    return jax.tree.map(lambda values: values.ravel()[:size][::direction], combine(carried, inside))
+
+
+def prefix(combine: Operator, identity: tuple[Any, Any], items: Pair, reverse: bool = False) -> Pair:
+    """The inclusive scan of an associative operator over a pair of vectors."""
+    start = jax.tree.map(lambda fill, values: jnp.asarray(fill, values.dtype), identity, items)
+    on_cpu, elsewhere = (partial(schedule, combine, start, reverse=reverse) for schedule in (sequential, parallel))
+    return by_platform(on_cpu, elsewhere, items)
+
+
+def lowest(dtype: Any) -> Any:
+    """A stand-in for log 0 that can be subtracted from itself."""
+    return jnp.finfo(dtype).min / 4
+
+
+def running_sum(decay: Array, values: Array, reverse: bool = False) -> Array:
+    """Solve total[k] = decay[k] · total[k − 1] + values[k]. A decay of 0 starts a new run."""
+    return prefix(lambda a, b: (a[0] * b[0], a[1] * b[0] + b[1]), (1, 0), (decay, values), reverse)[1]
+
+
+def running_scale(logs: Array, opens: Array, reverse: bool = False) -> Pair:
+    """The running maximum of `logs` within runs, and the decay that carries a sum from one maximum to the next."""
+
+    def combine(a: Pair, b: Pair) -> Pair:
+        return a[0] | b[0], jnp.where(b[0] | (b[1] > a[1]), b[1], a[1])
+
+    top = prefix(combine, (False, lowest(logs.dtype)), (opens, lax.stop_gradient(logs)), reverse)[1]
+    previous = jnp.roll(top, -1 if reverse else 1)
+    return top, jnp.where(opens, 0, jnp.exp(jnp.minimum(previous - top, 0)))
+
+
+def log_running_sum(logs: Array, opens: Array) -> Array:
+    """The log of the running sum of exp(logs) within runs. Use `lowest` for log 0."""
+    top, decay = running_scale(logs, opens)
+    return top + jnp.log(running_sum(decay, jnp.exp(logs - top)))

@@ -1,0 +1,85 @@
+"""Turn times into integers: number the event times as slots, and find the slots that each row covers.
+
+Slots run through the strata in turn, and forward in time within each. Every (stratum, event time) has a slot that
+holds all the rows at risk. Tied events add a second, which holds only the survivors. A row covers consecutive slots.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hazax.arrays import (
+    AnyArray,
+    changes,
+    namespace,
+    placed,
+    run_heads,
+    running_count,
+    sort_order,
+    stable_order,
+    starting_true,
+    totals,
+    true_positions,
+)
+
+_RELATIVE_TIE = 1e-10
+_ULPS = 4
+
+
+class Timeline(NamedTuple):
+    """Rows, and the *moments*: the distinct (stratum, time) pairs among their starts and stops, in order."""
+
+    first: AnyArray
+    """Per row, the first slot that it covers."""
+    end: AnyArray
+    """Per row, one past the last slot that it covers. An event's own slot is `end − 1`."""
+    has_length: AnyArray
+    """Per row, whether the start and the stop are different moments."""
+    stratum: AnyArray
+    """Per row, the rank of its stratum's label."""
+    moment_deaths: AnyArray
+    moment_time: AnyArray
+    moment_label: AnyArray
+
+
+def _opens_new_time(ordered: AnyArray) -> AnyArray:
+    """Whether each sorted time differs from the one before by more than rounding."""
+    if ordered.dtype != np.float64:
+        return changes(ordered)
+    xp, earlier = namespace(ordered), ordered[:-1]
+    relative = _RELATIVE_TIE * xp.minimum(earlier, ordered[-1] - ordered[0])
+    return starting_true(ordered[1:] - earlier > xp.maximum(relative, _ULPS * np.finfo(np.float64).eps * earlier))
+
+
+def timeline(time: AnyArray, event: AnyArray, start: AnyArray | None, strata: AnyArray | None) -> Timeline:
+    # Host times are compared on the host even when the rest is traced, since JAX might narrow them.
+    times = time if start is None else namespace(time, start).concatenate([time, start])
+    order = sort_order(times)
+    opens = _opens_new_time(times[order])
+    xp, n_rows = namespace(times, event, strata), len(time)
+    order, opens = xp.asarray(order), xp.asarray(opens)
+    source, labels = order, xp.zeros(len(times), np.int32)
+    if strata is not None:
+        labels = xp.tile(strata, len(times) // n_rows)[order]
+        regroup = stable_order(labels)
+        order, labels, source = order[regroup], labels[regroup], run_heads(order, opens)[regroup]
+        opens = changes(labels) | changes(source)
+
+    moment = placed(running_count(opens) - 1, order, len(times))
+    stop_moment = moment[:n_rows]
+    heads = true_positions(opens)
+    moment_label = labels[heads]
+
+    deaths = totals(stop_moment, len(heads), event.astype(np.int32)).astype(np.int32)
+    slots = xp.minimum(deaths, 2)
+    slots_so_far = running_count(slots)
+    end = slots_so_far[stop_moment] - (event & (deaths > 1)[stop_moment])
+    first = stratum = xp.zeros(n_rows, np.int32)
+    if strata is not None:
+        new_stratum = changes(moment_label)
+        stratum = (running_count(new_stratum) - 1)[stop_moment]
+        first = run_heads(slots_so_far - slots, new_stratum)[stop_moment] if start is None else first
+    has_length = xp.ones(n_rows, bool)
+    if start is not None:
+        first, has_length = slots_so_far[moment[n_rows:]], moment[n_rows:] < stop_moment
+    return Timeline(first, end, has_length, stratum, deaths, xp.asarray(times)[source[heads]], moment_label)
