@@ -4,6 +4,7 @@ Checks and indexes are written once against `namespace`. Host data goes through 
 sorts faster than XLA. Traced and accelerator data goes through JAX.
 """
 
+import math
 from typing import Any, TypeAlias
 
 import jax
@@ -14,6 +15,7 @@ AnyArray: TypeAlias = Any
 """A NumPy array, a JAX array or a tracer."""
 
 _ALIGNMENT = 64  # bytes; XLA copies any host buffer that is not aligned to this
+_TRANSPOSED_ITEMS = 1 << 15  # transposing this many at a time stays in cache
 
 
 def is_traced(*trees: Any) -> bool:
@@ -90,15 +92,34 @@ def owners(counts: AnyArray, size: int) -> AnyArray:
     return running_count(totals(running_count(counts), size))
 
 
-def padded(values: AnyArray, size: int, dtype: Any = None) -> AnyArray:
-    """`values` with zero rows appended up to `size`, laid out so that JAX takes it without another copy."""
-    dtype = np.dtype(dtype or values.dtype)
-    if namespace(values) is jnp:
-        return jnp.pad(values.astype(dtype), [(0, size - len(values))] + [(0, 0)] * (values.ndim - 1))
-    n_bytes = size * int(np.prod(values.shape[1:])) * dtype.itemsize
+def _aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An uninitialised array that JAX takes without a copy."""
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
     buffer = np.empty(n_bytes + _ALIGNMENT, np.uint8)
     skip = -buffer.ctypes.data % _ALIGNMENT
-    result = buffer[skip : skip + n_bytes].view(dtype).reshape(size, *values.shape[1:])
-    result[: len(values)] = values
-    result[len(values) :] = 0
+    return buffer[skip : skip + n_bytes].view(dtype).reshape(shape)
+
+
+def padded(values: AnyArray, size: int, dtype: Any = None) -> AnyArray:
+    """A vector with zeros appended up to `size`."""
+    if namespace(values) is jnp:
+        return jnp.pad(values.astype(dtype or values.dtype), (0, size - len(values)))
+    result = _aligned((size,), dtype or values.dtype)
+    result[: len(values)], result[len(values) :] = values, 0
+    return result
+
+
+def padded_columns(X: AnyArray | list[np.ndarray], n_rows: int, size: int) -> AnyArray:
+    """A (rows, columns) matrix, or a list of columns, as float64 (columns, size) with zeros appended."""
+    if namespace(X) is jnp:
+        return jnp.pad(jnp.asarray(X, np.float64).T, [(0, 0), (0, size - n_rows)])
+    result = _aligned((len(X) if isinstance(X, list) else X.shape[1], size), np.float64)
+    result[:, n_rows:] = 0
+    if isinstance(X, list) or X.flags.f_contiguous:
+        for target, column in zip(result, X if isinstance(X, list) else X.T, strict=True):
+            target[:n_rows] = column
+    else:
+        step = max(_TRANSPOSED_ITEMS // X.shape[1], 64)
+        for begin in range(0, n_rows, step):
+            result[:, begin : min(begin + step, n_rows)] = X[begin : begin + step].T
     return result

@@ -134,7 +134,7 @@ def score(coef: Any, X: Any, risk: RiskSets, *, ties: str = "breslow", weights: 
     check_ties(ties)
     checker = checker_for(risk)
     rows = checked_rows(X, risk, weights, offset, checker)
-    return _score(checked_coef("coef", coef, rows.X, checker), rows, checker.status, ties)
+    return _score(checked_coef("coef", coef, rows.columns, checker), rows, checker.status, ties)
 
 
 @adapted
@@ -145,7 +145,7 @@ def information(
     check_ties(ties)
     checker = checker_for(risk)
     rows = checked_rows(X, risk, weights, offset, checker)
-    return _information(checked_coef("coef", coef, rows.X, checker), rows, checker.status, ties)
+    return _information(checked_coef("coef", coef, rows.columns, checker), rows, checker.status, ties)
 
 
 def checked_controls(init: AnyArray, tol: AnyArray, max_iter: AnyArray) -> Controls:
@@ -194,5 +194,5 @@ def fit(
     rows = checked_rows(X, risk, weights, offset, checker)
     checker.penalty(penalty)
     tol, max_iter = (namespace(value).asarray(value) for value in (tol, max_iter))
-    controls = checked_controls(checked_coef("init", init, rows.X, checker), tol, max_iter)
-    return differentiable_fit(rows, cast(penalty, rows.X.dtype), controls, checker.status, ties)
+    controls = checked_controls(checked_coef("init", init, rows.columns, checker), tol, max_iter)
+    return differentiable_fit(rows, cast(penalty, rows.weights.dtype), controls, checker.status, ties)

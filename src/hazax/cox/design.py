@@ -29,10 +29,10 @@ def centred(rows: Rows) -> Design:
     The likelihood does not change. That mean is the centre of the risk sets at the maximum, so the information loses
     the fewest digits around it.
     """
-    X, offset, weights, risk = rows
+    columns, offset, weights, risk = rows
     takes_part = (weights > 0) & (risk.first < risk.end)
     event_weights = lax.stop_gradient(jnp.where(risk.event, weights, 0))
-    event_rows = jnp.where(event_weights > 0, jnp.arange(len(X), dtype=jnp.int32), 0)
+    event_rows = jnp.where(event_weights > 0, jnp.arange(risk.n_rows, dtype=jnp.int32), 0)
     if risk.labels is None:
         anchors, events = event_rows.max(), event_weights.sum()
     else:
@@ -54,5 +54,5 @@ def centred(rows: Rows) -> Design:
         column = jnp.where(takes_part, column - to_rows(mean), 0)
         return column, jnp.abs(column).max(), jnp.sum(events * mean**2)
 
-    columns, reach, removed = map_columns(centre, X.T)
+    columns, reach, removed = map_columns(centre, columns)
     return Design(columns, jnp.where(takes_part, offset, 0), reach, removed)

@@ -49,7 +49,7 @@ class Controls(NamedTuple):
 def solve(rows: Rows, penalty: Array, controls: Controls, ties: Any) -> Solution:
     """Minimise the negative penalised log likelihood. Not differentiable."""
     design, model = centred(rows), likelihood(rows.risk, rows.weights, ties)
-    eps = jnp.finfo(rows.X.dtype).eps
+    eps = jnp.finfo(rows.weights.dtype).eps
 
     def value_and_gradient(coef: Array) -> tuple[Array, Array]:
         value, residuals = jax.value_and_grad(model.value)(design.linear_predictor(coef))
@@ -62,7 +62,7 @@ def solve(rows: Rows, penalty: Array, controls: Controls, ties: Any) -> Solution
 
     events = model.event_weights.sum()
     problem = Problem(value_and_gradient, curvature, jnp.where(events > 0, events, 1), design.reach, penalty)
-    tol = controls.tol if rows.X.dtype == jnp.float64 else jnp.maximum(controls.tol, _TIGHTEST_FLOAT32_TOL)
+    tol = controls.tol if rows.weights.dtype == jnp.float64 else jnp.maximum(controls.tol, _TIGHTEST_FLOAT32_TOL)
     solution = minimize(problem, controls.init, tol, controls.max_iter)
     return solution._replace(status=jnp.where((events > 0) | (penalty > 0), solution.status, int(Status.NO_EVENTS)))
 
@@ -105,14 +105,14 @@ def _maximum_jvp(ties: Any, primals: Any, tangents: Any) -> tuple[_Maximum, _Max
     """The penalised score stays 0 as the inputs move, so A · d(coef) is its change at fixed coefficients."""
     best = _maximum(ties, *primals)  # through the rule again, which makes higher derivatives right
     rows, penalty, _ = primals
-    inputs = {"X": rows.X, "offset": rows.offset, "weights": rows.weights, "penalty": penalty}
+    inputs = {"columns": rows.columns, "offset": rows.offset, "weights": rows.weights, "penalty": penalty}
     moves = tangents[0]._asdict() | {"penalty": tangents[1]}
     moves = {name: moves[name] for name in inputs if not isinstance(moves[name], SymbolicZero)}
     moving = {name: inputs[name] for name in moves}
 
     def unpack(moved: dict[str, Array]) -> tuple[Rows, Array]:
         now = inputs | moved
-        return Rows(now["X"], now["offset"], now["weights"], rows.risk), now["penalty"]
+        return Rows(now["columns"], now["offset"], now["weights"], rows.risk), now["penalty"]
 
     def penalised_score(moved: dict[str, Array]) -> Array:
         rows, penalty = unpack(moved)

@@ -14,7 +14,8 @@ from hazax.risk.index import RiskSets
 class Rows(NamedTuple):
     """One data set."""
 
-    X: AnyArray
+    columns: AnyArray
+    """X transposed, since the kernels work a column at a time."""
     offset: AnyArray
 
     weights: AnyArray
@@ -59,16 +60,16 @@ def checked_rows(X: AnyArray, risk: RiskSets, weights: AnyArray, offset: AnyArra
     weights = checked_weights(weights, risk.n_rows, X, checker)
     X = cast(X, weights.dtype)
     checker.covariates(X, weights)
-    return Rows(X, checked_vector("offset", offset, weights, checker), weights, risk)
+    return Rows(X.T, checked_vector("offset", offset, weights, checker), weights, risk)
 
 
-def checked_coef(name: str, coef: AnyArray | None, X: AnyArray, checker: Checker) -> AnyArray:
+def checked_coef(name: str, coef: AnyArray | None, columns: AnyArray, checker: Checker) -> AnyArray:
     if coef is None:
-        return np.zeros(X.shape[1], X.dtype)
-    if coef.shape != X.shape[1:]:
-        raise ValueError(f"{name} must have one value for each of X's {X.shape[1]} columns, not shape {coef.shape}.")
+        return np.zeros(len(columns), columns.dtype)
+    if coef.shape != (len(columns),):
+        raise ValueError(f"{name} must have one value for each of X's {len(columns)} columns, not shape {coef.shape}.")
     checker.finite(name, coef)
-    return cast(coef, X.dtype)
+    return cast(coef, columns.dtype)
 
 
 def unless_bad(status: AnyArray, result: Any) -> Any:

@@ -1,7 +1,4 @@
-"""The one place where arrays cross between the caller's library and ours.
-
-Inside, host data is NumPy and everything else is JAX.
-"""
+"""The wrapper that gives every public pure function the same treatment of array types and precision."""
 
 import functools
 import inspect
@@ -13,7 +10,8 @@ import jax.extend
 import jax.numpy as jnp
 import numpy as np
 
-from hazax.arrays import AnyArray, is_traced
+from hazax.arrays import AnyArray
+from hazax.interop.exchange import Home, take_in
 from hazax.risk.index import RiskSets
 
 Parameters = ParamSpec("Parameters")
@@ -23,26 +21,6 @@ _LEADERS = ("X", "eta")
 
 def inside_transform() -> bool:
     return type(jax.extend.core.find_top_trace(())).__name__ != "EvalTrace"
-
-
-def _is_on_host(values: jax.Array) -> bool:
-    return not is_traced(values) and [device.platform for device in values.devices()] == ["cpu"]
-
-
-def take_in(values: Any) -> AnyArray:
-    """The caller's array as NumPy if it is on the host, and as JAX otherwise."""
-    if isinstance(values, jax.Array) and not _is_on_host(values):
-        return values
-    if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
-        return values.astype(float).filled(np.nan)
-    return np.asarray(values)
-
-
-def give_back(values: AnyArray, like: Any) -> Any:
-    """`values` in the array type, and on the device, of `like`. The result shares no memory with a JAX array."""
-    if isinstance(like, jax.Array):
-        return values if len(like.devices()) > 1 else jax.device_put(values, *like.devices())
-    return values if isinstance(values, np.ndarray) else np.array(values)
 
 
 def _numbers(name: str, values: Any) -> AnyArray:
@@ -81,9 +59,9 @@ def adapted(function: Callable[Parameters, Any]) -> Callable[Parameters, Any]:
         # Inside a transform the caller's precision holds: switching it there breaks JAX's derivative rules.
         if inside_transform():
             return _map_arrays(jnp.asarray, run(args, kwargs))
-        like = (dict(zip(names, args, strict=False)) | kwargs).get(leader)
+        home = Home.of((dict(zip(names, args, strict=False)) | kwargs).get(leader))
         with jax.enable_x64(True):
-            return _map_arrays(lambda values: give_back(values, like), run(args, kwargs))
+            return _map_arrays(home.receive, run(args, kwargs))
 
     return call
 

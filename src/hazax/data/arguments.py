@@ -1,0 +1,88 @@
+"""Sort out an estimator's data arguments: their other names, `y`, and column names."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from hazax.data.columns import Column, as_column
+from hazax.data.frames import as_frame, check_same_order, column, is_frame
+from hazax.interop.exchange import take_in
+
+OUTCOME = ("time", "event", "start")
+LABELS = ("strata", "subject_id", "cluster")
+
+
+@dataclasses.dataclass(frozen=True)
+class Arguments:
+    X: Any
+    formula: str | None
+    data: Any
+    per_row: dict[str, Any]
+    """Those given among time, event, start, strata, subject_id, cluster, sample_weight and offset."""
+
+    @property
+    def column_names(self) -> dict[str, Any]:
+        return {role: value for role, value in self.per_row.items() if _names_in(role, value, self.data)}
+
+
+def _split_outcome(y: Any) -> dict[str, Any]:
+    """(time, event) or (start, stop, event) columns, or scikit-survival's structured array."""
+    if isinstance(y, np.ndarray) and y.dtype.names:
+        fields = [y[name] for name in y.dtype.names]
+        parts = sorted(fields, key=lambda field: field.dtype == bool)
+    elif is_frame(y):
+        parts = [y[name] for name in y.columns]
+    else:
+        y = np.empty(0) if isinstance(y, tuple | str) else take_in(y)
+        parts = [y[:, j] for j in range(y.shape[1])] if y.ndim == 2 else []
+    if len(parts) not in (2, 3):
+        raise ValueError(
+            "event is missing. Pass time and event, or one y with the two columns (time, event), "
+            "or scikit-survival's structured array."
+        )
+    roles = dict(zip(("start", "time", "event")[-len(parts) :], parts, strict=True))
+    if str(roles["time"].dtype).lower().startswith("bool"):
+        raise ValueError("y must have its columns in the order (time, event), but its time is boolean. Swap them.")
+    return roles
+
+
+def gather(X: Any, formula: Any, data: Any, y: Any = None, entry: Any = None, **per_row: Any) -> Arguments:
+    if isinstance(X, str) and "~" in X and formula is None:
+        X, formula = None, X
+        if data is None and is_frame(per_row.get("time")):
+            data = per_row.pop("time")
+    given = {role: value for role, value in per_row.items() if value is not None}
+    if y is None and "time" in given and "event" not in given:
+        y = given.pop("time")
+    for source, extra in {"y": {} if y is None else _split_outcome(y), "entry": {"start": entry}}.items():
+        for role, value in extra.items():
+            if value is not None and given.setdefault(role, value) is not value:
+                raise ValueError(f"Both {source} and {role} give the rows' {role} values. Pass only one of them.")
+
+    data = None if data is None else as_frame("data", data)
+    check_same_order({"data": data, "X": X, **given})
+    if data is not None and isinstance(X, str | list) and all(isinstance(name, str) for name in X):
+        names = [X] if isinstance(X, str) else X
+        X = as_frame("X", {name: column(data, name) for name in names}) if names else np.empty((len(data), 0))
+    return Arguments(X, formula, data, given)
+
+
+def _names_in(role: str, value: Any, data: Any) -> list[str]:
+    """The column names that an argument consists of, if it does."""
+    if isinstance(value, str):
+        return [value]
+    if role in LABELS and isinstance(value, list) and data is not None and len(value) <= len(data.columns):
+        return value if all(isinstance(name, str) and name in data.columns for name in value) else []
+    return []
+
+
+def parts_of(role: str, value: Any, data: Any, n_rows: int) -> list[Column]:
+    """An argument's columns. Labels may have several, which are crossed."""
+    if names := _names_in(role, value, data):
+        if data is None:
+            raise ValueError(f"{role}={value!r} is a column name, so pass the frame that has it as `data`.")
+        return [as_column(role, column(data, name), n_rows) for name in names]
+    if role in LABELS and is_frame(value):
+        return [as_column(role, value[name], n_rows) for name in value.columns]
+    return [as_column(role, value, n_rows)]

@@ -1,0 +1,194 @@
+"""Read the data that a model is fitted to, or judged on."""
+
+import dataclasses
+import functools
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from hazax.arrays import AnyArray, namespace, padded, padded_columns
+from hazax.checks import Checker
+from hazax.cox.rows import Rows
+from hazax.data.arguments import LABELS, OUTCOME, Arguments, parts_of
+from hazax.data.columns import Column, as_column, event_numbers, is_missing, known_codes, label_codes, numbers, select
+from hazax.data.design import (
+    Coding,
+    Matrix,
+    Table,
+    apply_coding,
+    as_table_or_matrix,
+    evaluate,
+    for_arithmetic,
+    learn_coding,
+    plain_coding,
+    plain_matrix,
+)
+from hazax.data.formula import SurvivalFormula, columns_of, parse
+from hazax.data.frames import as_frame, column, has_columns, is_frame
+from hazax.errors import Status
+from hazax.interop.devices import move_to
+from hazax.risk.index import build
+from hazax.risk.sizes import row_capacity
+
+Parts = dict[str, list[Column]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """What a fitted model remembers of its data, to read other data the same way. It holds no rows."""
+
+    coding: Coding
+    strata: pd.Index | None
+    arguments: frozenset[str]
+    """The per-row arguments that the fit had, apart from those in its formula."""
+    column_names: dict[str, Any]
+    """Those of them that were given as column names."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Cohort:
+    """The rows that count, as numbers."""
+
+    X: Matrix
+    values: dict[str, AnyArray]
+    """The per-row arguments, with labels as codes."""
+    recipe: Recipe
+    checker: Checker
+    n_given: int
+    dropped: np.ndarray
+    """The caller's rows that had a missing value. Rows of weight 0 are left out too, but not counted here."""
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.values["time"])
+
+    def padded(self, role: str, device: str) -> AnyArray | None:
+        """One argument, if it was given, with as many rows as `indexed` has."""
+        return padded(move_to(device, self.values[role]), row_capacity(self.n_rows)) if role in self.values else None
+
+    def indexed(self, device: str) -> Rows:
+        """Check the numbers and index them on `device`, padded with rows of weight 0 to a size that data share."""
+        n_rows, size, checker = self.n_rows, row_capacity(self.n_rows), self.checker
+        values = move_to(device, self.values)
+        risk = build(values["time"], values["event"], values.get("start"), values.get("strata"), checker, size)
+        xp = namespace(values)
+        weights = padded(values.get("sample_weight", xp.ones(n_rows)), size, np.float64)
+        offset = padded(values.get("offset", xp.zeros(n_rows)), size, np.float64)
+        checker.finite("offset", offset)
+        return Rows(checked_columns(self.X, n_rows, size, self.recipe.coding, checker, device), offset, weights, risk)
+
+
+def checked_columns(X: Matrix, n_rows: int, size: int, coding: Coding, checker: Checker, device: str) -> AnyArray:
+    # A GPU transposes a matrix faster than the host does.
+    X = X if isinstance(X, list) else move_to(device, X)
+    columns = move_to(device, padded_columns(X, n_rows, size))
+    checker.covariates(columns.T, names=None if coding.inputs is None else coding.names)
+    return columns
+
+
+def table_for(formula: SurvivalFormula, data: Any, roles: Any) -> Table:
+    expressions = [expression for role in roles for expression in formula.arguments.get(role, [])]
+    return {name: column(data, name) for name in columns_of([*formula.factors, *expressions])}
+
+
+def from_formula(formula: SurvivalFormula, table: Table, n_rows: int, role: str) -> list[Column]:
+    expressions = formula.arguments.get(role, [])
+    table = for_arithmetic({name: table[name] for name in columns_of(expressions)}, frozenset(), integers=np.int64)
+    parts = (evaluate(expression, table) for expression in expressions)
+    return [as_column(role, np.full(n_rows, part) if np.ndim(part) == 0 else part, n_rows) for part in parts]
+
+
+def as_numbers(role: str, parts: list[Column], checker: Checker) -> AnyArray:
+    if role == "event":
+        return event_numbers(parts[0], checker)
+    values = [numbers(role, part, checker) for part in parts]
+    whole = role in OUTCOME and values[0].dtype.kind in "iu"
+    return functools.reduce(operator.add, (part if whole else part.astype(np.float64, copy=False) for part in values))
+
+
+def _rows_that_count(parts: Parts, table: Table | None, n_rows: int) -> tuple[np.ndarray | None, np.ndarray]:
+    """The rows to keep (`None` for all), and those dropped for a missing value, which takes a formula."""
+    missing = np.zeros(n_rows, bool)
+    if table is not None:
+        columns = {f"column {name!r}": [values] for name, values in table.items()} | parts
+        gaps = {name: np.any([np.asarray(is_missing(part)) for part in group], 0) for name, group in columns.items()}
+        missing = functools.reduce(operator.or_, gaps.values(), missing)
+        if n_rows and missing.all():
+            worst = max(gaps, key=lambda name: gaps[name].sum())
+            raise ValueError(f"Every row has a missing value; {worst} has {gaps[worst].sum()}. Drop or impute it.")
+    kept = np.flatnonzero(~missing) if missing.any() else None
+    if "sample_weight" in parts:
+        checker = Checker({"weights": "sample_weight"}, kept)
+        weights = numbers("weights", select(parts["sample_weight"][0], kept), checker)
+        checker.weights(weights)
+        if not weights.any() and n_rows:
+            raise ValueError("sample_weight is 0 in all rows, which leaves no events. Give some rows a weight.")
+        if not weights.all():
+            kept = (np.arange(n_rows) if kept is None else kept)[np.asarray(weights > 0)]
+    return kept, np.flatnonzero(missing)
+
+
+def _sources(arguments: Arguments, recipe: Recipe | None) -> tuple[Any, SurvivalFormula | None, Any]:
+    """X, the formula and the frame, of which either X or the other two are needed."""
+    X, data, formula = arguments.X, arguments.data, None if recipe is None else recipe.coding.formula
+    if formula is not None and data is None and X is not None:
+        X, data = None, as_frame("X", X)
+    if formula is None and (arguments.formula is None or recipe is not None):
+        if X is None and recipe is not None and data is not None:
+            X = data
+        if X is None:
+            raise ValueError("X is missing. Pass X, time and event, or a formula and data.")
+        return as_table_or_matrix(X), None, data if data is not None or recipe is None or not is_frame(X) else X
+    if data is None or X is not None:
+        raise ValueError("A formula takes its columns from `data`. Pass data=frame, and leave X out.")
+    return None, formula or parse(arguments.formula, [name for name in data.columns if isinstance(name, str)]), data
+
+
+def read_cohort(arguments: Arguments, recipe: Recipe | None = None) -> Cohort:
+    """Read data to fit, or, given a fitted model's `recipe`, data to judge that model on."""
+    X, formula, data = _sources(arguments, recipe)
+    n_given = len(data if X is None else X)
+    remembered = {} if recipe is None else recipe.column_names
+    remembered = {role: names for role, names in remembered.items() if has_columns(data, names)}
+    given = remembered | arguments.per_row
+    parts = {role: parts_of(role, value, data, n_given) for role, value in given.items()}
+
+    in_formula = [] if formula is None else list(formula.arguments)
+    for role in set(in_formula) & set(given) - {"strata", "offset"}:
+        if recipe is None:
+            raise ValueError(f"Both the formula and an argument give {role} (or its other name). Pass it only once.")
+        in_formula.remove(role)
+    for role in {"time", "event"} - {*given, *in_formula}:
+        raise ValueError(f"{role} is missing. Pass X, time and event, or a formula and data.")
+    table = None if formula is None else table_for(formula, data, in_formula)
+
+    kept, dropped = _rows_that_count(parts, table, n_given)
+    n_rows = n_given if kept is None else len(kept)
+    if not n_rows:
+        raise ValueError("The data has no rows, and so no events. Look for a filter or a join that removed them all.")
+    parts = {role: [select(part, kept) for part in group] for role, group in parts.items()}
+    names = {role: f"{role} (column {value!r})" for role, value in given.items() if isinstance(value, str)}
+    checker = Checker(names, kept)
+
+    if formula is None or table is None:
+        coding = plain_coding(X) if recipe is None else recipe.coding
+        matrix = plain_matrix(X, coding, Checker())
+        matrix = [select(part, kept) for part in matrix] if isinstance(matrix, list) else select(matrix, kept)
+    else:
+        table = {name: select(values, kept) for name, values in table.items()}
+        for role in in_formula:
+            parts[role] = from_formula(formula, table, n_rows, role) + parts.get(role, [])
+            checker.names[role] = f"{role} ({', '.join(part.text for part in formula.arguments[role])})"
+        if recipe is None:
+            matrix, coding = learn_coding(formula, table, n_rows, checker)
+        else:
+            matrix, coding = apply_coding(recipe.coding, table, n_rows, checker), recipe.coding
+
+    labelled = {role: label_codes(role, group, checker) for role, group in parts.items() if role in LABELS}
+    values = {role: labelled[role][0] if role in LABELS else as_numbers(role, parts[role], checker) for role in parts}
+    strata = labelled["strata"][1] if "strata" in labelled else None
+    return Cohort(
+        matrix, values, Recipe(coding, strata, frozenset(given), arguments.column_names), checker, n_given, dropped
+    )

@@ -1,0 +1,151 @@
+"""Read one column as numbers or as labels, refusing what is ambiguous."""
+
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from hazax.arrays import AnyArray, namespace
+from hazax.checks import EVENT_REMEDY, Checker, check_shape
+from hazax.data.frames import as_series, is_frame, is_polars
+from hazax.errors import Status
+from hazax.interop.exchange import take_in
+
+Column = Any
+"""A pandas Series indexed by position, or a NumPy or JAX vector of numbers."""
+
+_NUMBER = r"\s*[<>≤≥]?=?\s*[-+−]?[$€£]?\s*(?:\d[\d.,'’\s]*|[.,]\d+)(?:[eE][-+]?\d+)?\s*[%$€£]?\s*"
+_MISSING_MARKS = ["", ".", "?", "#n/a", "n/a", "na", "nan", "null", "<na>"]
+_NUMERIC_KINDS = ("boolean", "decimal", "empty", "floating", "integer", "mixed-integer-float")
+_DURATION_REMEDY = "Divide by a unit, as in `duration / np.timedelta64(1, 'D')`."
+_DATE_REMEDY = "Subtract an origin and divide by a unit, as in `(date - origin) / np.timedelta64(1, 'D')`."
+
+
+def as_column(name: str, values: Any, n_rows: int | None = None) -> Column:
+    if is_frame(values) and values.shape[1] == 1:
+        values = values[values.columns[0]]
+    if isinstance(values, list | tuple) and not isinstance(next(iter(values), None), list | np.ndarray):
+        values = pd.Series(values)  # NumPy would turn a NaN among strings into the label "nan"
+    if isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray) or is_polars(values):
+        return check_shape(name, values if is_frame(values) else as_series(values), n_rows)
+    array = check_shape(name, take_in(values), n_rows)
+    return as_series(array) if array.dtype.kind in "OUSmM" else array
+
+
+def is_missing(values: Column) -> AnyArray:
+    return values.isna().to_numpy() if isinstance(values, pd.Series) else values != values
+
+
+def select(values: Column, rows: np.ndarray | None) -> Column:
+    if rows is None:
+        return values
+    return values.iloc[rows].reset_index(drop=True) if isinstance(values, pd.Series) else values[rows]
+
+
+def kind_of(values: Column) -> str:
+    """ "number", "category", "duration", "date" or "text"."""
+    if not isinstance(values, pd.Series):
+        return "number" if values.dtype.kind != "c" else "text"
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return "category"
+    kind = values.dtype.kind
+    inferred = pd.api.types.infer_dtype(values, skipna=True) if kind == "O" else ""
+    if kind in "biuf" or inferred in _NUMERIC_KINDS:
+        return "number"
+    if kind == "m" or inferred.startswith("timedelta"):
+        return "duration"
+    return "date" if kind == "M" or inferred.startswith(("date", "period")) else "text"
+
+
+def check_has_unit(name: str, values: Column) -> None:
+    kind = kind_of(values)
+    if kind in ("duration", "date"):
+        raise TypeError(
+            f"{name} holds {kind}s, which need a unit. {_DATE_REMEDY if kind == 'date' else _DURATION_REMEDY}"
+        )
+
+
+def numbers(name: str, values: Column, checker: Checker, remedy: str = "Convert it with pd.to_numeric.") -> AnyArray:
+    """The column as an array, with NaN where a value is missing. Integers stay integers."""
+    check_has_unit(checker.names.get(name, name), values)
+    if kind_of(values) != "number":
+        text = as_series(np.asarray(values))
+        # Point at a value that no conversion would rescue, if there is one.
+        ok = (text.isna() | pd.to_numeric(text.astype(str), errors="coerce").notna()).to_numpy()
+        rule = "must hold numbers, not " + ("categories" if kind_of(values) == "category" else "text")
+        shown = np.array(["missing"] * len(text), object) if text.isna().all() else text.map(repr).to_numpy()
+        checker.require(ok & ~ok.all(), shown, name, rule, remedy, Status.BAD_COVARIATES)
+    if not isinstance(values, pd.Series):
+        return values
+    if isinstance(values.dtype, np.dtype) and values.dtype != object:
+        return values.to_numpy()
+    whole = values.dtype.kind in "iu" or pd.api.types.infer_dtype(values) == "integer"
+    return values.to_numpy(np.int64) if whole and not values.hasnans else values.to_numpy(np.float64, na_value=np.nan)
+
+
+def event_numbers(values: Column, checker: Checker) -> AnyArray:
+    if kind_of(values) == "category" and kind_of(pd.Series(values.cat.categories)) == "number":
+        values = as_series(np.asarray(values))
+    return numbers("event", values, checker, "It must be 0 or 1, or boolean. " + EVENT_REMEDY)
+
+
+def check_is_labels(name: str, values: pd.Series) -> None:
+    """Refuse text that would silently become the wrong dummies: numbers read as text, or labels spelled two ways."""
+    distinct = pd.Series(values.dropna().unique()).astype(str).astype(object)
+    plain = distinct.str.strip().str.casefold()
+    marks, numeric = plain.isin(_MISSING_MARKS), distinct.str.fullmatch(_NUMBER)
+    keep = f"If these really are labels, write C({name}) in the formula."
+    if numeric.any() and 2 * numeric.sum() >= (~marks).sum():
+        awkward = distinct[pd.to_numeric(distinct, errors="coerce").isna() | (distinct != distinct.str.strip())]
+        raise ValueError(
+            f"Column {name!r} is text but seems to hold numbers, such as {[*awkward, *distinct][0]!r}. Convert it to "
+            f"numbers, telling the reader its decimal mark and missing-value marks. {keep}"
+        )
+    if marks.any():
+        raise ValueError(
+            f"Column {name!r} has the label {distinct[marks].iloc[0]!r}, which seems to mark a missing value. "
+            f"Replace it with a real missing value, so that those rows are dropped. {keep}"
+        )
+    if plain.duplicated().any():
+        twins = distinct[plain == plain[plain.duplicated()].iloc[0]]
+        raise ValueError(
+            f"Column {name!r} has labels that differ only in case or spaces: {twins.iloc[0]!r} and {twins.iloc[1]!r}. "
+            f"Clean them, for example with .str.strip().str.lower(). {keep}"
+        )
+
+
+def check_complete(name: str, values: Column, checker: Checker) -> None:
+    remedy = "Drop such rows, or fill in their values."
+    checker.require(~is_missing(values), values, name, "must not be missing", remedy, Status.BAD_STRATA)
+
+
+def _as_index(parts: list[Column]) -> pd.Index:
+    columns = [part if isinstance(part, pd.Series) else as_series(np.asarray(part)) for part in parts]
+    return pd.Index(columns[0]) if len(columns) == 1 else pd.MultiIndex.from_arrays(columns)
+
+
+def label_codes(name: str, parts: list[Column], checker: Checker) -> tuple[AnyArray, pd.Index]:
+    """Number the distinct labels, or combinations of labels, in sorted order. Returns the codes and the labels."""
+    for part in parts:
+        check_complete(name, part, checker)
+    if len(parts) == 1 and isinstance(parts[0], jax.Array):
+        levels, codes = namespace(parts).unique(parts[0], return_inverse=True)
+        return codes.astype(np.int32), pd.Index(np.asarray(levels))
+    codes, levels = _as_index(parts).factorize(sort=True)
+    return codes.astype(np.int32), levels
+
+
+def known_codes(name: str, parts: list[Column], levels: pd.Index, checker: Checker) -> AnyArray:
+    """Each row's position among the labels that a model was fitted with."""
+    if len(parts) != levels.nlevels:
+        raise ValueError(f"{name} must have {levels.nlevels} columns, as it had in fit, not {len(parts)}.")
+    codes, distinct = label_codes(name, parts, checker)
+    known = levels.get_indexer(distinct)
+    if (known < 0).any():
+        codes, shown = np.asarray(codes), np.array([repr(label) for label in distinct.tolist()], object)
+        remedy = f"An unseen level has no estimate; the levels are {levels[:10].tolist()}{'...' * (len(levels) > 10)}."
+        checker.require(
+            known[codes] >= 0, shown[codes], name, "must be one of the model's levels", remedy, Status.BAD_STRATA
+        )
+    return namespace(codes).asarray(known, np.int32)[codes]

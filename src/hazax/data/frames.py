@@ -1,0 +1,69 @@
+"""Data frames of any library, a column at a time."""
+
+import difflib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+
+def is_polars(values: Any) -> bool:
+    return type(values).__module__.startswith("polars.")
+
+
+def is_frame(values: Any) -> bool:
+    return isinstance(values, pd.DataFrame) or (is_polars(values) and type(values).__name__ == "DataFrame")
+
+
+def as_frame(name: str, values: Any) -> Any:
+    if isinstance(values, Mapping):
+        return pd.DataFrame(values)
+    if not is_frame(values):
+        raise TypeError(
+            f"{name} must be a pandas or polars DataFrame with the model's columns, not a {type(values).__name__}. "
+            "Build one with pd.DataFrame(...), or call .collect() on a lazy frame."
+        )
+    return values
+
+
+def as_series(values: Any) -> pd.Series:
+    """One column as pandas, indexed by position. It does not need pyarrow."""
+    if isinstance(values, pd.Series):
+        return values.reset_index(drop=True)
+    if is_polars(values):
+        order = values.dtype.categories.to_list() if type(values.dtype).__name__ == "Enum" else None
+        values = values.to_numpy() if order is None else pd.Categorical(values.to_numpy(), order)
+    if isinstance(values, np.ndarray) and values.dtype == np.float16:  # pandas cannot hash these
+        values = values.astype(np.float32)
+    return pd.Series(values, copy=False)
+
+
+def has_columns(frame: Any, names: str | list[str] | None) -> bool:
+    wanted = [names] if isinstance(names, str) else names
+    return frame is not None and wanted is not None and set(wanted) <= set(frame.columns)
+
+
+def column(frame: Any, name: Any) -> pd.Series:
+    names = list(frame.columns)
+    if names.count(name) > 1:
+        raise ValueError(f"The data has {names.count(name)} columns called {name!r}. Rename or drop all but one.")
+    if name not in names:
+        close = difflib.get_close_matches(str(name), map(str, names), n=1)
+        hint = f"Did you mean {close[0]!r}?" if close else f"Its columns are {names[:12]}{'...' * (len(names) > 12)}."
+        if len(names) == 1:
+            hint += " If it was read from a file, check the separator and the header row."
+        raise ValueError(f"The data has no column {name!r}. {hint}")
+    return as_series(frame[name])
+
+
+def check_same_order(arguments: Mapping[str, Any]) -> None:
+    """Rows are matched by position. Refuse pandas indexes that say the same rows stand in different orders."""
+    indexes = [(name, value.index) for name, value in arguments.items() if isinstance(value, pd.Series | pd.DataFrame)]
+    for name, index in indexes[1:]:
+        leader, expected = indexes[0]
+        if len(index) == len(expected) and not index.equals(expected) and index.isin(expected).all():
+            raise ValueError(
+                f"{name} and {leader} have the same pandas index in different orders, so it is unclear which rows "
+                f"belong together. Align them with .loc[{leader}.index], or use .to_numpy() to match by position."
+            )

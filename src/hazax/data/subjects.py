@@ -1,0 +1,71 @@
+"""Read the rows that a fitted model is asked to predict for."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hazax.arrays import AnyArray
+from hazax.checks import Checker
+from hazax.data.arguments import parts_of
+from hazax.data.cohort import Recipe, as_numbers, checked_columns, from_formula, table_for
+from hazax.data.columns import Column, check_complete, known_codes
+from hazax.data.design import Table, apply_coding, as_table_or_matrix, plain_matrix
+from hazax.data.formula import columns_of
+from hazax.data.frames import as_frame, column, has_columns, is_frame
+from hazax.interop.devices import move_to
+
+
+class Subjects(NamedTuple):
+    """Rows to predict for."""
+
+    columns: AnyArray
+    offset: AnyArray | None
+    strata: AnyArray | None
+
+
+def _complete(table: Table) -> Table:
+    for name, values in table.items():
+        check_complete(f"Column {name!r}", values, Checker())
+    return table
+
+
+def _prediction_parts(role: str, value: Any, recipe: Recipe, frame: Any, n_rows: int) -> list[Column]:
+    """Strata or offsets: as passed, or else from the frame wherever the fit took them from one."""
+    if role == "strata" and recipe.strata is None and value is not None:
+        raise ValueError("The model was fitted without strata, so leave `strata` out.")
+    if value is None and has_columns(frame, recipe.column_names.get(role)):
+        value = recipe.column_names[role]
+    elif np.isscalar(value) and not (isinstance(value, str) and has_columns(frame, value)):
+        value = [value] * n_rows
+    given = [] if value is None else parts_of(role, value, frame, n_rows)
+    if role == "strata" and not given and (recipe.strata is None or len(recipe.strata) == 1):
+        return []
+    if not given and role in recipe.arguments:
+        raise ValueError(f"The model was fitted with {role}, so each row needs its own. Pass `{role}=`.")
+    formula = recipe.coding.formula
+    if formula is None or (given and role not in recipe.arguments):
+        return given
+    table = {name: column(frame, name) for name in columns_of(formula.arguments.get(role, []))}
+    return from_formula(formula, _complete(table), n_rows, role) + given
+
+
+def read_subjects(X: Any, recipe: Recipe, device: str, **per_row: Any) -> Subjects:
+    """Read rows to predict for. Of `strata` and `offset`, only those named in the call are looked for."""
+    coding, checker = recipe.coding, Checker()
+    X = as_table_or_matrix(X) if coding.formula is None else as_frame("X", X)
+    n_rows, frame = len(X), X if is_frame(X) else None
+    if coding.formula is None:
+        matrix = plain_matrix(X, coding, checker)
+    else:
+        matrix = apply_coding(coding, _complete(table_for(coding.formula, X, ())), n_rows, checker)
+    parts = {role: _prediction_parts(role, value, recipe, frame, n_rows) for role, value in per_row.items()}
+    offset = strata = None
+    if parts.get("offset"):
+        offset = as_numbers("offset", parts["offset"], checker)
+        checker.finite("offset", offset)
+    if "strata" in parts and recipe.strata is not None:
+        strata = np.zeros(n_rows, np.int32)
+        strata = known_codes("strata", parts["strata"], recipe.strata, checker) if parts["strata"] else strata
+    return Subjects(
+        checked_columns(matrix, n_rows, n_rows, coding, checker, device), *move_to(device, (offset, strata))
+    )

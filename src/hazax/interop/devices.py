@@ -1,0 +1,53 @@
+"""Where an estimator computes."""
+
+import re
+from typing import Any
+
+import jax
+import numpy as np
+
+from hazax.arrays import AnyArray
+from hazax.interop.exchange import Home
+
+# Numbers in X from which a GPU is expected to repay the transfer and its longer compilation.
+_WORTH_A_GPU = 20_000_000
+
+
+def _gpus() -> list[Any]:
+    try:
+        return jax.devices("gpu")
+    except RuntimeError:
+        return []
+
+
+def choose_device(option: Any, home: Home, size: int) -> str:
+    """The device for a job of `size` numbers that live at `home`: "cpu" or "cuda:N"."""
+    if not isinstance(option, str) or not re.fullmatch(r"auto|cpu|torch|cuda(:\d+)?", option):
+        raise ValueError(f"device must be 'auto', 'cpu', 'cuda', 'cuda:N' or 'torch', not {option!r}.")
+    on_gpu = home.platform == "gpu"
+    if option == "cpu" or (option == "auto" and not on_gpu and (size < _WORTH_A_GPU or not _gpus())):
+        return "cpu"
+    name = option if ":" in option else f"cuda:{home.number if on_gpu else 0}"
+    jax_device(name)
+    return name
+
+
+def jax_device(name: str) -> Any:
+    if name == "cpu":
+        return jax.local_devices(backend="cpu")[0]
+    gpus, number = _gpus(), int(name.partition(":")[2])
+    if number >= len(gpus):
+        raise RuntimeError(
+            f"device {name!r} is not available: JAX sees {len(gpus)} CUDA GPUs. "
+            "Install hazax with its `cuda` extra (pip install '.[cuda]' in a clone), or pass device='cpu'."
+        )
+    return gpus[number]
+
+
+def move_to(name: str, tree: Any) -> Any:
+    """Every array of `tree` on the named device: NumPy for "cpu", JAX otherwise."""
+
+    def move(values: AnyArray) -> AnyArray:
+        return np.asarray(values) if name == "cpu" else jax.device_put(values, jax_device(name))
+
+    return jax.tree.map(move, tree)
