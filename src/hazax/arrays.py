@@ -5,6 +5,7 @@ sorts faster than XLA. Traced and accelerator data goes through JAX.
 """
 
 import math
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import jax
@@ -15,7 +16,7 @@ AnyArray: TypeAlias = Any
 """A NumPy array, a JAX array or a tracer."""
 
 _ALIGNMENT = 64  # bytes; XLA copies any host buffer that is not aligned to this
-_TRANSPOSED_ITEMS = 1 << 15  # transposing this many at a time stays in cache
+_BLOCK_ITEMS = 1 << 17  # this many numbers at a time stay in cache
 
 
 def is_traced(*trees: Any) -> bool:
@@ -24,7 +25,14 @@ def is_traced(*trees: Any) -> bool:
 
 def namespace(*trees: Any) -> Any:
     """`jax.numpy` if any leaf is a JAX array, otherwise NumPy."""
-    return jnp if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(trees)) else np
+    for leaf in jax.tree_util.tree_leaves(trees):
+        if type(leaf) is not np.ndarray and isinstance(leaf, jax.Array):  # the first test is much the quicker
+            return jnp
+    return np
+
+
+def on_host(tree: Any) -> Any:
+    return jax.tree.map(np.asarray, tree)
 
 
 def sort_order(values: AnyArray) -> AnyArray:
@@ -42,6 +50,15 @@ def stable_order(codes: AnyArray) -> AnyArray:
     return packed & 0xFFFFFFFF
 
 
+def sort_within_runs(keys: AnyArray, opens: AnyArray) -> AnyArray:
+    """Indices that sort non-negative 32-bit `keys` within the runs that `opens` marks."""
+    if namespace(keys, opens) is jnp:
+        return jnp.lexsort((keys, running_count(opens)))
+    if (opens[1:] | (keys[1:] >= keys[:-1])).all():
+        return slice(None)
+    return sort_order(running_count(opens).astype(np.int64) << 32 | keys)
+
+
 def placed(values: AnyArray, positions: AnyArray, size: int) -> AnyArray:
     """An array of `size` zeros with `values` written at `positions`."""
     if namespace(values, positions) is jnp:
@@ -56,6 +73,27 @@ def totals(codes: AnyArray, size: int, weights: AnyArray | None = None) -> AnyAr
     if namespace(codes, weights) is jnp:
         return jnp.bincount(codes, weights, length=size)
     return np.bincount(codes, weights, minlength=size)[:size]
+
+
+def largest_by(values: AnyArray, codes: AnyArray, size: int) -> AnyArray:
+    """The largest of the non-negative `values` for each code."""
+    if namespace(values, codes) is jnp:
+        return jnp.zeros(size, values.dtype).at[codes].max(values)
+    result = np.zeros(size, values.dtype)
+    np.maximum.at(result, codes, values)
+    return result
+
+
+def highest_bit(values: AnyArray) -> AnyArray:
+    """⌊log₂⌋ of positive 32-bit integers."""
+    for step in (1, 2, 4, 8, 16):
+        values = values | (values >> step)
+    return namespace(values).bitwise_count(values).astype(np.int32) - 1
+
+
+def constant(values: AnyArray) -> AnyArray:
+    """`values` with no derivative."""
+    return jax.lax.stop_gradient(values) if is_traced(values) else values
 
 
 def running_count(flags: AnyArray) -> AnyArray:
@@ -109,17 +147,31 @@ def padded(values: AnyArray, size: int, dtype: Any = None) -> AnyArray:
     return result
 
 
-def padded_columns(X: AnyArray | list[np.ndarray], n_rows: int, size: int) -> AnyArray:
-    """A (rows, columns) matrix, or a list of columns, as float64 (columns, size) with zeros appended."""
+def _row_blocks(n_rows: int, n_columns: int) -> Iterator[slice]:
+    step = max(_BLOCK_ITEMS // max(n_columns, 1), 256)
+    return (slice(begin, min(begin + step, n_rows)) for begin in range(0, n_rows, step))
+
+
+def padded_columns(X: AnyArray | list[np.ndarray], n_rows: int, size: int, dtype: Any = np.float64) -> AnyArray:
+    """A copy of a (rows, columns) matrix, or of a list of columns, as (columns, size) with zeros appended."""
     if namespace(X) is jnp:
-        return jnp.pad(jnp.asarray(X, np.float64).T, [(0, 0), (0, size - n_rows)])
-    result = _aligned((len(X) if isinstance(X, list) else X.shape[1], size), np.float64)
+        return jnp.pad(jnp.asarray(X, dtype).T, [(0, 0), (0, size - n_rows)])
+    result = _aligned((len(X) if isinstance(X, list) else X.shape[1], size), dtype)
     result[:, n_rows:] = 0
-    if isinstance(X, list) or X.flags.f_contiguous:
-        for target, column in zip(result, X if isinstance(X, list) else X.T, strict=True):
+    if isinstance(X, list):
+        for target, column in zip(result, X, strict=True):
             target[:n_rows] = column
     else:
-        step = max(_TRANSPOSED_ITEMS // X.shape[1], 64)
-        for begin in range(0, n_rows, step):
-            result[:, begin : min(begin + step, n_rows)] = X[begin : begin + step].T
+        for rows in _row_blocks(n_rows, X.shape[1]):
+            result[:, rows] = X[rows].T
     return result
+
+
+def update_blocks(update: Callable[[AnyArray, slice], AnyArray], columns: AnyArray) -> AnyArray:
+    """Replace each block of rows of (columns, rows) by `update(block, rows)`: in place, unless it is a JAX array."""
+    if namespace(columns) is jnp:
+        return update(columns, slice(None))
+    for rows in _row_blocks(columns.shape[1], len(columns)):
+        block = columns[:, rows]
+        block[...] = update(block, rows)
+    return columns

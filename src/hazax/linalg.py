@@ -25,37 +25,29 @@ def map_columns(function: Callable[[Array], Any], columns: Array) -> Any:
     return by_platform(partial(lax.map, function), partial(lax.map, function, batch_size=_ACCELERATOR_COLUMNS), columns)
 
 
-def _whole_gram(columns: Array, diagonal: Array, above: Array | None) -> Array:
-    right = columns * diagonal
-    if above is not None:
-        right += jnp.roll(columns, -1, axis=1) * (2 * above)
-    product = dot(columns, right.T)
+def _whole_gram(columns: Array, weights: Array) -> Array:
+    product = dot(columns, (columns * weights).T)
     return (product + product.T) / 2
 
 
-def _blocked_gram(columns: Array, diagonal: Array, above: Array | None) -> Array:
+def _blocked_gram(columns: Array, weights: Array) -> Array:
     p, n = columns.shape
     width = max(_CPU_BLOCK_ITEMS // max(p, 1), 256)
     if n <= width:
-        return _whole_gram(columns, diagonal, above)
+        return _whole_gram(columns, weights)
 
     def add_block(index: Array, total: Array) -> Array:
-        # Blocks overlap by one, for the entries above the diagonal, and the last is pulled back to fit.
-        begin = index * (width - 1)
-        taken = jnp.minimum(begin, n - width)
-        position = taken + jnp.arange(width)
-        owned = (position >= begin) & (position < begin + width - 1)
-        cut = partial(lax.dynamic_slice_in_dim, start_index=taken, slice_size=width, axis=-1)
-        weights = jax.tree.map(lambda values: jnp.where(owned, cut(values), 0), (diagonal, above))
-        return total + _whole_gram(cut(columns), *weights)
+        begin = jnp.minimum(index * width, n - width)  # the last block is pulled back to fit
+        block, block_weights = (lax.dynamic_slice_in_dim(values, begin, width, -1) for values in (columns, weights))
+        return total + _whole_gram(block, jnp.where(begin + jnp.arange(width) >= index * width, block_weights, 0))
 
-    return lax.fori_loop(0, -(-n // (width - 1)), add_block, jnp.zeros((p, p), columns.dtype))
+    return lax.fori_loop(0, -(-n // width), add_block, jnp.zeros((p, p), columns.dtype))
 
 
 @jax.custom_jvp
-def gram(columns: Array, diagonal: Array, above: Array | None = None) -> Array:
-    """C T Cᵀ for a symmetric tridiagonal T. `above[k]` is T[k, k + 1], and its last entry must be 0."""
-    return by_platform(_blocked_gram, _whole_gram, columns, diagonal, above)
+def gram(columns: Array, weights: Array) -> Array:
+    """C diag(weights) Cᵀ."""
+    return by_platform(_blocked_gram, _whole_gram, columns, weights)
 
 
 @gram.defjvp

@@ -2,11 +2,9 @@
 
 from typing import Any
 
-import jax
-
-from hazax.arrays import is_traced
+from hazax.arrays import constant, is_traced
 from hazax.checks import Checker, check_shape
-from hazax.cox.rows import checked_vector, checked_weights, unless_bad
+from hazax.cox.rows import cast, checked_vector, checked_weights, unless_bad
 from hazax.interop.adapter import adapted
 from hazax.risk.api import outcome_columns
 from hazax.risk.index import build
@@ -45,7 +43,6 @@ def concordance_index(
     risk_score = checked_vector("risk_score", risk_score, weights, checker)
     if subject_id is not None:
         subject_id = checker.codes("subject_id", check_shape("subject_id", subject_id, len(time)))
-    if is_traced(risk_score, weights):
-        risk_score, weights = jax.lax.stop_gradient((risk_score, weights))
-    index = concordance(risk_score, weights, risk, subject_id)
+    risk_score, weights = constant((risk_score, weights))
+    index = cast(concordance(risk_score, weights, risk, subject_id), weights.dtype)
     return unless_bad(checker.status, index) if is_traced(checker.status) else index

@@ -10,9 +10,9 @@ from jax import Array
 
 from hazax.arrays import AnyArray, is_traced, namespace
 from hazax.checks import Checker
+from hazax.cox.design import Rows
 from hazax.cox.fitting import Controls, Fit, derivatives_at, differentiable_fit, score_at
 from hazax.cox.rows import (
-    Rows,
     cast,
     checked_coef,
     checked_rows,

@@ -1,58 +1,81 @@
-"""The design as the likelihood wants it: by column, centred, and zero in the rows that take no part."""
+"""The design as the likelihood wants it: by column, centred within strata, and zero in rows that take no part."""
 
 from typing import NamedTuple
 
-import jax.numpy as jnp
-from jax import Array, lax
+import numpy as np
 
-from hazax.cox.rows import Rows
-from hazax.linalg import dot, map_columns
-from hazax.risk.sums import add_up
+from hazax.arrays import AnyArray, constant, largest_by, namespace, totals, update_blocks
+from hazax.linalg import dot
+from hazax.risk.index import RiskSets
+
+# Multiplying by an odd number permutes the 32-bit integers: forward, backward, and scattered.
+_SHUFFLES = (1, 2**32 - 1, 2654435761)
 
 
-class Design(NamedTuple):
-    columns: Array
-    """(columns, rows)."""
-    offset: Array
-    reach: Array
+class Rows(NamedTuple):
+    """One data set, ready for the compiled kernels."""
+
+    columns: AnyArray
+    """(columns, rows): X transposed, less its stratum's centre."""
+    offset: AnyArray
+    weights: AnyArray
+    risk: RiskSets
+    centres: AnyArray
+    """(columns, strata)."""
+    reach: AnyArray
     """Per column, its largest centred magnitude."""
-    removed: Array
-    """Per column, the sum of squares over the events that centring took away."""
 
-    def linear_predictor(self, coef: Array) -> Array:
+    def linear_predictor(self, coef: AnyArray) -> AnyArray:
+        """X @ coef + offset, up to a constant in each stratum."""
         return dot(coef, self.columns) + self.offset
 
 
-def centred(rows: Rows) -> Design:
-    """Centre each column on the mean of its stratum's events.
+def _typical_values(columns: AnyArray, is_event: AnyArray, risk: RiskSets) -> AnyArray:
+    """Per column and stratum, the median over three of its events.
 
-    The likelihood does not change. That mean is the centre of the risk sets at the maximum, so the information loses
-    the fewest digits around it.
+    That lies near the centre of the risk sets, so the information loses few digits. Unlike a mean it takes no pass
+    over the data, shrugs off an outlier, and leaves a constant column exactly zero.
     """
-    columns, offset, weights, risk = rows
+    xp = namespace(columns, is_event, risk)
+    numbers = xp.where(is_event, xp.arange(1, risk.n_rows + 1, dtype=np.uint32), np.uint32(0))
+
+    def of_one_event(shuffle: int) -> AnyArray:
+        keys = numbers * np.uint32(shuffle)
+        picked = keys.max(keepdims=True) if risk.labels is None else largest_by(keys, risk.stratum, len(risk.labels))
+        row = (picked * np.uint32(pow(shuffle, -1, 2**32))).astype(np.int32) - 1
+        return xp.where(row >= 0, xp.take(columns, row, axis=1), 0)
+
+    a, b, c = map(of_one_event, _SHUFFLES)
+    return xp.clip(c, xp.minimum(a, b), xp.maximum(a, b))
+
+
+def centred(columns: AnyArray, offset: AnyArray, weights: AnyArray, risk: RiskSets) -> Rows:
+    """Centre `columns`, which does not change the likelihood. A NumPy array is overwritten."""
+    xp = namespace(columns, weights, risk)
     takes_part = (weights > 0) & (risk.first < risk.end)
-    event_weights = lax.stop_gradient(jnp.where(risk.event, weights, 0))
-    event_rows = jnp.where(event_weights > 0, jnp.arange(risk.n_rows, dtype=jnp.int32), 0)
-    if risk.labels is None:
-        anchors, events = event_rows.max(), event_weights.sum()
-    else:
-        anchors = jnp.zeros(len(risk.labels), jnp.int32).at[risk.stratum].max(event_rows)
-        events = add_up(event_weights, risk.stratum, len(risk.labels))
+    centres, reach = (
+        _typical_values(constant(columns), takes_part & risk.event, risk),
+        xp.zeros(len(columns), weights.dtype),
+    )
 
-    def to_rows(values: Array) -> Array:
-        return values if risk.labels is None else values[risk.stratum]
+    def centre(block: AnyArray, rows: slice) -> AnyArray:
+        nonlocal reach
+        block -= centres if risk.stratum is None else xp.take(centres, risk.stratum[rows], axis=1)
+        if xp is not np or not takes_part[rows].all():
+            block = xp.where(takes_part[rows], block, 0)
+        reach = xp.maximum(reach, xp.maximum(constant(block).max(axis=1), -constant(block).min(axis=1)))
+        return block
 
-    def by_stratum(values: Array) -> Array:
-        return values.sum() if risk.labels is None else add_up(values, risk.stratum, len(risk.labels))
+    columns = update_blocks(centre, xp.asarray(columns))
+    return Rows(columns, namespace(offset, takes_part).where(takes_part, offset, 0), weights, risk, centres, reach)
 
-    def centre(column: Array) -> tuple[Array, Array, Array]:
-        # Averaging the differences from one row makes a constant column exactly zero.
-        fixed = lax.stop_gradient(column)
-        anchor = fixed[anchors]
-        spread = by_stratum(jnp.where(event_weights > 0, event_weights * (fixed - to_rows(anchor)), 0))
-        mean = jnp.where(events > 0, anchor + spread / events, 0)
-        column = jnp.where(takes_part, column - to_rows(mean), 0)
-        return column, jnp.abs(column).max(), jnp.sum(events * mean**2)
 
-    columns, reach, removed = map_columns(centre, columns)
-    return Design(columns, jnp.where(takes_part, offset, 0), reach, removed)
+def scores_about_mean(rows: Rows, coef: AnyArray) -> tuple[AnyArray, AnyArray]:
+    """The events' mean covariates, and the linear predictor of all strata measured from there."""
+    xp, risk = namespace(rows, coef), rows.risk
+    shares = xp.where(risk.event, rows.weights, 0)
+    shares /= xp.maximum(shares.sum(), np.finfo(shares.dtype).tiny)
+    by_stratum = xp.ones(1, shares.dtype) if risk.labels is None else totals(risk.stratum, len(risk.labels), shares)
+    mean = dot(rows.centres, by_stratum) + dot(rows.columns, shares)
+    shifts = dot(coef, rows.centres - mean[:, None])
+    return mean, rows.linear_predictor(coef) + (shifts if risk.stratum is None else shifts[risk.stratum])

@@ -9,9 +9,9 @@ from jax import Array
 from jax.custom_derivatives import SymbolicZero, zero_from_primal
 
 from hazax.arrays import namespace
-from hazax.cox.design import centred
+from hazax.cox.design import Rows
 from hazax.cox.likelihood import Derivatives
-from hazax.cox.rows import Rows, unless_bad
+from hazax.cox.rows import unless_bad
 from hazax.cox.ties import likelihood
 from hazax.errors import Status
 from hazax.linalg import dot
@@ -48,33 +48,32 @@ class Controls(NamedTuple):
 @partial(jax.jit, static_argnames="ties")
 def solve(rows: Rows, penalty: Array, controls: Controls, ties: Any) -> Solution:
     """Minimise the negative penalised log likelihood. Not differentiable."""
-    design, model = centred(rows), likelihood(rows.risk, rows.weights, ties)
+    model = likelihood(rows.risk, rows.weights, ties)
     eps = jnp.finfo(rows.weights.dtype).eps
+    events = model.event_weights.sum()
+    removed = events * jnp.max(rows.centres**2, axis=1)  # what centring took from the second moments
 
     def value_and_gradient(coef: Array) -> tuple[Array, Array]:
-        value, residuals = jax.value_and_grad(model.value)(design.linear_predictor(coef))
-        return -value, -dot(design.columns, residuals)
+        value, residuals = jax.value_and_grad(model.value)(rows.linear_predictor(coef))
+        return -value, -dot(rows.columns, residuals)
 
     def curvature(coef: Array) -> Curvature:
-        at = model.derivatives(design.linear_predictor(coef), design.columns)
-        noise = _SUM_NOISE * eps * at.moments + (_DATA_NOISE * eps) ** 2 * design.removed
-        return Curvature(-at.log_likelihood, -dot(design.columns, at.residuals), at.information, noise)
+        at = model.derivatives(rows.linear_predictor(coef), rows.columns)
+        noise = _SUM_NOISE * eps * at.moments + (_DATA_NOISE * eps) ** 2 * removed
+        return Curvature(-at.log_likelihood, -dot(rows.columns, at.residuals), at.information, noise)
 
-    events = model.event_weights.sum()
-    problem = Problem(value_and_gradient, curvature, jnp.where(events > 0, events, 1), design.reach, penalty)
+    problem = Problem(value_and_gradient, curvature, jnp.where(events > 0, events, 1), rows.reach, penalty)
     tol = controls.tol if rows.weights.dtype == jnp.float64 else jnp.maximum(controls.tol, _TIGHTEST_FLOAT32_TOL)
     solution = minimize(problem, controls.init, tol, controls.max_iter)
     return solution._replace(status=jnp.where((events > 0) | (penalty > 0), solution.status, int(Status.NO_EVENTS)))
 
 
 def score_at(coef: Array, rows: Rows, ties: Any) -> Array:
-    design = centred(rows)
-    return dot(design.columns, jax.grad(likelihood(rows.risk, rows.weights, ties).value)(design.linear_predictor(coef)))
+    return dot(rows.columns, jax.grad(likelihood(rows.risk, rows.weights, ties).value)(rows.linear_predictor(coef)))
 
 
 def derivatives_at(coef: Array, rows: Rows, ties: Any) -> Derivatives:
-    design = centred(rows)
-    return likelihood(rows.risk, rows.weights, ties).derivatives(design.linear_predictor(coef), design.columns)
+    return likelihood(rows.risk, rows.weights, ties).derivatives(rows.linear_predictor(coef), rows.columns)
 
 
 def model_covariance(inverse: Any, information: Any, penalty: Any) -> Any:
@@ -112,7 +111,7 @@ def _maximum_jvp(ties: Any, primals: Any, tangents: Any) -> tuple[_Maximum, _Max
 
     def unpack(moved: dict[str, Array]) -> tuple[Rows, Array]:
         now = inputs | moved
-        return Rows(now["columns"], now["offset"], now["weights"], rows.risk), now["penalty"]
+        return rows._replace(columns=now["columns"], offset=now["offset"], weights=now["weights"]), now["penalty"]
 
     def penalised_score(moved: dict[str, Array]) -> Array:
         rows, penalty = unpack(moved)

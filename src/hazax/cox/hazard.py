@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -11,7 +10,7 @@ from hazax.arrays import AnyArray, changes, namespace
 from hazax.cox.likelihood import PartialLikelihood
 from hazax.risk.index import RiskSets
 from hazax.risk.scan import log_running_sum, lowest
-from hazax.risk.sums import RiskSums
+from hazax.risk.sums import RiskSums, add_up
 
 
 class Baseline(NamedTuple):
@@ -28,17 +27,18 @@ class Baseline(NamedTuple):
     """The codes of all the strata, those without events too, in order; `None` if there were no strata."""
 
 
-def log_jumps(model: PartialLikelihood, over_risk_sets: RiskSums, sums: Array) -> Array:
-    """Per slot, the log of the hazard's jump: the slope of the log denominators in a surviving row's risk."""
-    slopes = jax.grad(model.outer, (0, 1))(*model.with_survivors(sums, over_risk_sets.shift))
-    has_events = model.slot_weights > 0
-    jumps = jnp.log(jnp.where(has_events, slopes[0] + slopes[1], 1)) - over_risk_sets.shift
-    return jnp.where(has_events, jumps, lowest(sums.dtype))
+def log_jumps(model: PartialLikelihood, sums: RiskSums) -> Array:
+    """Per slot, the log of the hazard's jump: Σ weight / denominator over its events."""
+    logs, numerators = sums.logs, model.slot_weights
+    if (ties := model.efron) is not None:
+        excess = add_up(1 / ties.factors(model.log_share(logs, sums.shift)) - 1, ties.owner, len(ties.slots))
+        numerators += add_up(ties.mean_weights * excess, ties.slots, len(numerators))
+    jumps = jnp.log(jnp.where(numerators > 0, numerators, 1)) - logs - sums.shift
+    return jnp.where(numerators > 0, jumps, lowest(logs.dtype))
 
 
 def baseline_hazard(eta: Array, weights: Array, risk: RiskSets, efron: bool) -> Baseline:
-    over_risk_sets = RiskSums(jnp.where(weights > 0, eta, 0), weights, risk)
-    jumps = log_jumps(PartialLikelihood(risk, weights, efron), over_risk_sets, over_risk_sets(jnp.ones_like(eta)))
+    jumps = log_jumps(PartialLikelihood(risk, weights, efron), RiskSums(jnp.where(weights > 0, eta, 0), weights, risk))
     return Baseline(risk.slot_time, risk.slot_label, log_running_sum(jumps, changes(risk.slot_label)), risk.labels)
 
 

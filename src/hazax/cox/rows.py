@@ -1,25 +1,15 @@
 """Checked, same-precision arguments for the compiled Cox kernels."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hazax.arrays import AnyArray, namespace
+from hazax.arrays import AnyArray, namespace, padded_columns
 from hazax.checks import Checker, check_matrix, check_shape
+from hazax.cox.design import Rows, centred
 from hazax.risk.index import RiskSets
-
-
-class Rows(NamedTuple):
-    """One data set."""
-
-    columns: AnyArray
-    """X transposed, since the kernels work a column at a time."""
-    offset: AnyArray
-
-    weights: AnyArray
-    risk: RiskSets
 
 
 def working_dtype(values: AnyArray) -> Any:
@@ -58,9 +48,10 @@ def checked_vector(name: str, values: AnyArray | None, weights: AnyArray, checke
 def checked_rows(X: AnyArray, risk: RiskSets, weights: AnyArray, offset: AnyArray, checker: Checker) -> Rows:
     check_matrix(X, risk.n_rows)
     weights = checked_weights(weights, risk.n_rows, X, checker)
-    X = cast(X, weights.dtype)
-    checker.covariates(X, weights)
-    return Rows(X.T, checked_vector("offset", offset, weights, checker), weights, risk)
+    # Traced weights or times make the centring traced, and then JAX does the copy.
+    columns = padded_columns(namespace(X, weights, risk).asarray(X), len(X), len(X), weights.dtype)
+    checker.covariates(columns.T, weights)
+    return centred(columns, checked_vector("offset", offset, weights, checker), weights, risk)
 
 
 def checked_coef(name: str, coef: AnyArray | None, columns: AnyArray, checker: Checker) -> AnyArray:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from hazax.arrays import AnyArray, namespace, padded, padded_columns
 from hazax.checks import Checker
-from hazax.cox.rows import Rows
+from hazax.cox.design import Rows, centred
 from hazax.data.arguments import LABELS, OUTCOME, Arguments, parts_of
 from hazax.data.columns import Column, as_column, event_numbers, is_missing, known_codes, label_codes, numbers, select
 from hazax.data.design import (
@@ -77,7 +77,9 @@ class Cohort:
         weights = padded(values.get("sample_weight", xp.ones(n_rows)), size, np.float64)
         offset = padded(values.get("offset", xp.zeros(n_rows)), size, np.float64)
         checker.finite("offset", offset)
-        return Rows(checked_columns(self.X, n_rows, size, self.recipe.coding, checker, device), offset, weights, risk)
+        return centred(
+            checked_columns(self.X, n_rows, size, self.recipe.coding, checker, device), offset, weights, risk
+        )
 
 
 def checked_columns(X: Matrix, n_rows: int, size: int, coding: Coding, checker: Checker, device: str) -> AnyArray:

@@ -5,23 +5,24 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hazax.arrays import totals
+from hazax.risk.sums import add_up
+from hazax.risk.index import RiskSets
+from hazax.arrays import on_host
 from hazax.checks import Checker, check_choice
 from hazax.cox.api import checked_controls
 from hazax.cox.fitting import model_covariance, solve
 from hazax.cox.hazard import Baseline, baseline_hazard
-from hazax.cox.rows import Rows, checked_coef
+from hazax.cox.design import Rows, scores_about_mean
+from hazax.cox.rows import checked_coef
 from hazax.cox.ties import check_ties
 from hazax.data.cohort import Cohort
 from hazax.estimators.convergence import constant_error, verdict
 from hazax.estimators.result import CoxResult, Inference
 from hazax.inference import chi_square_test, quadratic_test
 from hazax.interop.exchange import Home, take_in
-from hazax.linalg import dot
 from hazax.optimize.newton import Point
 from hazax.risk.pairs import concordance
 
@@ -47,17 +48,10 @@ class Options(NamedTuple):
         Checker().penalty(np.asarray(self.penalty))
 
 
-@jax.jit
-def centred_scores(rows: Rows, coef: Array, centre: Array) -> Array:
-    return jnp.sum((rows.columns - centre[:, None]) * coef[:, None], axis=0) + rows.offset
-
-
 @partial(jax.jit, static_argnames="efron")
-def _scores_and_hazard(rows: Rows, coef: Array, efron: bool) -> tuple[Array, Array, Array]:
-    events = jnp.where(rows.risk.event, rows.weights, 0)
-    centre = dot(rows.columns, events / events.sum())
-    eta = centred_scores(rows, coef, centre)
-    return centre, eta, baseline_hazard(eta, rows.weights, rows.risk, efron).log_cumulative_hazard
+def _log_hazard(eta: Array, weights: Array, risk: RiskSets, efron: bool) -> tuple[Array, Array]:
+    has_events = add_up(risk.event.astype(np.int32), risk.event_slot, risk.n_slots) > 0
+    return baseline_hazard(eta, weights, risk, efron).log_cumulative_hazard, has_events
 
 
 def _inference(final: Point, null: Point, options: Options) -> Inference:
@@ -95,23 +89,22 @@ def fit_cohort(cohort: Cohort, options: Options, init: Any, home: Home, device: 
     start = checked_coef("init_coef", None if init is None else take_in(init), rows.columns, Checker())
     controls = checked_controls(start, np.asarray(options.tol), np.asarray(options.max_iter))
     penalty = np.float64(options.penalty)
-    solution = jax.device_get(solve(rows, penalty, controls, options.ties))
+    solution = on_host(solve(rows, penalty, controls, options.ties))
     convergence, coef = verdict(solution, coding.names, stratified), np.array(solution.final.x)
-    centre, eta, log_hazard = _scores_and_hazard(rows, coef, options.ties == "efron")
+    centre, eta = scores_about_mean(rows, coef)
+    # Started here, so that it runs while the host sorts the scores.
+    hazard = _log_hazard(eta, rows.weights, rows.risk, options.ties == "efron") if options.compute_inference else None
 
     inference = baseline = index = None
     if options.compute_cindex:
-        index = float(concordance(take_in(eta), rows.weights, rows.risk, cohort.padded("subject_id", device)))
+        index = concordance(eta, rows.weights, rows.risk, cohort.padded("subject_id", device))
     if options.compute_inference:
         null = solution.initial
         if start.any():
             at_zero = controls._replace(init=np.zeros_like(coef), max_iter=np.int32(0))
-            null = jax.device_get(solve(rows, penalty, at_zero, options.ties)).initial
+            null = on_host(solve(rows, penalty, at_zero, options.ties)).initial
         inference = _inference(solution.final, null, options)
-        risk = rows.risk
-        baseline = _event_steps(
-            jax.device_get(Baseline(risk.slot_time, risk.slot_label, log_hazard, risk.labels)), risk
-        )
+        baseline = _event_steps(rows.risk, *on_host(hazard))
     return CoxResult(
         recipe=cohort.recipe,
         home=home,
@@ -125,15 +118,15 @@ def fit_cohort(cohort: Cohort, options: Options, init: Any, home: Home, device: 
         coef=coef,
         centre=np.array(centre),
         log_likelihood=-float(solution.final.unpenalised.value),
-        concordance_index=index,
+        concordance_index=None if index is None else float(index),
         convergence=convergence,
         inference=inference,
         baseline=baseline,
     )
 
 
-def _event_steps(baseline: Baseline, risk: Any) -> Baseline:
+def _event_steps(risk: RiskSets, log_hazard: np.ndarray, has_events: np.ndarray) -> Baseline:
     """Only the steps at event times, and each stratum's code once."""
-    steps = np.flatnonzero(np.asarray(totals(risk.event_slot, risk.n_slots)))
-    strata = None if baseline.strata is None else np.arange(baseline.strata[-1] + 1, dtype=np.int32)
-    return Baseline(*(values[steps] for values in baseline[:3]), strata)
+    steps = np.flatnonzero(has_events)
+    strata = None if risk.labels is None else np.arange(int(risk.labels[-1]) + 1, dtype=np.int32)
+    return Baseline(*(np.asarray(values)[steps] for values in (risk.slot_time, risk.slot_label, log_hazard)), strata)

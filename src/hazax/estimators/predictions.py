@@ -13,10 +13,10 @@ from hazax.data.columns import as_column, numbers
 from hazax.data.subjects import Subjects, read_subjects
 from hazax.errors import CoxFitNumericalError
 from hazax.estimators.base import Estimator, computing_on
-from hazax.estimators.fitting import centred_scores
+from hazax.cox.design import scores_about_mean
 from hazax.estimators.result import checked_exp
 from hazax.interop.devices import move_to
-from hazax.interop.exchange import Home, take_in
+from hazax.interop.exchange import Home
 from hazax.linalg import dot
 from hazax.risk.pairs import concordance
 
@@ -88,7 +88,7 @@ class CoxPredictions(Estimator):
         with computing_on(result.effective_device):
             cohort = read_cohort(gather(X, formula, data, time=time, event=event, **per_row), result.recipe)
             rows = cohort.indexed(result.effective_device)
-            eta = take_in(centred_scores(rows, result.coef, result.centre))
+            eta = scores_about_mean(rows, result.coef)[1]
             return float(
                 concordance(eta, rows.weights, rows.risk, cohort.padded("subject_id", result.effective_device))
             )

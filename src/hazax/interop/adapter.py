@@ -20,6 +20,7 @@ _LEADERS = ("X", "eta")
 
 
 def inside_transform() -> bool:
+    """Whether the caller is under `jit`, `grad`, `vmap` or the like, even if no argument is traced."""
     return type(jax.extend.core.find_top_trace(())).__name__ != "EvalTrace"
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hazax.arrays import AnyArray, is_traced, namespace, placed, running_count
+from hazax.arrays import AnyArray, highest_bit, is_traced, namespace, placed, running_count
 from hazax.risk.sizes import capacity
 
 _SHORTEST_RUN = 511
@@ -21,8 +21,8 @@ class Cover(NamedTuple):
     An index equal to the number of cells means "no cell".
     """
 
-    cells: AnyArray
-    """(pieces, rows): where each piece of a row's interval is added."""
+    cells: tuple[AnyArray, ...]
+    """For each piece of an interval, the cell that each row adds to."""
     opens: AnyArray
     """(cells,): where the backward sum starts afresh."""
     lookup: AnyArray | None
@@ -32,7 +32,7 @@ class Cover(NamedTuple):
 def nested_cover(first: AnyArray, end: AnyArray, closes_stratum: AnyArray) -> Cover:
     """Without start times every interval begins with its stratum, so one level and one piece suffice."""
     cells = namespace(first, end).where(first < end, end - 1, len(closes_stratum))
-    return Cover(cells[None], closes_stratum, None)
+    return Cover((cells,), closes_stratum, None)
 
 
 def _place(slot: AnyArray, level: AnyArray, top_level: int) -> AnyArray:
@@ -55,12 +55,6 @@ def _top_level(lengths: AnyArray, n_slots: int) -> int:
     return min(bits, -(-max(int(lengths.max()), _SHORTEST_RUN).bit_length() // 2) * 2) + 1
 
 
-def _highest_bit(values: AnyArray) -> AnyArray:
-    for step in (1, 2, 4, 8, 16):
-        values = values | (values >> step)
-    return namespace(values).bitwise_count(values).astype(np.int32) - 1
-
-
 def sparse_cover(first: AnyArray, end: AnyArray, n_slots: int) -> Cover:
     xp, last = namespace(first, end), end - 1
     top_level = _top_level(end - first, n_slots)
@@ -69,7 +63,7 @@ def sparse_cover(first: AnyArray, end: AnyArray, n_slots: int) -> Cover:
     n_levels = min(top_level + 1, n_slots.bit_length())
     table_size = n_levels * width
 
-    level = xp.minimum(_highest_bit((first ^ last) | 1), top_level)
+    level = xp.minimum(highest_bit((first ^ last) | 1), top_level)
     pieces = xp.stack(
         [
             xp.where(used, level * width + _place(slot, level, top_level), table_size)
@@ -93,4 +87,4 @@ def sparse_cover(first: AnyArray, end: AnyArray, n_slots: int) -> Cover:
     run_ends = (pieces | ((1 << xp.minimum(level, top_level - 1)) - 1)) + 1
     closing = xp.where(pieces < table_size, earlier[xp.minimum(run_ends, table_size)] - 1, n_cells)
     opens = placed(xp.ones(closing.size, bool), closing.ravel(), n_cells + 1)[:-1]
-    return Cover(cells, opens, xp.stack(lookup))
+    return Cover(tuple(cells), opens, xp.stack(lookup))

@@ -1,6 +1,7 @@
 """The risk-set index: everything about the times that a likelihood needs, as integers."""
 
 import dataclasses
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,17 @@ from hazax.checks import Checker
 from hazax.risk.cover import Cover, nested_cover, sparse_cover
 from hazax.risk.sizes import capacity
 from hazax.risk.slots import timeline
+
+
+class Ties(NamedTuple):
+    """The events that share a slot. Padding points past the end."""
+
+    slots: AnyArray
+    """The slots that have several events. Each is followed by the slot of its survivors."""
+    owner: AnyArray
+    """For each event but the first of such a slot, its position in `slots`."""
+    rank: AnyArray
+    """For the same events, 1, 2, ... within each slot."""
 
 
 @jax.tree_util.register_dataclass
@@ -33,10 +45,7 @@ class RiskSets:
     slot_time: AnyArray
     slot_label: AnyArray
     """Per slot, the caller's code for its stratum."""
-    tie_slot: AnyArray
-    """For each event but the first of its slot, that slot. Padding points past the last slot."""
-    tie_rank: AnyArray
-    """For the same events, 1, 2, ... within each slot."""
+    ties: Ties
     labels: AnyArray | None
     """Per stratum, the caller's code, in order. Padding repeats the last."""
     status: AnyArray
@@ -57,7 +66,7 @@ class RiskSets:
     @property
     def event_slot(self) -> AnyArray:
         """Per row, the slot of its event; past the last slot if it has none."""
-        return namespace(self.event, self.end).where(self.event, self.end - 1, self.n_slots)
+        return self.n_slots + self.event * (self.end - 1 - self.n_slots)
 
     def __repr__(self) -> str:
         return f"RiskSets({self.n_rows} rows)"
@@ -89,6 +98,19 @@ def build(
     return dataclasses.replace(risk, status=namespace(checker.status).asarray(checker.status, np.int32))
 
 
+def _tied_events(deaths: AnyArray, first_slot: AnyArray, n_slots: int, n_rows: int) -> Ties:
+    """From each moment's number of events and first slot."""
+    xp = namespace(deaths)
+    n_extra = capacity(deaths.sum() - (deaths > 0).sum(), n_rows)
+    n_tied = min(n_extra, n_slots // 2 + 1)
+    moments = owners(deaths > 1, n_tied)
+    is_tied, moments = moments < len(deaths), xp.minimum(moments, len(deaths) - 1)
+    extra = xp.where(is_tied, deaths[moments] - 1, 0)
+    owner = owners(extra, n_extra)
+    rank = xp.arange(1, n_extra + 1, dtype=np.int32) - (running_count(extra) - extra)[xp.minimum(owner, n_tied - 1)]
+    return Ties(xp.where(is_tied, first_slot[moments], n_slots), owner, rank)
+
+
 def _assemble(
     time: AnyArray, event: AnyArray, start: AnyArray | None, strata: AnyArray | None, n_rows: int
 ) -> tuple[RiskSets, AnyArray]:
@@ -106,12 +128,7 @@ def _assemble(
     else:
         cover = sparse_cover(first, end, n_slots)
 
-    ties = xp.maximum(deaths - 1, 0)
-    n_ties = capacity(ties.sum(), n_rows)
-    tie_owner = owners(ties, n_ties)
-    tie_moment = xp.minimum(tie_owner, last_moment)
-    tie_slot = xp.where(tie_owner <= last_moment, (running_count(slots) - slots)[tie_moment], n_slots)
-    tie_rank = xp.arange(1, n_ties + 1, dtype=np.int32) - (running_count(ties) - ties)[tie_moment]
+    ties = _tied_events(deaths, running_count(slots) - slots, n_slots, n_rows)
 
     stratum = labels = None
     if strata is not None:
@@ -121,7 +138,7 @@ def _assemble(
         ranks = running_count(changes(line.moment_label)) - 1
         labels = line.moment_label[xp.minimum(xp.searchsorted(ranks, xp.arange(n_strata)), last_moment)]
     slot_time = line.moment_time[slot_moment]
-    risk = RiskSets(event, first, end, stratum, cover, slot_time, slot_label, tie_slot, tie_rank, labels, None)
+    risk = RiskSets(event, first, end, stratum, cover, slot_time, slot_label, ties, labels, None)
     return risk, line.has_length
 
 

@@ -15,16 +15,19 @@ from jax import Array, lax
 from hazax.arrays import (
     AnyArray,
     changes,
+    highest_bit,
     is_traced,
+    largest_by,
     namespace,
     run_heads,
     running_count,
     sort_order,
+    sort_within_runs,
     stable_order,
     starting_true,
 )
 from hazax.risk.index import RiskSets
-from hazax.risk.scan import prefix, running_sum
+from hazax.risk.scan import Parts, prefix
 from hazax.risk.slots import timeline
 from hazax.risk.sums import add_up
 
@@ -44,36 +47,72 @@ class Spans(NamedTuple):
 def _ranked(score: AnyArray, kept: AnyArray) -> tuple[AnyArray, AnyArray]:
     """The order of the scores, and which of them in that order begin a new set of ties."""
     xp = namespace(score, kept)
-    centred = xp.where(kept, score - xp.where(kept, score, 0).sum() / xp.maximum(kept.sum(), 1), 0)
-    tolerance = xp.maximum(_SCORE_TIE * xp.abs(centred).max(), np.finfo(score.dtype).tiny)
-    key = xp.where(kept, score, xp.where(kept, score, np.finfo(score.dtype).min).max())
-    order = sort_order(key)
-    ordered = key[order]
-    opens = starting_true(ordered[1:] - ordered[:-1] >= tolerance)
+    mean = xp.where(kept, score, 0).sum() / xp.maximum(kept.sum(), 1).astype(score.dtype)
+    score = xp.where(kept, score, mean)
+    order = sort_order(score)
+    ordered = score[order]
+    tolerance = xp.maximum(_SCORE_TIE * xp.maximum(ordered[-1] - mean, mean - ordered[0]), np.finfo(score.dtype).tiny)
+    gaps = ordered[1:] - ordered[:-1]
+    opens = starting_true(gaps >= tolerance)
+    if xp is np and not np.any(gaps[gaps < tolerance]):
+        return order, opens
     # Where an outlier makes the tolerance wide, near neighbours must not chain into one long tie.
     return order, opens | changes(xp.floor((ordered - run_heads(ordered, opens)) / tolerance))
 
 
-def _marks(spans: Spans, weights: AnyArray, order: AnyArray, opens: AnyArray) -> tuple[AnyArray, AnyArray, AnyArray]:
-    """Marks in order of group, score and slot: 2 · slot + is-an-event, their weights, and their sets of ties."""
-    xp = namespace(spans, weights, order)
+def _numbered_by_group(spans: Spans) -> tuple[AnyArray, AnyArray]:
+    """What to add to each row's slots, and how many of their low bits then tell the slots of one group apart."""
+    xp = namespace(spans)
+    bits = highest_bit(spans.end.max() | 1) + 1
+    if spans.group is None:
+        return 0, bits
+    size, nonempty = len(spans.end), spans.first < spans.end
+    lowest_slots = size - largest_by(nonempty * (size - spans.first), spans.group, size)[spans.group]
+    group_bits = highest_bit((nonempty * (spans.end - lowest_slots)).max() | 1) + 1
+    fits = highest_bit(spans.group.max() | 1) + 1 + group_bits < 31
+    # An empty interval is moved to the start of its group, where it compares with nothing.
+    moves = (spans.group << group_bits) - xp.where(nonempty, lowest_slots, spans.first)
+    return moves * fits, xp.where(fits, group_bits, bits)
+
+
+class _Marks(NamedTuple):
+    """In order of group, score and slot."""
+
+    keys: Array
+    """2 · slot, plus 1 for an event."""
+    weights: Array
+    opens: Array
+    """Where a new set of tied scores begins."""
+    n_bits: Array
+
+
+def _marks(spans: Spans, weights: AnyArray, order: AnyArray, opens: AnyArray) -> _Marks:
+    xp, (moves, n_bits) = namespace(spans, weights, order), _numbered_by_group(spans)
     if spans.group is not None:
         groups = xp.asarray(spans.group)[order]
         regroup = stable_order(groups)
         order, opens = order[regroup], changes(running_count(opens)[regroup]) | changes(groups[regroup])
-    keys = xp.asarray(2 * (spans.end - spans.event) + spans.event, np.int32)[order]
-    weights, tie_sets = xp.asarray(weights)[order], running_count(opens)
+    keys = xp.asarray(2 * (spans.end + moves) - spans.event, np.int32)[order]
+    weights = xp.asarray(weights)[order]
     if spans.has_start:
-        keys = xp.stack([xp.asarray(2 * spans.first)[order], keys], axis=1).ravel()
-        weights, tie_sets = xp.stack([-weights, weights], axis=1).ravel(), xp.repeat(tie_sets, 2)
-    if xp is jnp:
-        within = jnp.lexsort((keys, tie_sets))
-    else:
-        within = np.argsort(tie_sets.astype(np.int64) << 32 | keys, stable=True)  # adaptive, and nearly sorted already
-    return keys[within], weights[within], tie_sets
+        entries = (xp.asarray(2 * (spans.first + moves))[order], -weights, opens)
+        exits = (keys, weights, xp.zeros_like(opens))
+        keys, weights, opens = (xp.stack(pair, axis=1).ravel() for pair in zip(entries, exits, strict=True))
+    within = sort_within_runs(keys, opens)
+    return _Marks(keys[within], weights[within], opens, n_bits)
 
 
-def _inversions(keys: Array, weights: Array) -> Array:
+def _within_runs(a: Parts, b: Parts) -> Parts:
+    """Scan (opens a run, a sum within the run, any further sums over all runs)."""
+    return a[0] | b[0], jnp.where(b[0], 0, a[1]) + b[1], *map(jnp.add, a[2:], b[2:])
+
+
+def _pair_total(chosen: Array, left: Array, right: Array) -> Array:
+    """In the widest float there is, since counts of pairs overflow int32."""
+    return jnp.sum(jnp.where(chosen, left.astype(float) * right.astype(float), 0))
+
+
+def _inversions(marks: _Marks) -> Array:
     """Σ over events of their weight times the weight of the earlier marks in later slots.
 
     A radix sort from the highest bit: such a pair is counted at the first bit where its slots differ.
@@ -81,64 +120,69 @@ def _inversions(keys: Array, weights: Array) -> Array:
 
     def split(step: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         keys, weights, total = state
-        bit = n_bits - step
+        bit = marks.n_bits - step
         high = (keys >> bit) & 1
-        continues = (keys ^ jnp.roll(keys, 1)) >> bit <= 1
-        later = running_sum(continues.astype(weights.dtype), high * weights)
-        total += jnp.sum(jnp.where((high == 0) & (keys & 1 == 1), weights * later, 0))
-        highs = prefix(lambda a, b: (a[0] + b[0], b[1]), (0, 0), (high, high))[0]
-        target = jnp.where(high == 1, len(keys) - highs[-1] + highs - 1, jnp.arange(len(keys), dtype=jnp.int32) - highs)
+        opens = (keys ^ jnp.roll(keys, 1)) >> bit > 1
+        _, later, highs = prefix(_within_runs, (False, 0, 0), (opens, high * weights, high))
+        total += _pair_total((high == 0) & (keys & 1 == 1), weights, later)
+        position = jnp.arange(len(keys), dtype=jnp.int32)
+        target = jnp.where(high == 1, len(keys) - highs[-1] + highs - 1, position - highs)
         keys, weights = (
-            jnp.empty_like(values).at[target].set(values, unique_indices=True, wrap_negative_indices=False)
+            jnp.zeros_like(values).at[target].set(values, unique_indices=True, wrap_negative_indices=False)
             for values in (keys, weights)
         )
         return keys, weights, total
 
-    n_bits = 31 - lax.clz(keys.max() | 1)
-    return lax.fori_loop(0, n_bits, split, (keys, weights, jnp.zeros((), weights.dtype)))[2]
+    return lax.fori_loop(0, marks.n_bits, split, (marks.keys, marks.weights, jnp.zeros((), float)))[2]
 
 
 @jax.jit
-def _ordered_weight(keys: Array, weights: Array, tie_sets: Array) -> Array:
+def _ordered_weight(marks: _Marks) -> Array:
     """The weight of the concordant pairs, plus half that of the tied ones."""
-    # An event's key is the largest of its slot, so marks in later slots are those after the last equal key.
-    last_of_set = changes(tie_sets[::-1])[::-1]
-    events = running_sum((~(changes(keys) | changes(tie_sets))).astype(weights.dtype), jnp.where(keys & 1, weights, 0))
-    from_here = running_sum((~last_of_set).astype(weights.dtype), weights, reverse=True)
-    closes_key = changes(keys[::-1])[::-1] & ~last_of_set
-    tied = jnp.sum(jnp.where(closes_key, events * jnp.roll(from_here, -1), 0))
-    return _inversions(keys, weights) + tied / 2
+    # An event's key is the largest of its slot, so a mark ties with the events of its set that have smaller keys.
+    keys, weights, opens, _ = marks
+    events = jnp.where(keys & 1, weights, 0)
+    in_set, in_key = (prefix(_within_runs, (False, 0), (runs, events))[1] for runs in (opens, opens | changes(keys)))
+    return _inversions(marks) + _pair_total(in_set != in_key, weights, in_set - in_key) / 2
 
 
 @jax.jit
-def _comparable(event: Array, first: Array, end: Array, weights: Array) -> tuple[Array, Array]:
-    """The weight of the comparable pairs, and a count of them that is exactly 0 when there are none."""
+def _comparable_weight(event: Array, first: Array, end: Array, weights: Array) -> Array:
+    size = len(weights) + 1
+    marks = add_up(weights, end - event, size) - add_up(weights, first, size)
+    (beyond,) = prefix(lambda a, b: (a[0] + b[0],), (0,), (marks,), reverse=True)
+    return _pair_total(event, weights, beyond[end])
 
-    def total(weights: Array) -> Array:
-        size = len(weights) + 1
-        marks = add_up(weights, end - event, size) - add_up(weights, first, size)
-        beyond = running_sum(jnp.ones_like(marks), marks, reverse=True)
-        return jnp.sum(jnp.where(event, weights * beyond[end], 0))
 
-    return total(weights), total((weights > 0).astype(weights.dtype))
+def _pairs_in(spans: Spans, weights: AnyArray, counts: AnyArray) -> AnyArray:
+    """The weight of the comparable pairs, and their number, which is exactly 0 when there are none."""
+    number = _comparable_weight(*spans[:3], counts)
+    return number if weights is counts else _comparable_weight(*spans[:3], weights), number
+
+
+@jax.jit
+def _share(counted: tuple[Array, ...], left_out: tuple[Array, ...]) -> Array:
+    ordered, weight, number = map(jnp.subtract, counted, left_out)
+    return jnp.where(number > 0, jnp.clip(ordered / jnp.where(number > 0, weight, 1), 0, 1), 0.5)
 
 
 def concordance(score: AnyArray, weights: AnyArray, risk: RiskSets, subject: AnyArray | None = None) -> AnyArray:
     """Harrell's C over the pairs in the risk sets, leaving out pairs of rows from one subject."""
-    ranked = _ranked(score, weights > 0)
-    weights = weights / namespace(weights).maximum(weights.max(), np.finfo(weights.dtype).tiny)  # pairs weigh wᵢwⱼ
+    xp, kept = namespace(weights), weights > 0
+    ranked, counts = _ranked(score, kept), kept.astype(np.int32)
+    if not is_traced(weights) and (weights == kept).all():
+        weights = counts  # integers move and add faster
+    else:
+        weights = weights / xp.maximum(weights.max(), np.finfo(weights.dtype).tiny)  # pairs weigh wᵢwⱼ
     spans = Spans(risk.event, risk.first, risk.end, risk.stratum, risk.has_start)
-    ordered = _ordered_weight(*_marks(spans, weights, *ranked))
-    weight, count = _comparable(*spans[:3], weights)
+    weight, number = _pairs_in(spans, weights, counts)
+    ordered = _ordered_weight(_marks(spans, weights, *ranked))
+    own = (0, 0, 0)
     if subject is not None:
         # Slots serve as times, and subjects as strata, to find the pairs within each subject.
         line = timeline(risk.end, risk.event, risk.first, subject)
         spans = Spans(risk.event, line.first, line.end, line.stratum, has_start=True)
-        own_weight, own_count = _comparable(*spans[:3], weights)
-        if is_traced(own_count) or own_count > 0:
-            ordered -= _ordered_weight(*_marks(spans, weights, *ranked))
-            weight, count = weight - own_weight, count - own_count
-    if not is_traced(ordered, weight):
-        ordered, weight, count = jax.device_get((ordered, weight, count))
-    xp = namespace(ordered, weight)
-    return xp.where(count > 0, xp.clip(ordered / xp.where(count > 0, weight, 1), 0, 1), 0.5)
+        own_weight, own_number = _pairs_in(spans, weights, counts)
+        if is_traced(own_number) or np.asarray(own_number) > 0:
+            own = (_ordered_weight(_marks(spans, weights, *ranked)), own_weight, own_number)
+    return _share((ordered, weight, number), own)

@@ -8,10 +8,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-Pair = tuple[Array, Array]
-Operator = Callable[[Pair, Pair], Pair]
+Parts = tuple[Array, ...]
+Operator = Callable[[Parts, Parts], Parts]
 
 _BLOCK = 16
+_UNROLL = 4
+_WORTH_UNROLLING = 30_000
 
 
 def by_platform(on_cpu: Callable[..., Any], elsewhere: Callable[..., Any], *arguments: Any) -> Any:
@@ -21,32 +23,35 @@ def by_platform(on_cpu: Callable[..., Any], elsewhere: Callable[..., Any], *argu
     return lax.platform_dependent(*arguments, cpu=on_cpu, default=elsewhere)
 
 
-def sequential(combine: Operator, identity: Pair, items: Pair, reverse: bool) -> Pair:
+def sequential(combine: Operator, identity: Parts, items: Parts, reverse: bool) -> Parts:
     """One pass, which is the fastest schedule on a CPU."""
-    return lax.scan(lambda before, item: (combine(before, item),) * 2, identity, items, reverse=reverse)[1]
+    # Unrolling doubles the speed on jax 0.10, but is slow to compile, and slower still with a remainder.
+    size = len(items[0])
+    unroll = _UNROLL if size >= _WORTH_UNROLLING and size % _UNROLL == 0 else 1
+    return lax.scan(lambda a, b: (combine(a, b),) * 2, identity, items, reverse=reverse, unroll=unroll)[1]
 
 
-def parallel(combine: Operator, identity: Pair, items: Pair, reverse: bool) -> Pair:
+def parallel(combine: Operator, identity: Parts, items: Parts, reverse: bool) -> Parts:
     """`associative_scan` within blocks and doubling across them, so compile time does not grow with the length."""
     size, direction = len(items[0]), -1 if reverse else 1
 
     def in_blocks(values: Array, fill: Array) -> Array:
         return jnp.pad(values[::direction], (0, -size % _BLOCK), constant_values=fill).reshape(-1, _BLOCK)
 
-    def delayed(pair: Pair, steps: Any) -> Pair:
-        late = jnp.arange(len(pair[0])) >= steps
-        return jax.tree.map(lambda values, fill: jnp.where(late, jnp.roll(values, steps), fill), pair, identity)
+    def delayed(parts: Parts, steps: Any) -> Parts:
+        late = jnp.arange(len(parts[0])) >= steps
+        return jax.tree.map(lambda values, fill: jnp.where(late, jnp.roll(values, steps), fill), parts, identity)
 
     inside = lax.associative_scan(combine, jax.tree.map(in_blocks, items, identity), axis=1)
     ends = jax.tree.map(lambda values: values[:, -1], inside)
     doublings = (len(ends[0]) - 1).bit_length()
-    ends = lax.fori_loop(0, doublings, lambda level, pair: combine(delayed(pair, 1 << level), pair), ends)
+    ends = lax.fori_loop(0, doublings, lambda level, parts: combine(delayed(parts, 1 << level), parts), ends)
     carried = jax.tree.map(lambda values: values[:, None], delayed(ends, 1))
     return jax.tree.map(lambda values: values.ravel()[:size][::direction], combine(carried, inside))
 
 
-def prefix(combine: Operator, identity: tuple[Any, Any], items: Pair, reverse: bool = False) -> Pair:
-    """The inclusive scan of an associative operator over a pair of vectors."""
+def prefix(combine: Operator, identity: tuple[Any, ...], items: Parts, reverse: bool = False) -> Parts:
+    """The inclusive scan of an associative operator over a tuple of vectors."""
     start = jax.tree.map(lambda fill, values: jnp.asarray(fill, values.dtype), identity, items)
     on_cpu, elsewhere = (partial(schedule, combine, start, reverse=reverse) for schedule in (sequential, parallel))
     return by_platform(on_cpu, elsewhere, items)
@@ -62,10 +67,10 @@ def running_sum(decay: Array, values: Array, reverse: bool = False) -> Array:
     return prefix(lambda a, b: (a[0] * b[0], a[1] * b[0] + b[1]), (1, 0), (decay, values), reverse)[1]
 
 
-def running_scale(logs: Array, opens: Array, reverse: bool = False) -> Pair:
+def running_scale(logs: Array, opens: Array, reverse: bool = False) -> Parts:
     """The running maximum of `logs` within runs, and the decay that carries a sum from one maximum to the next."""
 
-    def combine(a: Pair, b: Pair) -> Pair:
+    def combine(a: Parts, b: Parts) -> Parts:
         return a[0] | b[0], jnp.where(b[0] | (b[1] > a[1]), b[1], a[1])
 
     top = prefix(combine, (False, lowest(logs.dtype)), (opens, lax.stop_gradient(logs)), reverse)[1]

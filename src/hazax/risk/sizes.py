@@ -23,4 +23,4 @@ def capacity(count: AnyArray, bound: int) -> int:
     if is_traced(count):
         return bound
     needed = max(int(count), min(bound, _FEWEST_ITEMS))
-    return next(size for size in (math.ceil(share * bound) for share in _SHARES) if size >= needed)
+    return next(size for size in (min(math.ceil(share * bound / 4) * 4, bound) for share in _SHARES) if size >= needed)

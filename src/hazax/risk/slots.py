@@ -58,14 +58,16 @@ def timeline(time: AnyArray, event: AnyArray, start: AnyArray | None, strata: An
     opens = _opens_new_time(times[order])
     xp, n_rows = namespace(times, event, strata), len(time)
     order, opens = xp.asarray(order), xp.asarray(opens)
-    source, labels = order, xp.zeros(len(times), np.int32)
+    representatives, rank = order[true_positions(opens)], running_count(opens) - 1
+    labels, moment = xp.zeros(len(times), np.int32), rank
     if strata is not None:
         labels = xp.tile(strata, len(times) // n_rows)[order]
         regroup = stable_order(labels)
-        order, labels, source = order[regroup], labels[regroup], run_heads(order, opens)[regroup]
-        opens = changes(labels) | changes(source)
+        order, labels, rank = order[regroup], labels[regroup], rank[regroup]
+        opens = changes(labels) | changes(rank)
+        moment = running_count(opens) - 1
 
-    moment = placed(running_count(opens) - 1, order, len(times))
+    moment = placed(moment, order, len(times))
     stop_moment = moment[:n_rows]
     heads = true_positions(opens)
     moment_label = labels[heads]
@@ -82,4 +84,6 @@ def timeline(time: AnyArray, event: AnyArray, start: AnyArray | None, strata: An
     has_length = xp.ones(n_rows, bool)
     if start is not None:
         first, has_length = slots_so_far[moment[n_rows:]], moment[n_rows:] < stop_moment
-    return Timeline(first, end, has_length, stratum, deaths, xp.asarray(times)[source[heads]], moment_label)
+    return Timeline(
+        first, end, has_length, stratum, deaths, xp.asarray(times)[representatives[rank[heads]]], moment_label
+    )

@@ -1,9 +1,15 @@
 """Sums over risk sets that neither overflow nor cancel."""
 
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from hazax.arrays import AnyArray
+from hazax.risk.cover import Cover
 from hazax.risk.index import RiskSets
 from hazax.risk.scan import lowest, running_scale, running_sum
 
@@ -18,36 +24,79 @@ def add_up(values: AnyArray, index: AnyArray, size: int) -> Array:
     return jnp.zeros(size, values.dtype).at[index].add(values, mode="drop", wrap_negative_indices=False)
 
 
-class RiskSums:
-    """The linear map from a value a row to Σ weight · exp(eta − shift) · value over each slot's rows.
+def _over_levels(
+    combine: Callable[..., Array], term: Callable[..., Array], levels: Any, start: Any, dtype: Any
+) -> Array:
+    """Reduce over the levels one at a time. The checkpoint stops reverse mode from copying their indices."""
+    step = jax.checkpoint(lambda total, level: (combine(total, term(level)), None), prevent_cse=False)
+    return lax.scan(step, jnp.full(jax.tree.leaves(levels)[0].shape[1], start, dtype), levels)[0]
 
-    `shift` is the largest eta in each slot, so no term overflows and the largest does not underflow. It cancels from
-    every result, and so carries no derivative. Rows of weight 0 take no part, but `eta` must be finite there too.
+
+class _Scale(NamedTuple):
+    """Shifts of eta that keep every sum in range. They cancel from all results, so they carry no derivative."""
+
+    rows: tuple[Array, ...]
+    """The shift of each piece of each row."""
+    decay: Array
+    """Per cell, the factor that brings the running sum to its shift."""
+    levels: Array | None
+    """Per level and slot, the factor that brings a cell's sum to the slot's shift."""
+    slots: Array
+
+
+def _running_scale(eta: Array, cover: Cover) -> _Scale:
+    """Shift each sum by its own largest eta. That is safe whatever the spread."""
+    empty = float(lowest(eta.dtype))
+    peaks = jnp.full(len(cover.opens), empty, eta.dtype)
+    for piece in cover.cells:
+        peaks = peaks.at[piece].max(eta, mode="drop", wrap_negative_indices=False)
+    top, decay = running_scale(peaks, cover.opens, reverse=True)
+    rows = tuple(read(top, piece, jnp.inf) for piece in cover.cells)
+    if cover.lookup is None:
+        return _Scale(rows, decay, None, top)
+    shift = _over_levels(jnp.maximum, lambda lookup: read(top, lookup, empty), cover.lookup, empty, eta.dtype)
+    return _Scale(rows, decay, lax.map(lambda lookup: jnp.exp(read(top, lookup, empty) - shift), cover.lookup), shift)
+
+
+def _even_scale(eta: Array, cover: Cover) -> _Scale:
+    """Shift nothing, which is as accurate when eta is moderate, and skips a scan."""
+    levels = None if cover.lookup is None else jnp.ones(cover.lookup.shape, eta.dtype)
+    slots = jnp.zeros(len(cover.opens) if levels is None else levels.shape[1], eta.dtype)
+    return _Scale(tuple(jnp.zeros_like(eta) for _ in cover.cells), (~cover.opens).astype(eta.dtype), levels, slots)
+
+
+class RiskSums:
+    """Sums over each slot's rows, weighted by their risk: weight · exp(eta − shift).
+
+    No term overflows, and the largest does not underflow. Rows of weight 0 take no part, but their eta must be 0.
     """
 
     def __init__(self, eta: Array, weights: Array, risk: RiskSets):
-        cells, opens, self._lookup = risk.cover
-        self._cells = jnp.where(weights > 0, cells, len(opens))
-        peaks = jnp.full(len(opens), lowest(eta.dtype))
-        for piece in self._cells:
-            peaks = peaks.at[piece].max(lax.stop_gradient(eta), mode="drop", wrap_negative_indices=False)
-        top, self._decay = running_scale(peaks, opens, reverse=True)
-        self._row_factors = [weights * jnp.exp(eta - read(top, piece, jnp.inf)) for piece in self._cells]
-        self.shift = top
-        if self._lookup is not None:
-            level_tops = read(top, self._lookup, float(lowest(eta.dtype)))
-            self.shift = level_tops.max(axis=0)
-            self._level_factors = jnp.exp(level_tops - self.shift)
+        cells = tuple(jnp.where(weights > 0, piece, len(risk.cover.opens)) for piece in risk.cover.cells)
+        self._cover, fixed = risk.cover._replace(cells=cells), lax.stop_gradient(eta)
+        moderate = jnp.abs(fixed).max() < math.log(jnp.finfo(eta.dtype).max) / 4
+        self._scale = lax.cond(moderate, _even_scale, _running_scale, fixed, self._cover)
+        self._row_factors = [weights * jnp.exp(eta - shift) for shift in self._scale.rows]
+        totals = self._sum(jnp.ones_like(eta))
+        self.shift, is_empty = self._scale.slots, totals == 0
+        self.totals = jnp.where(is_empty, 1, totals)
+        self.logs = jnp.where(is_empty, lowest(eta.dtype), jnp.log(self.totals))
+        """Per slot, the log of the total risk, less `shift`."""
 
-    def __call__(self, values: Array) -> Array:
-        in_cells = jnp.zeros_like(self._decay)
-        for piece, factor in zip(self._cells, self._row_factors, strict=True):
+    def mean(self, values: Array) -> Array:
+        """Per slot, the mean of a value a row, weighted by risk."""
+        return self._sum(values) / self.totals
+
+    def share_out(self, amounts: Array) -> Array:
+        """The transpose of `mean`: each slot's amount, divided among its rows in proportion to their risk."""
+        return jax.vjp(self._sum, jnp.zeros_like(self._row_factors[0]))[1](amounts / self.totals)[0]
+
+    def _sum(self, values: Array) -> Array:
+        in_cells = jnp.zeros_like(self._scale.decay)
+        for piece, factor in zip(self._cover.cells, self._row_factors, strict=True):
             in_cells = in_cells.at[piece].add(factor * values, mode="drop", wrap_negative_indices=False)
-        sums = running_sum(self._decay, in_cells, reverse=True)
-        if self._lookup is None:
+        sums = running_sum(self._scale.decay, in_cells, reverse=True)
+        if self._cover.lookup is None:
             return sums
-
-        def add_level(total: Array, level: tuple[Array, Array]) -> tuple[Array, None]:
-            return total + read(sums, level[0]) * level[1], None
-
-        return lax.scan(add_level, jnp.zeros_like(self.shift), (self._lookup, self._level_factors))[0]
+        levels = (self._cover.lookup, self._scale.levels)
+        return _over_levels(jnp.add, lambda level: read(sums, level[0]) * level[1], levels, 0, sums.dtype)

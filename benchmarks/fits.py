@@ -1,0 +1,136 @@
+"""A Cox fit with standard errors, by each package.
+
+A contender takes the data and prepares a call. The call returns the numbers on which the packages must agree.
+"""
+
+import subprocess
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from harness import Contender, Job
+from workloads import Workload
+
+
+def columns_of(data):
+    covariates = {f"x{j}": np.ascontiguousarray(column) for j, column in enumerate(data["X"].T)}
+    return covariates | {name: values for name, values in data.items() if name != "X"}
+
+
+def formula_for(data):
+    terms = [f"x{j}" for j in range(data["X"].shape[1])]
+    terms += [f"{name}({name})" for name in ("strata", "cluster") if name in data]
+    return f"Surv({'start, ' * ('start' in data)}time, event) ~ {' + '.join(terms)}"
+
+
+def estimator(data, ties, convert=lambda data: data):
+    from hazax import CoxPH
+
+    arguments = convert(data)
+
+    def call():
+        model = CoxPH(ties=ties).fit(**arguments)
+        return [model.coef_, model.bse_]
+
+    return call
+
+
+def with_formula(library, data):
+    return {"formula": formula_for(data), "data": __import__(library).DataFrame(columns_of(data))}
+
+
+def pure(data, ties):
+    from hazax import cox, risk_sets
+
+    def call():
+        fit = cox.fit(
+            data["X"], risk_sets(data["time"], data["event"], data.get("start"), data.get("strata")), ties=ties
+        )
+        return [fit.coef, np.sqrt(np.diag(fit.covariance))]
+
+    return call
+
+
+def rust_fit(data, ties):
+    from survival.regression import coxph_fit
+
+    options = {"entry": data.get("start"), "strata": data.get("strata"), "cluster": data.get("cluster")}
+    return coxph_fit(data["time"], data["event"], data["X"], method=ties, **options)
+
+
+def rust(data, ties):
+    import survival.regression  # noqa: F401  (imports are not timed)
+
+    def call():
+        fit = rust_fit(data, ties)
+        return [fit.coefficients, np.sqrt(np.diag(fit.var))]
+
+    return call
+
+
+def lifelines(data, ties):
+    import pandas as pd
+    from lifelines import CoxPHFitter
+
+    frame = pd.DataFrame(columns_of(data))
+
+    def call():
+        model = CoxPHFitter().fit(frame, "time", "event")
+        return [model.params_, model.standard_errors_]
+
+    return call
+
+
+R_SCRIPT = """
+library(survival); given <- commandArgs(TRUE); names <- strsplit(given[2], ",")[[1]]
+frame <- as.data.frame(matrix(readBin(given[1], "double", file.size(given[1]) / 8), ncol = length(names)))
+names(frame) <- names; invisible(coxph(Surv(time, status) ~ age, lung)); began <- Sys.time()
+fit <- coxph(as.formula(given[3]), frame, ties = given[4])
+cat(sprintf("%.17g", c(as.numeric(Sys.time() - began, units = "secs"), coef(fit), sqrt(diag(vcov(fit))))))
+"""
+
+
+def r_survival(data, ties):
+    def call():
+        columns = columns_of(data)
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / "data"
+            np.array(list(columns.values()), float).tofile(path)
+            command = ["Rscript", "-e", R_SCRIPT, path, ",".join(columns), formula_for(data), ties]
+            seconds, *numbers = map(float, subprocess.run(command, check=True, capture_output=True).stdout.split())
+        return {"seconds": seconds, "answer": np.reshape(numbers, (2, -1))}
+
+    return call
+
+
+def fit_job(name, workload, ties="efron", interfaces=(), peers=("Rust", "R")):
+    contenders = {
+        "CoxPH": Contender(partial(estimator, ties=ties)),
+        "cox.fit": Contender(partial(pure, ties=ties)),
+        "formula, pandas": Contender(partial(estimator, ties=ties, convert=partial(with_formula, "pandas"))),
+        "formula, polars": Contender(partial(estimator, ties=ties, convert=partial(with_formula, "polars")), "polars"),
+        "Rust": Contender(partial(rust, ties=ties), "survival"),
+        "lifelines": Contender(partial(lifelines, ties=ties), "lifelines"),
+        "R": Contender(partial(r_survival, ties=ties), "Rscript"),
+    }
+    ours = {label: contenders[label] for label in ("CoxPH", *interfaces)}
+    return Job(name, workload, ours, {label: contenders[label] for label in peers})
+
+
+EVERY_WAY = {"interfaces": ("cox.fit", "formula, pandas", "formula, polars"), "peers": ("Rust", "lifelines", "R")}
+JOBS = [
+    fit_job("200 × 5", Workload(200, 5), **EVERY_WAY),
+    fit_job("3,000 × 10", Workload(3000, 10), **EVERY_WAY),
+    fit_job("1e5 × 20", Workload(10**5, 20), **EVERY_WAY),
+    fit_job("1e6 × 20", Workload(10**6, 20), **EVERY_WAY),
+    fit_job("1e6 × 20, untied", Workload(10**6, 20, None)),
+    fit_job("1e5 × 200", Workload(10**5, 200), peers=("Rust", "lifelines")),
+    fit_job("1e5 × 20, (start, stop], 20 strata", Workload(10**5, 20, entry=True, strata=20)),
+    fit_job("1e6 × 20, (start, stop], 20 strata", Workload(10**6, 20, entry=True, strata=20)),
+    fit_job("1e6 × 20, (start, stop], 20 strata, untied", Workload(10**6, 20, None, entry=True, strata=20)),
+    fit_job("2e5 × 20", Workload(200_000, 20)),
+    fit_job("2e5 × 20, matched pairs", Workload(200_000, 20, set_size=2)),
+    fit_job("2e5 × 20, untied", Workload(200_000, 20, None)),
+    fit_job("2e5 × 20, matched pairs, untied", Workload(200_000, 20, None, set_size=2)),
+]

@@ -1,0 +1,112 @@
+"""Time each contender in a process of its own, and check that the answers agree."""
+
+import importlib.util
+import multiprocessing
+import re
+import shutil
+import statistics
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+SECONDS_OF_REPEATS = 2.0
+HEADER = (
+    "| workload | interface | hazax | peers | ratio | first call | memory ÷ X | difference |\n"
+    "| --- | --- | --- | --- | --- | --- | --- | --- |"
+)
+
+
+class Contender(NamedTuple):
+    prepare: Callable
+    needs: str = "hazax"
+    """A Python package or a program."""
+
+    def is_installed(self):
+        return bool(importlib.util.find_spec(self.needs) or shutil.which(self.needs))
+
+
+class Job(NamedTuple):
+    name: str
+    workload: Any
+    ours: dict[str, Contender]
+    peers: dict[str, Contender]
+    agreement: float = 1e-4
+    """The peers stop iterating at about this relative error."""
+
+
+class Measurement(NamedTuple):
+    seconds: float
+    first_seconds: float
+    memory: float
+    answer: list
+
+
+def _resident(field):
+    return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
+def _timed(call):
+    """A contender in another language times itself, to leave out its start-up."""
+    began = time.perf_counter()
+    result = call()
+    return (result["seconds"], result["answer"]) if isinstance(result, dict) else (time.perf_counter() - began, result)
+
+
+def _measure(contender, workload):
+    data = workload.make()
+    call = contender.prepare(data)
+    peak_reset = Path("/proc/self/clear_refs")
+    if peak_reset.exists():
+        peak_reset.write_text("5")
+        before = _resident("VmRSS")
+    first, answer = _timed(call)
+    memory = (_resident("VmHWM") - before) / data["X"].nbytes if peak_reset.exists() else np.nan
+    repeats, began = [], time.perf_counter()
+    while len(repeats) < (3 if first < 5 else 1) or time.perf_counter() - began < SECONDS_OF_REPEATS:
+        repeats.append(_timed(call)[0])
+    return Measurement(statistics.median(repeats), first, memory, [np.asarray(part, float) for part in answer])
+
+
+def _measure_all(contenders, workload):
+    results = {}
+    for label, contender in contenders.items():
+        if contender.is_installed():
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                results[label] = process.submit(_measure, contender, workload).result()
+    return results
+
+
+def _difference(ours, theirs):
+    """The largest error in any part of the answer, relative to that part's largest value."""
+    return max(np.abs(a - b).max() / np.abs(a).max() for a, b in zip(ours.answer, theirs.answer, strict=True))
+
+
+def _duration(seconds):
+    return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
+
+
+def run(job, skip=()):
+    """Print the job's rows of the table. Returns whether the answers agree."""
+    ours, peers = (
+        _measure_all({label: one for label, one in side.items() if label not in skip}, job.workload)
+        for side in (job.ours, job.peers)
+    )
+    peers, agreed = dict(sorted(peers.items(), key=lambda item: item[1].seconds)), True
+    listed = ", ".join(f"{label} {_duration(peer.seconds)}" for label, peer in peers.items()) or "none"
+    for label, result in ours.items():
+        ratio = difference = "–"
+        if peers:
+            worst = np.max([_difference(result, peer) for peer in peers.values()])
+            agreed &= bool(worst <= job.agreement)
+            ratio = f"{next(iter(peers.values())).seconds / result.seconds:.1f}×"
+            difference = f"{worst:.0e}" + ("" if worst <= job.agreement else " DISAGREE")
+        # On small inputs the compiler's own memory is all that would show.
+        memory = f"{result.memory:.1f}" if job.workload.rows * job.workload.columns >= 1e7 else "–"
+        cells = [job.name, label, _duration(result.seconds), listed, ratio, _duration(result.first_seconds), memory]
+        print("|", " | ".join([*cells, difference]), "|", flush=True)
+        listed = "the same"
+    return agreed
