@@ -4,18 +4,37 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from hazax import cox, metrics
-from hazax.errors import CoxFitNumericalError, Status
+from hazax.errors import CoxFitNumericalError, Status, TooLargeError
 from hazax.risk.api import risk_sets
 from hazax.risk.index import RiskSets
 
 if TYPE_CHECKING:
+    from hazax.data.episodes import merge_changes, split_episodes
+    from hazax.estimators.comparison import compare
     from hazax.estimators.coxph import CoxPH
 
 __version__ = "0.1.0"
-__all__ = ["CoxFitNumericalError", "CoxPH", "RiskSets", "Status", "cox", "metrics", "risk_sets"]
+__all__ = [
+    "CoxFitNumericalError",
+    "CoxPH",
+    "RiskSets",
+    "Status",
+    "TooLargeError",
+    "compare",
+    "cox",
+    "merge_changes",
+    "metrics",
+    "risk_sets",
+    "split_episodes",
+]
 
 # These load pandas or scikit-learn, which users of the pure functions should not wait for.
-_ON_DEMAND = {"CoxPH": "hazax.estimators.coxph"}
+_ON_DEMAND = {
+    "CoxPH": "hazax.estimators.coxph",
+    "compare": "hazax.estimators.comparison",
+    "merge_changes": "hazax.data.episodes",
+    "split_episodes": "hazax.data.episodes",
+}
 
 
 def __getattr__(name: str) -> Any:

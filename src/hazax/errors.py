@@ -23,6 +23,12 @@ class Status(enum.IntEnum):
     BAD_COVARIATES = 11
     """`X`, `eta`, `offset` or the coefficients are not finite."""
     BAD_PENALTY = 12
+    TOO_MANY_TIES = 13
+    """A tie is larger than `max_ties`."""
+
+
+class TooLargeError(MemoryError, ValueError):
+    """A request was refused, before any work, because its result would not fit in memory."""
 
 
 class CoxFitNumericalError(FloatingPointError):

@@ -1,11 +1,20 @@
-"""Tests and intervals from estimates and their covariance. These are small, so they are computed on the host."""
+"""Tests and intervals from estimates and their covariance."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax.scipy.special
 import numpy as np
-from scipy import special
 
-_RANK_NOISE = 200 * np.finfo(np.float64).eps
+from hazax.arrays import AnyArray, namespace
+from hazax.linalg import dot
+
+_RANK_NOISE = 200  # in units of eps
+
+
+def _special() -> Any:
+    from scipy import special  # slow to import, and most pure functions do not need it
+
+    return special
 
 
 class ChiSquareTest(NamedTuple):
@@ -14,31 +23,35 @@ class ChiSquareTest(NamedTuple):
     pvalue: float
 
 
-def chi_square_test(statistic: float, df: int) -> ChiSquareTest:
-    statistic = max(float(statistic), 0.0)
-    return ChiSquareTest(statistic, df, float(special.chdtrc(df, statistic)) if df else 1.0)
+def chi_square_tail(statistic: AnyArray, df: AnyArray) -> AnyArray:
+    xp = namespace(statistic)
+    tail = (_special() if xp is np else jax.scipy.special).gammaincc(xp.asarray(df / 2, statistic.dtype), statistic / 2)
+    return xp.where(df > 0, tail, 1)
 
 
-def quadratic_test(vector: np.ndarray, covariance: np.ndarray) -> ChiSquareTest | None:
-    """The test by vᵀ V⁻¹ v, or `None` if V is rank-deficient. The rank does not depend on units."""
-    variances = np.diag(covariance)
-    if not (variances > 0).all():
-        return None
-    scale = np.sqrt(variances)
-    spectrum, axes = np.linalg.eigh(covariance / scale / scale[:, None])
-    if len(vector) and spectrum[0] <= _RANK_NOISE * np.sqrt(spectrum[-1]):
-        return None
-    return chi_square_test(np.sum((vector / scale @ axes) ** 2 / spectrum), len(vector))
+def chi_square_test(statistic: Any, df: int) -> ChiSquareTest:
+    statistic = np.maximum(np.float64(statistic), 0)
+    return ChiSquareTest(float(statistic), df, float(chi_square_tail(statistic, df)))
+
+
+def quadratic_form(vector: AnyArray, covariance: AnyArray) -> AnyArray:
+    """vᵀ V⁻¹ v, or NaN if V is rank-deficient. The rank does not depend on units."""
+    xp, variances = namespace(vector, covariance), covariance.diagonal()
+    usable = (variances > 0).all() & xp.isfinite(covariance).all()
+    scale = xp.sqrt(xp.where(usable, variances, 1))
+    spectrum, axes = xp.linalg.eigh(xp.where(usable, covariance / scale / scale[:, None], 0))
+    full = spectrum > _RANK_NOISE * np.finfo(vector.dtype).eps * xp.sqrt(spectrum.max(initial=0))
+    return xp.sum(dot(vector / scale, axes) ** 2 / xp.where(full, spectrum, np.nan))
 
 
 def normal_quantile(level: float) -> float:
     """The z of a two-sided interval."""
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
-    return float(special.ndtri((1 + level) / 2))
+    return float(_special().ndtri((1 + level) / 2))
 
 
 def z_test(estimate: np.ndarray, error: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """z and its two-sided p-value. An estimate that cannot vary is no evidence."""
     z = np.divide(estimate, error, out=np.zeros_like(estimate), where=error > 0)
-    return z, 2 * special.ndtr(-np.abs(z))
+    return z, 2 * _special().ndtr(-np.abs(z))

@@ -1,19 +1,31 @@
 """Cox regression as pure functions, which work under `jit`, `vmap` and `grad`."""
 
 from hazax.cox.api import fit, information, log_likelihood, loss, score
-from hazax.cox.curves import baseline, cumulative_hazard, survival
+from hazax.cox.baselines import baseline, baseline_with_uncertainty
+from hazax.cox.curves import cumulative_hazard, history_survival, quantile, restricted_mean, survival, survival_interval
 from hazax.cox.fitting import Fit
-from hazax.cox.hazard import Baseline
+from hazax.cox.hazard import Baseline, Uncertainty
+from hazax.cox.inference import PHTest, ph_test, residuals, robust_covariance
 
 __all__ = [
     "Baseline",
     "Fit",
+    "PHTest",
+    "Uncertainty",
     "baseline",
+    "baseline_with_uncertainty",
     "cumulative_hazard",
     "fit",
+    "history_survival",
     "information",
     "log_likelihood",
     "loss",
+    "ph_test",
+    "quantile",
+    "residuals",
+    "restricted_mean",
+    "robust_covariance",
     "score",
     "survival",
+    "survival_interval",
 ]

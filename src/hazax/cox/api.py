@@ -15,37 +15,46 @@ from hazax.cox.fitting import Controls, Fit, derivatives_at, differentiable_fit,
 from hazax.cox.rows import (
     cast,
     checked_coef,
+    checked_penalty,
     checked_rows,
     checked_vector,
     checked_weights,
     checker_for,
     unless_bad,
 )
-from hazax.cox.ties import check_ties, likelihood
+from hazax.cox.ties import WORKSPACE_MIB, Method, prepare
 from hazax.interop.adapter import adapted
 from hazax.risk.api import outcome_columns
 from hazax.risk.index import RiskSets, build
 
 
-@partial(jax.jit, static_argnames=("ties", "as_loss"))
-def _log_likelihood(eta: Array, weights: Array, risk: RiskSets, status: Array, ties: Any, as_loss: bool) -> Array:
-    model = likelihood(risk, weights, ties)
+@partial(jax.jit, static_argnames="as_loss")
+def _log_likelihood(eta: Array, weights: Array, risk: RiskSets, status: Array, method: Method, as_loss: bool) -> Array:
+    model = method.likelihood(risk, weights)
     value, events = model.value(jnp.where(weights > 0, eta, 0)), model.event_weights.sum()
     return unless_bad(status, (0 - value) / jnp.where(events > 0, events, 1) if as_loss else value)
 
 
-@partial(jax.jit, static_argnames="ties")
-def _score(coef: Array, rows: Rows, status: Array, ties: Any) -> Array:
-    return unless_bad(status, score_at(coef, rows, ties))
+@jax.jit
+def _score(coef: Array, rows: Rows, status: Array, method: Method) -> Array:
+    return unless_bad(status, score_at(coef, rows, method))
 
 
-@partial(jax.jit, static_argnames="ties")
-def _information(coef: Array, rows: Rows, status: Array, ties: Any) -> Array:
-    return unless_bad(status, derivatives_at(coef, rows, ties).information)
+@jax.jit
+def _information(coef: Array, rows: Rows, status: Array, method: Method) -> Array:
+    return unless_bad(status, derivatives_at(coef, rows, method).information)
 
 
 @adapted
-def log_likelihood(eta: Any, risk: RiskSets, *, ties: str = "breslow", weights: Any = None) -> Any:
+def log_likelihood(
+    eta: Any,
+    risk: RiskSets,
+    *,
+    ties: str = "breslow",
+    weights: Any = None,
+    max_ties: int | None = None,
+    workspace_mib: float = WORKSPACE_MIB,
+) -> Any:
     """The log partial likelihood of a linear predictor.
 
     Under Breslow's ties, ℓ = Σ wᵢ (etaᵢ − log Σ wⱼ exp etaⱼ), over events i and the rows j at risk then.
@@ -53,8 +62,9 @@ def log_likelihood(eta: Any, risk: RiskSets, *, ties: str = "breslow", weights: 
     Args:
         eta: (n,) or (n, 1) the linear predictor, from any model.
         risk: from `hazax.risk_sets`.
-        ties: the tie method.
+        ties: "breslow", "efron" or "exact".
         weights: (n,) case weights. A row of weight 0 is a deleted row.
+        max_ties, workspace_mib: as for `fit`.
 
     Returns:
         A scalar.
@@ -63,11 +73,11 @@ def log_likelihood(eta: Any, risk: RiskSets, *, ties: str = "breslow", weights: 
     >>> print(log_likelihood([0.0, 0.0], hazax.risk_sets([1, 2], [1, 0])).round(4))
     -0.6931
     """
-    check_ties(ties)
     checker = checker_for(risk)
     weights = checked_weights(weights, risk.n_rows, eta, checker)
     eta = checked_vector("eta", eta, weights, checker)
-    return _log_likelihood(eta, weights, risk, checker.status, ties, as_loss=False)
+    method = prepare(ties, risk, weights, checker, max_ties, workspace_mib)
+    return _log_likelihood(eta, weights, risk, checker.status, method, as_loss=False)
 
 
 def _with_harmless_padding(columns: list[AnyArray], kept: AnyArray) -> list[AnyArray]:
@@ -107,45 +117,66 @@ def loss(
     start: Any = None,
     strata: Any = None,
     weights: Any = None,
+    max_ties: int | None = None,
+    workspace_mib: float = WORKSPACE_MIB,
 ) -> Any:
     """The negative log partial likelihood per weighted event, for training. It is 0 on a batch with no events.
 
     Args:
         eta: (n,) or (n, 1) the model's scores; higher means higher risk.
         time, event, start, strata: as for `hazax.risk_sets`. The rows may be in any order.
-        ties: the tie method.
+        ties: "breslow", "efron" or "exact".
         weights: (n,) case weights. Rows of weight 0 are padding, and may hold anything.
+        max_ties, workspace_mib: as for `fit`.
 
     Returns:
         A scalar, in at least float32.
     """
-    check_ties(ties)
     checker, columns = Checker(), outcome_columns(time, event, start, strata)
     has_weights, weights = weights is not None, checked_weights(weights, len(columns[0]), eta, checker)
     eta = checked_vector("eta", eta, weights, checker)
     time, event, start, strata = _with_harmless_padding(columns, weights != 0) if has_weights else columns
     risk = build(time, event, start, strata, checker)
-    return _log_likelihood(eta, weights, risk, checker.status, ties, as_loss=True)
+    method = prepare(ties, risk, weights, checker, max_ties, workspace_mib)
+    return _log_likelihood(eta, weights, risk, checker.status, method, as_loss=True)
 
 
 @adapted
-def score(coef: Any, X: Any, risk: RiskSets, *, ties: str = "breslow", weights: Any = None, offset: Any = None) -> Any:
+def score(
+    coef: Any,
+    X: Any,
+    risk: RiskSets,
+    *,
+    ties: str = "breslow",
+    weights: Any = None,
+    offset: Any = None,
+    max_ties: int | None = None,
+    workspace_mib: float = WORKSPACE_MIB,
+) -> Any:
     """The (p,) gradient of `log_likelihood(X @ coef + offset, ...)` in `coef`, by autodiff."""
-    check_ties(ties)
     checker = checker_for(risk)
     rows = checked_rows(X, risk, weights, offset, checker)
-    return _score(checked_coef("coef", coef, rows.columns, checker), rows, checker.status, ties)
+    method = prepare(ties, risk, rows.weights, checker, max_ties, workspace_mib)
+    return _score(checked_coef("coef", coef, rows.columns, checker), rows, checker.status, method)
 
 
 @adapted
 def information(
-    coef: Any, X: Any, risk: RiskSets, *, ties: str = "breslow", weights: Any = None, offset: Any = None
+    coef: Any,
+    X: Any,
+    risk: RiskSets,
+    *,
+    ties: str = "breslow",
+    weights: Any = None,
+    offset: Any = None,
+    max_ties: int | None = None,
+    workspace_mib: float = WORKSPACE_MIB,
 ) -> Any:
     """The (p, p) negative Hessian of `log_likelihood(X @ coef + offset, ...)` in `coef`, by autodiff."""
-    check_ties(ties)
     checker = checker_for(risk)
     rows = checked_rows(X, risk, weights, offset, checker)
-    return _information(checked_coef("coef", coef, rows.columns, checker), rows, checker.status, ties)
+    method = prepare(ties, risk, rows.weights, checker, max_ties, workspace_mib)
+    return _information(checked_coef("coef", coef, rows.columns, checker), rows, checker.status, method)
 
 
 def checked_controls(init: AnyArray, tol: AnyArray, max_iter: AnyArray) -> Controls:
@@ -168,19 +199,24 @@ def fit(
     init: Any = None,
     tol: Any = 1e-9,
     max_iter: Any = 100,
+    max_ties: int | None = None,
+    workspace_mib: float = WORKSPACE_MIB,
 ) -> Fit:
     """Maximise ℓ(X @ coef + offset) − penalty · ‖coef‖².
 
     Args:
         X: (n, p) covariates. They need no centring or scaling, and no intercept.
         risk: from `hazax.risk_sets`.
-        ties: the tie method.
+        ties: "breslow", "efron" or "exact".
         penalty: the ridge penalty, on the sum scale. R's `ridge(theta)` is twice this.
         weights: (n,) case weights. A row of weight 0 is a deleted row.
         offset: (n,) a fixed term of the linear predictor.
         init: (p,) where to start; zeros by default.
         tol: the bound on `kkt`. In float32 it is raised to what float32 can reach.
         max_iter: the most steps to take.
+        max_ties: for exact ties, a static bound on the events at one time. None is needed, but on traced times a small
+            one is faster. A larger tie is bad input.
+        workspace_mib: for exact ties, the memory to work in.
 
     Returns:
         A `Fit`. A fit that fails does not raise: read its `converged` and `status`.
@@ -189,10 +225,10 @@ def fit(
     >>> print(fit([[1.0], [0.0], [1.0]], hazax.risk_sets([1, 2, 3], [1, 1, 0])).coef.round(4))
     [-0.3466]
     """
-    check_ties(ties)
-    checker, penalty = checker_for(risk), namespace(penalty).asarray(penalty)
+    checker = checker_for(risk)
     rows = checked_rows(X, risk, weights, offset, checker)
-    checker.penalty(penalty)
+    penalty = checked_penalty(penalty, rows, checker)
     tol, max_iter = (namespace(value).asarray(value) for value in (tol, max_iter))
     controls = checked_controls(checked_coef("init", init, rows.columns, checker), tol, max_iter)
-    return differentiable_fit(rows, cast(penalty, rows.weights.dtype), controls, checker.status, ties)
+    method = prepare(ties, risk, rows.weights, checker, max_ties, workspace_mib)
+    return differentiable_fit(rows, penalty, controls, checker.status, method)

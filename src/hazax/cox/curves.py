@@ -3,44 +3,21 @@
 from functools import partial
 from typing import Any
 
-import jax
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
 
 from hazax.arrays import AnyArray, is_traced, namespace
-from hazax.checks import Checker, check_shape
-from hazax.cox.hazard import Baseline, baseline_hazard, cumulative_hazard_at
-from hazax.cox.rows import cast, checked_vector, checked_weights, checker_for, unless_bad, working_dtype
-from hazax.cox.ties import check_ties
+from hazax.checks import Checker, check_matrix, check_shape
+from hazax.cox.hazard import Baseline, Uncertainty
+from hazax.cox.rows import cast, unless_bad, working_dtype
+from hazax.cox.steps import at_steps, count_up_to, hazard_from_logs, log_hazard_between, steps_at, stratum_range
 from hazax.errors import Status
+from hazax.inference import normal_quantile
 from hazax.interop.adapter import adapted
-from hazax.risk.index import RiskSets
+from hazax.linalg import dot
+from hazax.memory import check_curves_fit
 
-
-@partial(jax.jit, static_argnames="efron")
-def _baseline(eta: Array, weights: Array, risk: RiskSets, status: Array, efron: bool) -> Array:
-    return unless_bad(status, baseline_hazard(eta, weights, risk, efron).log_cumulative_hazard)
-
-
-@adapted
-def baseline(eta: Any, risk: RiskSets, *, ties: str = "breslow", weights: Any = None) -> Baseline:
-    """The baseline hazard that goes with any scores, a network's included.
-
-    Args:
-        eta: (n,) the scores of the rows in `risk`.
-        risk: from `hazax.risk_sets`.
-        ties: the tie method.
-        weights: (n,) case weights.
-
-    Returns:
-        A pytree to pass to `survival`.
-    """
-    check_ties(ties)
-    checker = checker_for(risk)
-    weights = checked_weights(weights, risk.n_rows, eta, checker)
-    logs = _baseline(checked_vector("eta", eta, weights, checker), weights, risk, checker.status, ties == "efron")
-    time, stratum, strata = jax.tree.map(lambda values: values.copy(), (risk.slot_time, risk.slot_label, risk.labels))
-    return Baseline(time, stratum, logs, strata)
+_AREA_BLOCK = 1 << 18  # numbers at a time
 
 
 def _checked_subjects(baseline: Baseline, eta: AnyArray, strata: AnyArray) -> tuple[AnyArray, AnyArray]:
@@ -67,17 +44,28 @@ def _checked_times(times: AnyArray, name: str = "times") -> AnyArray:
     return times
 
 
+def _where_known(values: AnyArray, *inputs: AnyArray) -> AnyArray:
+    """NaN wherever a traced input is NaN, which a search would hide."""
+    for given in filter(is_traced, inputs):
+        values = jnp.where(given == given, values, jnp.nan)
+    return values
+
+
 @adapted
-def cumulative_hazard(baseline: Baseline, eta: Any, times: Any, strata: Any = None) -> Any:
+def cumulative_hazard(baseline: Baseline, eta: Any, times: Any, strata: Any = None, *, given: Any = None) -> Any:
     """H₀(t) · exp(eta), of shape (rows, times). The arguments are those of `survival`."""
-    eta, strata = _checked_subjects(baseline, eta, strata)
-    times = _checked_times(times)
-    hazard = cumulative_hazard_at(baseline, eta, times, strata)
-    return jnp.where(times == times, hazard, jnp.nan) if is_traced(times) else hazard
+    (eta, strata), times = _checked_subjects(baseline, eta, strata), _checked_times(times)
+    check_curves_fit(len(eta), len(times), 3 if strata is None and given is None else 8)
+    if given is None:
+        logs = at_steps(baseline.log_cumulative_hazard, steps_at(baseline, times, strata), -np.inf)
+    else:
+        given = _checked_times(check_shape("given", given, len(eta)) if given.ndim else given, "given")[:, None]
+        logs = _where_known(log_hazard_between(baseline, given, times, strata), given)
+    return _where_known(hazard_from_logs(logs, eta), times)
 
 
 @adapted
-def survival(baseline: Baseline, eta: Any, times: Any, strata: Any = None) -> Any:
+def survival(baseline: Baseline, eta: Any, times: Any, strata: Any = None, *, given: Any = None) -> Any:
     """exp(−H₀(t) · exp(eta)): right-continuous, 1 before the first event and flat after the last.
 
     Args:
@@ -85,9 +73,114 @@ def survival(baseline: Baseline, eta: Any, times: Any, strata: Any = None) -> An
         eta: (m,) scores, on the scale of those that gave the baseline.
         times: (T,) in any order.
         strata: (m,) integer codes, if the baseline has strata.
+        given: a time, or (m,) times, that the rows are known to have survived. Curves are 1 until then.
 
     Returns:
         (m, T) probabilities.
     """
-    hazard = cumulative_hazard(baseline, eta, times, strata)
+    hazard = cumulative_hazard(baseline, eta, times, strata, given=given)
     return namespace(hazard).exp(-hazard)
+
+
+@adapted
+def history_survival(baseline: Baseline, eta: Any, start: Any, stop: Any, times: Any, strata: Any = None) -> Any:
+    """The (T,) curve of one subject whose score is eta[i] over (start[i], stop[i]].
+
+    The episodes must not overlap. No hazard accrues outside them, so the curve is flat after the last.
+    """
+    (eta, strata), times, checker = _checked_subjects(baseline, eta, strata), _checked_times(times), Checker()
+    start, stop = check_shape("start", start, len(eta)), check_shape("stop", stop, len(eta))
+    xp = namespace(start, stop, times)
+    checker.intervals(start < stop, start)
+    order = xp.argsort(start)
+    ok = xp.concatenate([xp.ones(1, bool), xp.asarray(start)[order][1:] >= xp.asarray(stop)[order][:-1] * (1 - 1e-15)])
+    rule, remedy = "must not fall inside another episode", "Pass the rows of one subject only."
+    checker.require(ok[xp.argsort(order)], start, "start", rule, remedy, Status.BAD_TIME)
+    logs = log_hazard_between(baseline, start[:, None], xp.minimum(stop[:, None], times), strata)
+    hazard = _where_known(hazard_from_logs(logs, eta).sum(axis=0), times)
+    return unless_bad(checker.status, namespace(hazard).exp(-hazard))
+
+
+@adapted
+def quantile(baseline: Baseline, eta: Any, q: Any = 0.5, strata: Any = None) -> Any:
+    """The first time by which a share `q` has failed, or NaN if the curve never gets there.
+
+    The shape is (m,) for one `q`, and (m, Q) for several. The other arguments are those of `survival`.
+    """
+    (eta, strata), checker = _checked_subjects(baseline, eta, strata), Checker()
+    xp = namespace(baseline, eta, q, strata)
+    shares = check_shape("q", xp.atleast_1d(q))
+    checker.require((q > 0) & (q < 1), q, "q", "must lie between 0 and 1", "Use 0.5 for the median.", Status.BAD_TIME)
+    low, high = stratum_range(baseline, strata)
+    needed = xp.log(-xp.log1p(-cast(shares, eta.dtype))) - eta[:, None]
+    step = count_up_to(baseline.log_cumulative_hazard, low, high, needed)
+    times = cast(xp.asarray(baseline.time), eta.dtype)[xp.minimum(step, len(baseline.time) - 1)]
+    result = unless_bad(checker.status, _where_known(xp.where(step < high, times, np.nan), needed))
+    return result if np.ndim(q) else result[:, 0]
+
+
+@adapted
+def restricted_mean(baseline: Baseline, eta: Any, horizon: Any, strata: Any = None) -> Any:
+    """The (m,) area under each curve from 0 to `horizon`. The other arguments are those of `survival`."""
+    (eta, strata), checker = _checked_subjects(baseline, eta, strata), Checker()
+    if horizon.ndim:
+        raise ValueError(f"horizon must be one time, not shape {horizon.shape}. Call again for each.")
+    ok, remedy = (horizon >= 0) & (horizon < np.inf), "Use a time within the follow-up."
+    checker.require(ok, horizon, "horizon", "must be finite and not negative", remedy, Status.BAD_TIME)
+    xp, (low, high) = namespace(baseline, eta, horizon, strata), stratum_range(baseline, strata)
+    time, logs = cast(xp.asarray(baseline.time), eta.dtype), xp.asarray(baseline.log_cumulative_hazard)
+    high, horizon = count_up_to(baseline.time, low, high, horizon), cast(horizon, eta.dtype)
+    width = len(time) if is_traced(high) else int((high - low).max(initial=0))
+
+    def area(rows: slice) -> AnyArray:
+        begin, end = (edge if strata is None else edge[rows] for edge in (low, high))
+        steps = begin + xp.arange(width + 1)
+        inside = xp.minimum(steps, len(time) - 1)
+        edges = xp.where(steps < end, time[inside], horizon)
+        curve = xp.exp(-hazard_from_logs(logs[inside[:, :-1]], eta[rows]))
+        return edges[:, 0] + xp.sum(curve * xp.diff(edges, axis=1), axis=1)
+
+    block = max(len(eta) if is_traced(high, eta) else _AREA_BLOCK * (1 if xp is np else 256) // (width + 1), 1)
+    areas = xp.concatenate([area(slice(row, row + block)) for row in range(0, max(len(eta), 1), block)])
+    return unless_bad(checker.status, _where_known(areas, eta))
+
+
+@partial(adapted, static=("level",))
+def survival_interval(
+    baseline: Baseline,
+    uncertainty: Uncertainty,
+    covariance: Any,
+    X: Any,
+    eta: Any,
+    times: Any,
+    strata: Any = None,
+    *,
+    level: float = 0.95,
+) -> tuple[Any, Any]:
+    """The (m, T) lower and upper pointwise limits of `survival`, symmetric in the hazard as R's `survfit` has them.
+
+    Args:
+        baseline, uncertainty: from `baseline_with_uncertainty`.
+        covariance: (p, p) of the coefficients.
+        X, eta: the (m, p) covariates of the rows to predict for, and their scores.
+    """
+    z, times = normal_quantile(level), _checked_times(times)
+    check_matrix(X, len(eta))
+    check_curves_fit(len(X), len(times), 8)
+    hazard = cumulative_hazard(baseline, eta, times, strata)
+    xp = namespace(baseline, uncertainty, covariance, X, hazard)
+    steps, means = steps_at(baseline, times, strata), xp.asarray(uncertainty.means)
+    variance = at_steps(uncertainty.variance, steps, 0)
+    spectrum, axes = xp.linalg.eigh(_correlation(covariance))
+    root = axes * xp.sqrt(xp.maximum(spectrum, 0)) * xp.sqrt(xp.maximum(covariance.diagonal(), 0))[:, None]
+    for direction in root.T:
+        variance = variance + (dot(X, direction)[:, None] - dot(direction, means)[steps]) ** 2
+    spread = z * xp.sqrt(variance)
+    with np.errstate(over="ignore"):
+        return xp.exp(-hazard * (1 + spread)), xp.exp(-hazard * xp.maximum(1 - spread, 0))
+
+
+def _correlation(covariance: AnyArray) -> AnyArray:
+    xp = namespace(covariance)
+    scale = xp.sqrt(xp.where(covariance.diagonal() > 0, covariance.diagonal(), 1))
+    return covariance / scale / scale[:, None]

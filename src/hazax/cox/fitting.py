@@ -1,6 +1,5 @@
 """Maximise the partial likelihood, and differentiate the maximum by the implicit function theorem."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +11,7 @@ from hazax.arrays import namespace
 from hazax.cox.design import Rows
 from hazax.cox.likelihood import Derivatives
 from hazax.cox.rows import unless_bad
-from hazax.cox.ties import likelihood
+from hazax.cox.ties import Method
 from hazax.errors import Status
 from hazax.linalg import dot
 from hazax.optimize.newton import Curvature, Problem, Solution, minimize
@@ -45,10 +44,10 @@ class Controls(NamedTuple):
     max_iter: Array
 
 
-@partial(jax.jit, static_argnames="ties")
-def solve(rows: Rows, penalty: Array, controls: Controls, ties: Any) -> Solution:
+@jax.jit
+def solve(rows: Rows, penalty: Array, controls: Controls, method: Method) -> Solution:
     """Minimise the negative penalised log likelihood. Not differentiable."""
-    model = likelihood(rows.risk, rows.weights, ties)
+    model = method.likelihood(rows.risk, rows.weights)
     eps = jnp.finfo(rows.weights.dtype).eps
     events = model.event_weights.sum()
     removed = events * jnp.max(rows.centres**2, axis=1)  # what centring took from the second moments
@@ -68,12 +67,12 @@ def solve(rows: Rows, penalty: Array, controls: Controls, ties: Any) -> Solution
     return solution._replace(status=jnp.where((events > 0) | (penalty > 0), solution.status, int(Status.NO_EVENTS)))
 
 
-def score_at(coef: Array, rows: Rows, ties: Any) -> Array:
-    return dot(rows.columns, jax.grad(likelihood(rows.risk, rows.weights, ties).value)(rows.linear_predictor(coef)))
+def score_at(coef: Array, rows: Rows, method: Method) -> Array:
+    return dot(rows.columns, jax.grad(method.likelihood(rows.risk, rows.weights).value)(rows.linear_predictor(coef)))
 
 
-def derivatives_at(coef: Array, rows: Rows, ties: Any) -> Derivatives:
-    return likelihood(rows.risk, rows.weights, ties).derivatives(rows.linear_predictor(coef), rows.columns)
+def derivatives_at(coef: Array, rows: Rows, method: Method) -> Derivatives:
+    return method.likelihood(rows.risk, rows.weights).derivatives(rows.linear_predictor(coef), rows.columns)
 
 
 def model_covariance(inverse: Any, information: Any, penalty: Any) -> Any:
@@ -93,17 +92,17 @@ class _Maximum(NamedTuple):
     kkt: Array
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _maximum(ties: Any, rows: Rows, penalty: Array, controls: Controls) -> _Maximum:
-    solution = solve(rows, penalty, controls, ties)
+@jax.custom_jvp
+def _maximum(rows: Rows, penalty: Array, controls: Controls, method: Method) -> _Maximum:
+    solution = solve(rows, penalty, controls, method)
     point, plain = solution.final, solution.final.unpenalised
     return _Maximum(point.x, -plain.value, plain.hessian, point.inverse, solution.status, solution.n_iter, solution.kkt)
 
 
-def _maximum_jvp(ties: Any, primals: Any, tangents: Any) -> tuple[_Maximum, _Maximum]:
+def _maximum_jvp(primals: Any, tangents: Any) -> tuple[_Maximum, _Maximum]:
     """The penalised score stays 0 as the inputs move, so A · d(coef) is its change at fixed coefficients."""
-    best = _maximum(ties, *primals)  # through the rule again, which makes higher derivatives right
-    rows, penalty, _ = primals
+    best = _maximum(*primals)  # through the rule again, which makes higher derivatives right
+    rows, penalty, _, method = primals
     inputs = {"columns": rows.columns, "offset": rows.offset, "weights": rows.weights, "penalty": penalty}
     moves = tangents[0]._asdict() | {"penalty": tangents[1]}
     moves = {name: moves[name] for name in inputs if not isinstance(moves[name], SymbolicZero)}
@@ -115,11 +114,11 @@ def _maximum_jvp(ties: Any, primals: Any, tangents: Any) -> tuple[_Maximum, _Max
 
     def penalised_score(moved: dict[str, Array]) -> Array:
         rows, penalty = unpack(moved)
-        return score_at(best.coef, rows, ties) - 2 * penalty * best.coef
+        return score_at(best.coef, rows, method) - 2 * penalty * best.coef
 
     def summaries(coef: Array, moved: dict[str, Array]) -> tuple[Array, Array, Array]:
         rows, penalty = unpack(moved)
-        at = derivatives_at(coef, rows, ties)
+        at = derivatives_at(coef, rows, method)
         return at.log_likelihood, at.information, at.information + 2 * penalty * jnp.eye(len(coef), dtype=coef.dtype)
 
     d_coef = dot(best.inverse, jax.jvp(penalised_score, (moving,), (moves,))[1])
@@ -132,11 +131,11 @@ def _maximum_jvp(ties: Any, primals: Any, tangents: Any) -> tuple[_Maximum, _Max
 _maximum.defjvp(_maximum_jvp, symbolic_zeros=True)
 
 
-@partial(jax.jit, static_argnames="ties")
-def differentiable_fit(rows: Rows, penalty: Array, controls: Controls, input_status: Array, ties: Any) -> Fit:
+@jax.jit
+def differentiable_fit(rows: Rows, penalty: Array, controls: Controls, input_status: Array, method: Method) -> Fit:
     # A bad lane must not keep the others waiting.
     controls = controls._replace(max_iter=jnp.where(input_status == 0, controls.max_iter, 0))
-    best = _maximum(ties, rows, penalty, controls)
+    best = _maximum(rows, penalty, controls, method)
     status = jnp.where(input_status == 0, best.status, input_status).astype(jnp.int32)
     covariance = model_covariance(best.inverse, best.information, penalty)
     result = Fit(best.coef, covariance, best.log_likelihood, status == Status.CONVERGED, status, best.n_iter, best.kkt)

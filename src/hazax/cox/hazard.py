@@ -1,15 +1,16 @@
-"""The baseline hazard, and reading it at given times."""
+"""The baseline hazard, and its uncertainty."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from hazax.arrays import AnyArray, changes, namespace
+from hazax.arrays import AnyArray, changes
 from hazax.cox.likelihood import PartialLikelihood
+from hazax.linalg import map_columns
 from hazax.risk.index import RiskSets
-from hazax.risk.scan import log_running_sum, lowest
+from hazax.risk.scan import lowest, running_scale, running_sum
 from hazax.risk.sums import RiskSums, add_up
 
 
@@ -23,66 +24,51 @@ class Baseline(NamedTuple):
     stratum: AnyArray
     log_cumulative_hazard: AnyArray
     """In the log domain, since the hazard at 0 can be far outside the range of a float."""
+    log_jump: AnyArray
     strata: AnyArray | None
     """The codes of all the strata, those without events too, in order; `None` if there were no strata."""
 
 
-def log_jumps(model: PartialLikelihood, sums: RiskSums) -> Array:
-    """Per slot, the log of the hazard's jump: Σ weight / denominator over its events."""
-    logs, numerators = sums.logs, model.slot_weights
-    if (ties := model.efron) is not None:
-        excess = add_up(1 / ties.factors(model.log_share(logs, sums.shift)) - 1, ties.owner, len(ties.slots))
-        numerators += add_up(ties.mean_weights * excess, ties.slots, len(numerators))
-    jumps = jnp.log(jnp.where(numerators > 0, numerators, 1)) - logs - sums.shift
-    return jnp.where(numerators > 0, jumps, lowest(logs.dtype))
+class Uncertainty(NamedTuple):
+    """Per step, what gives the variance of a log cumulative hazard: `variance` + (x − `means`)ᵀ Σ (x − `means`)."""
+
+    variance: AnyArray
+    means: AnyArray
+    """(columns, steps): the risk sets' mean covariates so far, weighted by the hazard's jumps."""
 
 
-def baseline_hazard(eta: Array, weights: Array, risk: RiskSets, efron: bool) -> Baseline:
-    jumps = log_jumps(PartialLikelihood(risk, weights, efron), RiskSums(jnp.where(weights > 0, eta, 0), weights, risk))
-    return Baseline(risk.slot_time, risk.slot_label, log_running_sum(jumps, changes(risk.slot_label)), risk.labels)
+def _tie_totals(model: PartialLikelihood, sums: RiskSums, term: Callable[[Array, Array], Array]) -> Array:
+    """Per slot, Σ mean weight · term(Efron's factor, r/d) over its events, less what Breslow's factor of 1 gives."""
+    if (ties := model.efron) is None:
+        return jnp.zeros_like(sums.logs)
+    factors = ties.factors(model.log_share(sums.logs, sums.shift))
+    excess = term(factors, ties.gone) - term(jnp.ones_like(factors), jnp.zeros_like(factors))
+    return add_up(ties.mean_weights * add_up(excess, ties.owner, len(ties.slots)), ties.slots, len(sums.logs))
 
 
-def stratum_steps(baseline: Baseline, strata: AnyArray) -> tuple[AnyArray, AnyArray]:
-    """The range of steps that belongs to each of `strata`."""
-    xp = namespace(baseline, strata)
-    return xp.searchsorted(baseline.stratum, strata, "left"), xp.searchsorted(baseline.stratum, strata, "right")
+def baseline_hazard(
+    eta: Array, weights: Array, risk: RiskSets, efron: bool, columns: Array | None = None
+) -> tuple[Baseline, Uncertainty | None]:
+    """A jump is Σ weight / denominator over a slot's events. With `columns`, the uncertainty is computed too."""
+    model, sums = PartialLikelihood(risk, weights, efron), RiskSums(jnp.where(weights > 0, eta, 0), weights, risk)
+    has_events, opens, empty = model.slot_weights > 0, changes(risk.slot_label), lowest(eta.dtype)
+    numerators = jnp.where(has_events, model.slot_weights + _tie_totals(model, sums, lambda factor, _: 1 / factor), 1)
+    jumps = jnp.where(has_events, jnp.log(numerators) - sums.logs - sums.shift, empty)
+    top, decay = running_scale(jumps, opens)
+    scaled = jnp.where(has_events, jnp.exp(jumps - top), 0)
+    total = running_sum(decay, scaled)
+    total = jnp.where(total > 0, total, 1)
+    baseline = Baseline(risk.slot_time, risk.slot_label, top + jnp.log(total), jumps, risk.labels)
+    if columns is None:
+        return baseline, None
 
+    squares = model.slot_weights + _tie_totals(model, sums, lambda factor, _: factor**-2)
+    variance = running_sum(decay**2, scaled**2 * squares / numerators**2) / total**2
+    # Efron's later denominators are partly over the survivors alone, whose mean is the next slot's.
+    survivors_part = _tie_totals(model, sums, lambda factor, gone: (factor - 1 + gone) / factor**2) / numerators
 
-def count_up_to(ordered: AnyArray, low: AnyArray, high: AnyArray, limit: AnyArray) -> AnyArray:
-    """`searchsorted(ordered, limit, "right")` within ranges [low, high), which broadcast against `limit`."""
-    xp = namespace(ordered, low, high, limit)
-    ordered, position = xp.asarray(ordered), low
-    for bit in reversed(range(len(ordered).bit_length())):
-        further = position + (1 << bit)
-        fits = (further <= high) & (ordered[xp.minimum(further, len(ordered)) - 1] <= limit)
-        position = xp.where(fits, further, position)
-    return position
+    def running_mean(column: Array) -> Array:
+        means = sums.mean(column)
+        return running_sum(decay, scaled * (means + survivors_part * (jnp.roll(means, -1) - means))) / total
 
-
-def steps_at(baseline: Baseline, times: AnyArray, strata: AnyArray | None) -> AnyArray:
-    """(rows or 1, times): the last step at or before each time, or −1 before the stratum's first."""
-    xp = namespace(baseline, times, strata)
-    if strata is None:
-        return xp.searchsorted(baseline.time, times, "right")[None] - 1
-    by_stratum = baseline.strata is not None and len(baseline.strata) < len(strata)
-    low, high = (edge[:, None] for edge in stratum_steps(baseline, baseline.strata if by_stratum else strata))
-    position = count_up_to(baseline.time, low, high, times)
-    steps = xp.where(position > low, position - 1, -1)
-    return steps[xp.searchsorted(baseline.strata, strata)] if by_stratum else steps
-
-
-def at_steps(values: AnyArray, steps: AnyArray, before: float) -> AnyArray:
-    """Per-step `values` read at `steps`, and `before` where that is −1."""
-    xp = namespace(values, steps)
-    return xp.concatenate([values, xp.full((1, *values.shape[1:]), before, values.dtype)])[steps]
-
-
-def hazard_from_logs(log_baseline: AnyArray, eta: AnyArray) -> AnyArray:
-    """exp(log_baseline + eta), capped where exp would overflow, so that gradients stay finite."""
-    xp = namespace(log_baseline, eta)
-    logs = log_baseline + eta[:, None]
-    return xp.exp(xp.minimum(logs, float(np.floor(np.log(np.finfo(logs.dtype).max)))))
-
-
-def cumulative_hazard_at(baseline: Baseline, eta: AnyArray, times: AnyArray, strata: AnyArray | None) -> AnyArray:
-    return hazard_from_logs(at_steps(baseline.log_cumulative_hazard, steps_at(baseline, times, strata), -np.inf), eta)
+    return baseline, Uncertainty(variance, map_columns(running_mean, columns))

@@ -5,6 +5,7 @@ is that column's mean over the slot, and its curvature is their covariance. Auto
 `outer` and the transpose of the sums, and the chain rule joins them in one pass over the design.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -31,9 +32,9 @@ class EfronTies:
     Arrays here have an entry for each slot with tied events, so untied data pays nothing.
     """
 
-    def __init__(self, risk: RiskSets, event_weights: Array, slot_weights: Array):
+    def __init__(self, risk: RiskSets, died: Array, slot_weights: Array):
         self.slots, self.owner, rank = risk.ties
-        deaths = add_up((event_weights > 0).astype(slot_weights.dtype), risk.event_slot, risk.n_slots)
+        deaths = add_up(died.astype(slot_weights.dtype), risk.event_slot, risk.n_slots)
         self.deaths = jnp.maximum(read(deaths, self.slots), 1)
         self.mean_weights = read(slot_weights, self.slots) / self.deaths
         tied = read(self.deaths, self.owner, 1)
@@ -52,13 +53,18 @@ class EfronTies:
 
 
 class PartialLikelihood:
-    """The likelihood of one outcome under one set of weights. Whatever does not depend on eta is computed once."""
+    """The likelihood of one outcome under one set of weights. Whatever does not depend on eta is computed once.
 
-    def __init__(self, risk: RiskSets, weights: Array, efron: bool):
-        self.risk, self.weights = risk, weights
-        self.event_weights = jnp.where(risk.event & (weights > 0), weights, 0)
+    `emphasis` multiplies each slot's term.
+    """
+
+    def __init__(self, risk: RiskSets, weights: Array, efron: bool, emphasis: Array | None = None):
+        self.risk, self.weights, self._died = risk, weights, risk.event & (weights > 0)
+        self.event_weights = jnp.where(self._died, weights, 0)
+        if emphasis is not None:
+            self.event_weights *= read(emphasis, risk.event_slot)
         self.slot_weights = add_up(self.event_weights, risk.event_slot, risk.n_slots)
-        self.efron = EfronTies(risk, self.event_weights, self.slot_weights) if efron else None
+        self.efron = EfronTies(risk, self._died, self.slot_weights) if efron else None
 
     def log_share(self, logs: Array, shift: Array) -> Array:
         assert self.efron is not None
@@ -66,7 +72,7 @@ class PartialLikelihood:
 
     def _from_logs(self, logs: Array, eta: Array, shift: Array) -> Array:
         """The shifts are taken from the numerators, so that no large terms are left to cancel."""
-        numerators = jnp.where(self.event_weights > 0, eta - read(shift, self.risk.event_slot), 0)
+        numerators = jnp.where(self._died, eta - read(shift, self.risk.event_slot), 0)
         value = jnp.sum(self.event_weights * numerators) - jnp.sum(self.slot_weights * logs)
         return value if self.efron is None else value - self.efron.correction(self.log_share(logs, shift))
 
@@ -74,14 +80,49 @@ class PartialLikelihood:
         sums = RiskSums(eta, self.weights, self.risk)
         return self._from_logs(sums.logs, eta, sums.shift)
 
+    def _slope(self, sums: RiskSums, eta: Array) -> tuple[Array, Array]:
+        return jax.value_and_grad(self._from_logs)(sums.logs, eta, sums.shift)
+
+    def _tie_bend(self, sums: RiskSums) -> Array:
+        """The second derivative of Efron's correction in each log share."""
+        assert self.efron is not None
+        share = self.log_share(sums.logs, sums.shift)
+        return jax.jvp(jax.grad(self.efron.correction), (share,), (jnp.ones_like(share),))[1]
+
+    def expected(self, eta: Array) -> Array:
+        """Per row, its weight times its expected number of events."""
+        sums = RiskSums(eta, self.weights, self.risk)
+        return sums.share_out(-self._slope(sums, eta)[1])
+
     def derivatives(self, eta: Array, columns: Array) -> Derivatives:
         sums = RiskSums(eta, self.weights, self.risk)
-        value, slope = jax.value_and_grad(self._from_logs)(sums.logs, eta, sums.shift)
+        value, slope = self._slope(sums, eta)
         expected, means = sums.share_out(-slope), map_columns(sums.mean, columns)
         second_moments = gram(columns, expected)
         information = second_moments + gram(means, slope)
         if self.efron is not None:
-            share = self.log_share(sums.logs, sums.shift)
-            bend = jax.jvp(jax.grad(self.efron.correction), (share,), (jnp.ones_like(share),))[1]
-            information += gram(self.efron.rise(means), bend)
+            information += gram(self.efron.rise(means), self._tie_bend(sums))
         return Derivatives(value, self.event_weights - expected, information, jnp.diag(second_moments))
+
+    def attribution(self, eta: Array) -> Callable[[Array], tuple[Array, Array]]:
+        """A function from a column to each row's part of its score, and to the mean that each slot's events expect.
+
+        A row's part is the slope of the score in the log of its weight: its weighted score residual.
+        """
+        sums, ties, n_slots = RiskSums(eta, self.weights, self.risk), self.efron, self.risk.n_slots
+        load = -self._slope(sums, eta)[1]
+        residuals = self.event_weights - sums.share_out(load)
+        bend = None if ties is None else self._tie_bend(sums)
+
+        def of_column(column: Array) -> tuple[Array, Array]:
+            means = sums.mean(column)
+            amounts, event_means = load * means, jnp.where(self.slot_weights != 0, means, 0)
+            if ties is not None:
+                rise, whole = ties.rise(means), read(self.slot_weights, ties.slots)
+                survivors_part = read(load, ties.slots + 1) / jnp.where(whole != 0, whole, 1)
+                event_means += add_up(survivors_part * rise, ties.slots, n_slots)
+                amounts += add_up(bend * rise, ties.slots, n_slots) - add_up(bend * rise, ties.slots + 1, n_slots)
+            at_event = self.event_weights * read(event_means, self.risk.event_slot)
+            return residuals * column - at_event + sums.share_out(amounts), event_means
+
+        return of_column

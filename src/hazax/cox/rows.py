@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hazax.arrays import AnyArray, namespace, padded_columns
+from hazax.arrays import AnyArray, is_traced, namespace, padded_columns
 from hazax.checks import Checker, check_matrix, check_shape
 from hazax.cox.design import Rows, centred
 from hazax.risk.index import RiskSets
@@ -63,8 +63,17 @@ def checked_coef(name: str, coef: AnyArray | None, columns: AnyArray, checker: C
     return cast(coef, columns.dtype)
 
 
+def checked_penalty(penalty: Any, rows: Rows, checker: Checker) -> AnyArray:
+    penalty = namespace(penalty).asarray(penalty)
+    checker.penalty(penalty)
+    return cast(penalty, rows.weights.dtype)
+
+
 def unless_bad(status: AnyArray, result: Any) -> Any:
     """`result`, or NaN, with NaN derivatives, if `status` reports bad input."""
+
+    if not is_traced(status) and status == 0:
+        return result
 
     def spoil(values: AnyArray) -> AnyArray:
         if not jnp.issubdtype(values.dtype, np.floating):

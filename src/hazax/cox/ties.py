@@ -1,17 +1,74 @@
 """The tie methods."""
 
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import numpy as np
 from jax import Array
 
-from hazax.checks import check_choice
+from hazax.arrays import AnyArray, is_traced, namespace, sort_order, totals
+from hazax.checks import Checker, check_choice
+from hazax.cox.exact.likelihood import ExactLikelihood
+from hazax.cox.exact.plan import Plan, plan_for
 from hazax.cox.likelihood import PartialLikelihood
+from hazax.errors import Status
 from hazax.risk.index import RiskSets
 
-METHODS = ("breslow", "efron")
+WORKSPACE_MIB = 512
+
+
+@functools.partial(jax.tree_util.register_dataclass, data_fields=["order"], meta_fields=["efron", "plan"])
+@dataclasses.dataclass(frozen=True)
+class Method:
+    """A tie method, prepared for one index."""
+
+    efron: bool = False
+    plan: Plan | None = None
+    """Only for exact ties, as is `order`."""
+    order: AnyArray | None = None
+
+    def likelihood(
+        self, risk: RiskSets, weights: Array, emphasis: Array | None = None
+    ) -> PartialLikelihood | ExactLikelihood:
+        """`emphasis` multiplies each slot's term of the log likelihood."""
+        if self.plan is None:
+            return PartialLikelihood(risk, weights, self.efron, emphasis)
+        return ExactLikelihood(risk, weights, self.plan, self.order, emphasis)
 
 
 def check_ties(ties: str) -> None:
-    check_choice("ties", ties, METHODS)
+    check_choice("ties", ties, ("breslow", "efron", "exact"))
 
 
-def likelihood(risk: RiskSets, weights: Array, ties: str) -> PartialLikelihood:
-    return PartialLikelihood(risk, weights, efron=ties == "efron")
+def _static(name: str, value: Any) -> float:
+    if is_traced(value) or np.ndim(value) or not 0 < value < np.inf:
+        raise ValueError(f"{name} must be a positive number, and static under jit, not {value}.")
+    return float(value)
+
+
+def prepare(
+    ties: str,
+    risk: RiskSets,
+    weights: AnyArray,
+    checker: Checker,
+    max_ties: int | None = None,
+    workspace_mib: float = WORKSPACE_MIB,
+) -> Method:
+    check_ties(ties)
+    workspace = _static("workspace_mib", workspace_mib) * 2**20
+    if ties != "exact":
+        return Method(efron=ties == "efron")
+    rule, remedy = "must be 0 or 1 under exact ties", "Use ties='efron' for other weights, or repeat the rows."
+    checker.require((weights == 0) | (weights == 1), weights, "weights", rule, remedy, Status.BAD_WEIGHTS)
+    if max_ties is not None:
+        max_ties = int(_static("max_ties", max_ties))
+        largest = totals(risk.event_slot, risk.n_slots, (weights > 0).astype(np.int32)).max().astype(np.int32)
+        rule, remedy = f"must not exceed max_ties={max_ties}", "Raise max_ties, or leave it out."
+        checker.require(largest <= max_ties, largest, "The largest tie", rule, remedy, Status.TOO_MANY_TIES)
+    plan = plan_for(risk, max_ties, workspace)
+    if plan.depth == 1 and not plan.chunks:
+        return Method()  # with no ties it is Breslow's
+    order = sort_order(namespace(risk).where(risk.first < risk.end, -risk.end, 0))
+    return Method(plan=plan, order=order.astype(np.int32))

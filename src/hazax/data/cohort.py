@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import operator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from hazax.arrays import AnyArray, namespace, padded, padded_columns
 from hazax.checks import Checker
 from hazax.cox.design import Rows, centred
 from hazax.data.arguments import LABELS, OUTCOME, Arguments, parts_of
-from hazax.data.columns import Column, as_column, event_numbers, is_missing, known_codes, label_codes, numbers, select
+from hazax.data.columns import Column, as_column, event_numbers, is_missing, label_codes, numbers, select
 from hazax.data.design import (
     Coding,
     Matrix,
@@ -27,7 +27,6 @@ from hazax.data.design import (
 )
 from hazax.data.formula import SurvivalFormula, columns_of, parse
 from hazax.data.frames import as_frame, column, has_columns, is_frame
-from hazax.errors import Status
 from hazax.interop.devices import move_to
 from hazax.risk.index import build
 from hazax.risk.sizes import row_capacity
@@ -172,7 +171,7 @@ def read_cohort(arguments: Arguments, recipe: Recipe | None = None) -> Cohort:
         raise ValueError("The data has no rows, and so no events. Look for a filter or a join that removed them all.")
     parts = {role: [select(part, kept) for part in group] for role, group in parts.items()}
     names = {role: f"{role} (column {value!r})" for role, value in given.items() if isinstance(value, str)}
-    checker = Checker(names, kept)
+    checker = Checker(names | {"weights": names.get("sample_weight", "sample_weight")}, kept)
 
     if formula is None or table is None:
         coding = plain_coding(X) if recipe is None else recipe.coding

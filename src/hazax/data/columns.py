@@ -136,7 +136,9 @@ def label_codes(name: str, parts: list[Column], checker: Checker) -> tuple[AnyAr
     return codes.astype(np.int32), levels
 
 
-def known_codes(name: str, parts: list[Column], levels: pd.Index, checker: Checker) -> AnyArray:
+def known_codes(
+    name: str, parts: list[Column], levels: pd.Index, checker: Checker, among: str = "of the model"
+) -> AnyArray:
     """Each row's position among the labels that a model was fitted with."""
     if len(parts) != levels.nlevels:
         raise ValueError(f"{name} must have {levels.nlevels} columns, as it had in fit, not {len(parts)}.")
@@ -144,8 +146,8 @@ def known_codes(name: str, parts: list[Column], levels: pd.Index, checker: Check
     known = levels.get_indexer(distinct)
     if (known < 0).any():
         codes, shown = np.asarray(codes), np.array([repr(label) for label in distinct.tolist()], object)
-        remedy = f"An unseen level has no estimate; the levels are {levels[:10].tolist()}{'...' * (len(levels) > 10)}."
+        remedy = f"Correct or drop unseen levels. Known: {levels[:10].tolist()}{'...' * (len(levels) > 10)}."
         checker.require(
-            known[codes] >= 0, shown[codes], name, "must be one of the model's levels", remedy, Status.BAD_STRATA
+            known[codes] >= 0, shown[codes], name, f"must be among the levels {among}", remedy, Status.BAD_STRATA
         )
     return namespace(codes).asarray(known, np.int32)[codes]

@@ -57,6 +57,22 @@ def column(frame: Any, name: Any) -> pd.Series:
     return as_series(frame[name])
 
 
+def take_rows(frame: Any, rows: np.ndarray, columns: Mapping[str, Any]) -> Any:
+    """These rows of a frame, with `columns` added or replaced, as a frame of the same library."""
+    if not is_polars(frame):
+        return frame.iloc[rows].reset_index(drop=True).assign(**columns)
+    import polars
+
+    def converted(name: str, values: pd.Series) -> Any:
+        if isinstance(values.dtype, np.dtype) and values.dtype != object:
+            return polars.Series(name, values.to_numpy(), nan_to_null=True)
+        is_category = isinstance(values.dtype, pd.CategoricalDtype) and values.cat.categories.inferred_type == "string"
+        items = values.astype(object).where(values.notna(), None).tolist()
+        return polars.Series(name, items, polars.Enum(list(values.cat.categories)) if is_category else None)
+
+    return frame[rows].with_columns(converted(name, pd.Series(values)) for name, values in columns.items())
+
+
 def check_same_order(arguments: Mapping[str, Any]) -> None:
     """Rows are matched by position. Refuse pandas indexes that say the same rows stand in different orders."""
     indexes = [(name, value.index) for name, value in arguments.items() if isinstance(value, pd.Series | pd.DataFrame)]

@@ -4,19 +4,24 @@ import warnings
 from typing import Any, Self
 
 import jax
+import numpy as np
+import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
+from hazax.cox.ties import WORKSPACE_MIB
 from hazax.data.arguments import gather
 from hazax.data.cohort import read_cohort
+from hazax.estimators.assessment import CoxAssessment
 from hazax.estimators.base import Fitted, computing_on
 from hazax.estimators.fitting import Options, fit_cohort
-from hazax.estimators.predictions import CoxPredictions
+from hazax.estimators.result import checked_exp
 from hazax.estimators.summary import Summary, summarise
+from hazax.inference import chi_square_test, normal_quantile, quadratic_form, z_test
 from hazax.interop.devices import choose_device
 from hazax.interop.exchange import Home
 
 
-class CoxPH(CoxPredictions):
+class CoxPH(CoxAssessment):
     """Cox regression on arrays, data frames or a formula.
 
     Args:
@@ -28,6 +33,7 @@ class CoxPH(CoxPredictions):
         device: "auto", "cpu", "cuda" or "cuda:N".
         compute_inference: whether to compute standard errors, tests and the baseline hazard.
         compute_cindex: whether to compute `concordance_index_`.
+        workspace_mib: the memory that exact ties work in.
 
     >>> import pandas as pd
     >>> frame = pd.DataFrame({"days": [1, 2, 3], "died": [1, 1, 0], "treated": [1, 0, 1]})
@@ -85,6 +91,7 @@ class CoxPH(CoxPredictions):
         device: str = "auto",
         compute_inference: bool = True,
         compute_cindex: bool = True,
+        workspace_mib: float = WORKSPACE_MIB,
     ):
         self.ties = ties
         self.penalty = penalty
@@ -94,6 +101,7 @@ class CoxPH(CoxPredictions):
         self.device = device
         self.compute_inference = compute_inference
         self.compute_cindex = compute_cindex
+        self.workspace_mib = workspace_mib
 
     def fit(
         self,
@@ -147,6 +155,36 @@ class CoxPH(CoxPredictions):
             warnings.warn(result.convergence.warning, ConvergenceWarning, stacklevel=2)
         self._fitted = result
         return self
+
+    def term_tests(self) -> pd.DataFrame:
+        """A joint Wald test for each term: a frame of chisq, df and p. A rank-deficient term has NaN."""
+        inference, terms = self._result.needed_inference, self._result.recipe.coding.terms
+        forms = (quadratic_form(inference.coef[at], inference.covariance[np.ix_(at, at)]) for at in terms.values())
+        tests = [chi_square_test(form, len(at)) for form, at in zip(forms, terms.values(), strict=True)]
+        return pd.DataFrame(tests, index=list(terms), columns=["chisq", "df", "p"])
+
+    def contrast(self, a: Any, b: Any, level: float = 0.95) -> pd.DataFrame:
+        """Hazard ratios of the rows `a` against the rows `b`, either of which may be a single row.
+
+        They compare covariates only, so strata and offsets are taken to be equal.
+
+        Returns:
+            A frame of hazard_ratio, lower, upper, log_hazard_ratio, se, z and p.
+        """
+        inference = self._result.needed_inference
+        with computing_on(self._result.effective_device):
+            left, right = (np.asarray(self._subjects(rows).columns).T for rows in (a, b))
+        if len(left) != len(right) and 1 not in (len(left), len(right)):
+            raise ValueError(f"a has {len(left)} rows and b has {len(right)}. Pass as many of each, or a single row.")
+        difference = left - right
+        estimate = difference @ inference.coef
+        error = np.sqrt(np.maximum(np.sum(difference @ inference.covariance * difference, axis=1), 0))
+        ratio = checked_exp(estimate, "row", "Compare rows that are closer together.")
+        with np.errstate(over="ignore"):
+            lower, upper = (np.exp(estimate + side * normal_quantile(level) * error) for side in (-1, 1))
+        z, p = z_test(estimate, error)
+        ratios = {"hazard_ratio": ratio, "lower": lower, "upper": upper}
+        return pd.DataFrame(ratios | {"log_hazard_ratio": estimate, "se": error, "z": z, "p": p})
 
     def summary(self, level: float = 0.95) -> Summary:
         """The estimates, tests and fit, for a terminal or a notebook. Its `table` is a pandas frame."""

@@ -1,24 +1,25 @@
 """What a fitted Cox model predicts."""
 
-from typing import Any
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from hazax import cox
 from hazax.arrays import AnyArray, namespace
 from hazax.checks import Checker
-from hazax.data.arguments import gather
-from hazax.data.cohort import read_cohort
+from hazax.data.arguments import parts_of
 from hazax.data.columns import as_column, numbers
+from hazax.data.frames import is_frame
 from hazax.data.subjects import Subjects, read_subjects
 from hazax.errors import CoxFitNumericalError
 from hazax.estimators.base import Estimator, computing_on
-from hazax.cox.design import scores_about_mean
-from hazax.estimators.result import checked_exp
+from hazax.estimators.result import Curves, checked_exp
 from hazax.interop.devices import move_to
 from hazax.interop.exchange import Home
 from hazax.linalg import dot
-from hazax.risk.pairs import concordance
 
 
 def _scores(subjects: Subjects, coef: np.ndarray) -> AnyArray:
@@ -29,66 +30,124 @@ def _scores(subjects: Subjects, coef: np.ndarray) -> AnyArray:
     return eta
 
 
+def _numbers(name: str, values: Any) -> AnyArray:
+    """A number, or a copy of a vector of them."""
+    if isinstance(values, list | tuple) or np.ndim(values):
+        return numbers(name, as_column(name, values), Checker()).copy()
+    return numbers(name, as_column(name, values.reshape(1) if hasattr(values, "reshape") else [values]), Checker())[0]
+
+
+class _Request(NamedTuple):
+    """Rows to draw curves for, on the model's device."""
+
+    curves: Curves
+    baseline: cox.Baseline
+    columns: AnyArray
+    eta: AnyArray
+    strata: AnyArray | None
+    answer: Callable[[Any], Any]
+
+    def times(self, times: Any) -> AnyArray:
+        return self.curves.event_times if times is None else _numbers("times", times).reshape(-1)
+
+
 class CoxPredictions(Estimator):
-    """Predictions from coefficients and a baseline hazard. Results come back in the array type of `X`."""
+    """Predictions from coefficients and a baseline hazard. Results come back in the array type of `X`.
+
+    `X` has the columns of the fit; after a formula it is a frame. `strata` and `offset` are needed if the fit had
+    them, unless the frame has the columns that they came from.
+    """
 
     def _subjects(self, X: Any, **per_row: Any) -> Subjects:
         return read_subjects(X, self._result.recipe, self._result.effective_device, **per_row)
 
     def predict_risk_score(self, X: Any, *, offset: Any = None) -> Any:
-        """Xβ, not centred."""
+        """Xβ, not centred, plus the offset."""
         with computing_on(self._result.effective_device):
             return Home.of(X).receive(_scores(self._subjects(X, offset=offset), self._result.coef))
 
     def predict_hazard_ratio(self, X: Any, *, offset: Any = None) -> Any:
-        """exp(Xβ). It raises `FloatingPointError` rather than overflow or underflow."""
+        """exp of the risk score. It raises `FloatingPointError` rather than overflow or underflow."""
         with computing_on(self._result.effective_device):
             eta = _scores(self._subjects(X, offset=offset), self._result.coef)
             return Home.of(X).receive(checked_exp(eta, "row", "Use predict_risk_score, which is its logarithm."))
 
     predict = predict_hazard_ratio
 
-    def _curve_inputs(self, X: Any, times: Any, strata: Any, offset: Any) -> tuple[Any, ...]:
+    @contextlib.contextmanager
+    def _request(self, X: Any, strata: Any, offset: Any) -> Iterator[_Request]:
         result = self._result
-        if result.baseline is None:
+        if result.curves is None:
             raise RuntimeError("Curves need the baseline hazard. Refit with compute_inference=True.")
-        subjects = self._subjects(X, strata=strata, offset=offset)
-        subjects = subjects._replace(columns=subjects.columns - result.centre[:, None])
-        if times is None:
-            times = np.unique(result.baseline.time)
-        times = numbers("times", as_column("times", [times] if np.ndim(times) == 0 else times), Checker()).copy()
-        baseline, times = move_to(result.effective_device, (result.baseline, times))
-        return baseline, _scores(subjects, result.coef), times, subjects.strata
+        with computing_on(result.effective_device):
+            subjects = self._subjects(X, strata=strata, offset=offset)
+            subjects = subjects._replace(columns=subjects.columns - result.centre[:, None])
+            baseline, eta = move_to(result.effective_device, result.curves.baseline), _scores(subjects, result.coef)
+            receive = Home.of(X).receive
+            yield _Request(
+                result.curves,
+                baseline,
+                subjects.columns,
+                eta,
+                subjects.strata,
+                lambda tree: jax.tree.map(receive, tree),
+            )
 
-    def predict_survival(self, X: Any, times: Any = None, strata: Any = None, *, offset: Any = None) -> tuple[Any, Any]:
-        """(survival[rows, times], times). `times` defaults to every event time."""
-        with computing_on(self._result.effective_device):
-            inputs, home = self._curve_inputs(X, times, strata, offset), Home.of(X)
-            return home.receive(cox.survival(*inputs)), home.receive(inputs[2])
+    def _curves(self, function: Callable[..., Any], X: Any, times: Any, strata: Any, offset: Any, given: Any) -> Any:
+        with self._request(X, strata, offset) as rows:
+            times, given = rows.times(times), None if given is None else self._per_row("given", given, X)
+            return rows.answer((function(rows.baseline, rows.eta, times, rows.strata, given=given), times))
+
+    @staticmethod
+    def _per_row(name: str, values: Any, X: Any) -> AnyArray:
+        if isinstance(values, str):
+            (values,) = parts_of(name, values, X if is_frame(X) else None, len(X))
+        return _numbers(name, values)
+
+    def predict_survival(
+        self, X: Any, times: Any = None, strata: Any = None, *, offset: Any = None, given: Any = None
+    ) -> tuple[Any, Any]:
+        """(survival[rows, times], times). `times` defaults to every event time.
+
+        `given` is a time, or one for each row, that the rows are known to have survived.
+        """
+        return self._curves(cox.survival, X, times, strata, offset, given)
 
     def predict_cumulative_hazard(
-        self, X: Any, times: Any = None, strata: Any = None, *, offset: Any = None
+        self, X: Any, times: Any = None, strata: Any = None, *, offset: Any = None, given: Any = None
     ) -> tuple[Any, Any]:
-        """(cumulative hazard[rows, times], times)."""
-        with computing_on(self._result.effective_device):
-            inputs, home = self._curve_inputs(X, times, strata, offset), Home.of(X)
-            return home.receive(cox.cumulative_hazard(*inputs)), home.receive(inputs[2])
+        """(cumulative hazard[rows, times], times), with the arguments of `predict_survival`."""
+        return self._curves(cox.cumulative_hazard, X, times, strata, offset, given)
 
-    def score(
-        self,
-        X: Any = None,
-        time: Any = None,
-        event: Any = None,
-        *,
-        formula: Any = None,
-        data: Any = None,
-        **per_row: Any,
-    ) -> float:
-        result = self._result
-        with computing_on(result.effective_device):
-            cohort = read_cohort(gather(X, formula, data, time=time, event=event, **per_row), result.recipe)
-            rows = cohort.indexed(result.effective_device)
-            eta = scores_about_mean(rows, result.coef)[1]
-            return float(
-                concordance(eta, rows.weights, rows.risk, cohort.padded("subject_id", result.effective_device))
+    def predict_survival_interval(
+        self, X: Any, times: Any = None, strata: Any = None, level: float = 0.95, *, offset: Any = None
+    ) -> tuple[Any, Any, Any]:
+        """(lower, upper, times): pointwise limits of `predict_survival`, as R's `survfit` gives them."""
+        with self._request(X, strata, offset) as rows:
+            times, xp = rows.times(times), namespace(rows.columns)
+            centred = rows.columns.T - xp.asarray(rows.curves.origins)[0 if rows.strata is None else rows.strata]
+            model = (rows.baseline, rows.curves.uncertainty, self._result.inference.covariance)
+            return rows.answer(
+                (*cox.survival_interval(*model, centred, rows.eta, times, rows.strata, level=level), times)
             )
+
+    def predict_quantile(self, X: Any, q: Any = 0.5, strata: Any = None, *, offset: Any = None) -> Any:
+        """The first time by which a share `q` has failed; NaN if there is none. Several `q` give columns."""
+        with self._request(X, strata, offset) as rows:
+            return rows.answer(cox.quantile(rows.baseline, rows.eta, _numbers("q", q), rows.strata))
+
+    def predict_restricted_mean(self, X: Any, horizon: Any, strata: Any = None, *, offset: Any = None) -> Any:
+        """The expected time without an event, from 0 up to `horizon`."""
+        with self._request(X, strata, offset) as rows:
+            return rows.answer(cox.restricted_mean(rows.baseline, rows.eta, _numbers("horizon", horizon), rows.strata))
+
+    def predict_survival_history(
+        self, X: Any, start: Any, stop: Any, times: Any = None, strata: Any = None, *, offset: Any = None
+    ) -> tuple[Any, Any]:
+        """(survival[times], times) for one subject, whose covariates are row i of `X` over (start[i], stop[i]].
+
+        `start` and `stop` may name columns of `X`. No hazard accrues outside the episodes.
+        """
+        with self._request(X, strata, offset) as rows:
+            episodes, times = (self._per_row("start", start, X), self._per_row("stop", stop, X)), rows.times(times)
+            return rows.answer((cox.history_survival(rows.baseline, rows.eta, *episodes, times, rows.strata), times))

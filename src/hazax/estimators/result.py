@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hazax.arrays import namespace
-from hazax.cox.hazard import Baseline
+from hazax.cox.hazard import Baseline, Uncertainty
 from hazax.data.cohort import Recipe
 from hazax.errors import CoxFitNumericalError, Status
 from hazax.inference import ChiSquareTest, normal_quantile, z_test
@@ -58,6 +58,9 @@ class Inference:
     cov_type: str
     cov_reason: str
     """A sentence for the summary: which covariance this is, and why."""
+    unit_role: str | None
+    """The argument that labelled the independent units; `None` if they were rows."""
+    small_sample_factor: float
     wald_test: ChiSquareTest | None
     wald_test_failure_reason: str | None
     likelihood_ratio_test: ChiSquareTest | None
@@ -101,6 +104,19 @@ class Inference:
         return False if self.penalised else None
 
 
+class Curves(NamedTuple):
+    """The baseline at the result's `centre`."""
+
+    baseline: Baseline
+    uncertainty: Uncertainty
+    origins: np.ndarray
+    """(strata, columns): where the uncertainty's means are measured from, relative to `centre`."""
+
+    @property
+    def event_times(self) -> np.ndarray:
+        return np.unique(self.baseline.time)
+
+
 @dataclasses.dataclass(frozen=True)
 class CoxResult:
     recipe: Recipe
@@ -109,9 +125,13 @@ class CoxResult:
     full_host_transfer_performed: bool
     ties: str
     penalty: float
+    workspace_mib: float
     n_samples: int
     n_events: int
     n_dropped: int
+    fingerprint: tuple[int, ...]
+    """With `dropped_checksum`, it tells whether two fits had the same rows."""
+    dropped_checksum: int
     coef: np.ndarray
     centre: np.ndarray
     """The covariates at which the baseline is taken. Far from 0, X @ coef alone would lose digits."""
@@ -119,7 +139,13 @@ class CoxResult:
     concordance_index: float | None
     convergence: Convergence
     inference: Inference | None
-    baseline: Baseline | None
+    curves: Curves | None
+
+    @property
+    def needed_inference(self) -> Inference:
+        if self.inference is None:
+            raise RuntimeError("This needs the covariance. Refit with compute_inference=True.")
+        return self.inference
 
     @property
     def coef_names(self) -> list[str]:

@@ -43,12 +43,17 @@ def _is_leaf(value: Any) -> bool:
     return _is_opaque(value) or type(value) in (list, tuple)
 
 
-def adapted(function: Callable[Parameters, Any]) -> Callable[Parameters, Any]:
-    """Let a pure function take any array type, keep float64 whatever JAX's flag says, and answer in kind."""
+def adapted(function: Callable[Parameters, Any], static: tuple[str, ...] = ()) -> Callable[Parameters, Any]:
+    """Let a pure function take any array type, keep float64 whatever JAX's flag says, and answer in kind.
+
+    The `static` arguments are not arrays, and are passed through.
+    """
     names = list(inspect.signature(function).parameters)
     leader = next((name for name in _LEADERS if name in names), names[0])
 
     def convert(name: str, value: Any) -> Any:
+        if name in static:
+            return value
         return jax.tree.map(lambda leaf: leaf if _is_opaque(leaf) else _numbers(name, leaf), value, is_leaf=_is_leaf)
 
     def run(args: Any, kwargs: dict[str, Any]) -> Any:

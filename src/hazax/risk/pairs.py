@@ -27,7 +27,7 @@ from hazax.arrays import (
     starting_true,
 )
 from hazax.risk.index import RiskSets
-from hazax.risk.scan import Parts, prefix
+from hazax.risk.scan import Parts, prefix, running_total
 from hazax.risk.slots import timeline
 from hazax.risk.sums import add_up
 
@@ -150,7 +150,7 @@ def _ordered_weight(marks: _Marks) -> Array:
 def _comparable_weight(event: Array, first: Array, end: Array, weights: Array) -> Array:
     size = len(weights) + 1
     marks = add_up(weights, end - event, size) - add_up(weights, first, size)
-    (beyond,) = prefix(lambda a, b: (a[0] + b[0],), (0,), (marks,), reverse=True)
+    beyond = running_total(marks, reverse=True)
     return _pair_total(event, weights, beyond[end])
 
 

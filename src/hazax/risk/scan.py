@@ -62,6 +62,10 @@ def lowest(dtype: Any) -> Any:
     return jnp.finfo(dtype).min / 4
 
 
+def running_total(values: Array, reverse: bool = False) -> Array:
+    return prefix(lambda a, b: (a[0] + b[0],), (0,), (values,), reverse)[0]
+
+
 def running_sum(decay: Array, values: Array, reverse: bool = False) -> Array:
     """Solve total[k] = decay[k] · total[k − 1] + values[k]. A decay of 0 starts a new run."""
     return prefix(lambda a, b: (a[0] * b[0], a[1] * b[0] + b[1]), (1, 0), (decay, values), reverse)[1]

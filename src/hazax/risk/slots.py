@@ -37,18 +37,23 @@ class Timeline(NamedTuple):
     """Per row, whether the start and the stop are different moments."""
     stratum: AnyArray
     """Per row, the rank of its stratum's label."""
+    stop_moment: AnyArray
     moment_deaths: AnyArray
     moment_time: AnyArray
     moment_label: AnyArray
+
+
+def rounding_gap(times: AnyArray, span: AnyArray) -> AnyArray:
+    """How far above each float64 time another is still the same time. `span` is the range of all the times."""
+    xp = namespace(times, span)
+    return xp.maximum(_RELATIVE_TIE * xp.minimum(times, span), _ULPS * np.finfo(np.float64).eps * times)
 
 
 def _opens_new_time(ordered: AnyArray) -> AnyArray:
     """Whether each sorted time differs from the one before by more than rounding."""
     if ordered.dtype != np.float64:
         return changes(ordered)
-    xp, earlier = namespace(ordered), ordered[:-1]
-    relative = _RELATIVE_TIE * xp.minimum(earlier, ordered[-1] - ordered[0])
-    return starting_true(ordered[1:] - earlier > xp.maximum(relative, _ULPS * np.finfo(np.float64).eps * earlier))
+    return starting_true(ordered[1:] - ordered[:-1] > rounding_gap(ordered[:-1], ordered[-1] - ordered[0]))
 
 
 def timeline(time: AnyArray, event: AnyArray, start: AnyArray | None, strata: AnyArray | None) -> Timeline:
@@ -85,5 +90,12 @@ def timeline(time: AnyArray, event: AnyArray, start: AnyArray | None, strata: An
     if start is not None:
         first, has_length = slots_so_far[moment[n_rows:]], moment[n_rows:] < stop_moment
     return Timeline(
-        first, end, has_length, stratum, deaths, xp.asarray(times)[representatives[rank[heads]]], moment_label
+        first,
+        end,
+        has_length,
+        stratum,
+        stop_moment,
+        deaths,
+        xp.asarray(times)[representatives[rank[heads]]],
+        moment_label,
     )

@@ -1,0 +1,66 @@
+"""The public ways to estimate a baseline hazard."""
+
+from functools import partial
+from typing import Any
+
+import jax
+from jax import Array
+
+from hazax.arrays import AnyArray, namespace, padded_columns
+from hazax.checks import check_matrix
+from hazax.cox.hazard import Baseline, Uncertainty, baseline_hazard
+from hazax.cox.rows import checked_vector, checked_weights, checker_for, unless_bad
+from hazax.cox.ties import check_ties
+from hazax.interop.adapter import adapted
+from hazax.risk.index import RiskSets
+
+
+@partial(jax.jit, static_argnames="efron")
+def _hazard(eta: Array, weights: Array, risk: RiskSets, columns: Array | None, efron: bool) -> Any:
+    hazard, uncertainty = baseline_hazard(eta, weights, risk, efron, columns)
+    return hazard.log_cumulative_hazard, hazard.log_jump, uncertainty
+
+
+def hazard_of(
+    eta: AnyArray, weights: AnyArray, risk: RiskSets, columns: AnyArray, ties: str, status: AnyArray = 0
+) -> tuple[Baseline, Any]:
+    """The times bypass the compiled kernel, which might narrow them."""
+    *logs, uncertainty = unless_bad(status, _hazard(eta, weights, risk, columns, ties == "efron"))
+    time, stratum, strata = jax.tree.map(lambda values: values.copy(), (risk.slot_time, risk.slot_label, risk.labels))
+    return Baseline(time, stratum, logs[0], logs[1], strata), uncertainty
+
+
+def _checked_hazard(eta: AnyArray, X: AnyArray, risk: RiskSets, ties: str, weights: AnyArray) -> tuple[Baseline, Any]:
+    check_ties(ties)
+    checker, columns = checker_for(risk), None
+    weights = checked_weights(weights, risk.n_rows, eta, checker)
+    eta = checked_vector("eta", eta, weights, checker)
+    if X is not None:
+        check_matrix(X, risk.n_rows)
+        checker.covariates(X, weights)
+        columns = namespace(X, weights).where(weights > 0, padded_columns(X, len(X), len(X), weights.dtype), 0)
+    return hazard_of(eta, weights, risk, columns, ties, checker.status)
+
+
+@adapted
+def baseline(eta: Any, risk: RiskSets, *, ties: str = "breslow", weights: Any = None) -> Baseline:
+    """The baseline hazard that goes with any scores, a network's included.
+
+    Args:
+        eta: (n,) the scores of the rows in `risk`.
+        risk: from `hazax.risk_sets`.
+        ties: the tie method. Exact ties use Breslow's hazard.
+        weights: (n,) case weights.
+
+    Returns:
+        A pytree to pass to `survival`.
+    """
+    return _checked_hazard(eta, None, risk, ties, weights)[0]
+
+
+@adapted
+def baseline_with_uncertainty(
+    eta: Any, X: Any, risk: RiskSets, *, ties: str = "breslow", weights: Any = None
+) -> tuple[Baseline, Uncertainty]:
+    """`baseline` for a linear model with covariates `X`, and the pytree that `survival_interval` needs besides."""
+    return _checked_hazard(eta, X, risk, ties, weights)

@@ -1,0 +1,118 @@
+"""The compiled kernels behind residuals, robust covariance and the proportional-hazards test."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from hazax.cox.design import Rows
+from hazax.cox.likelihood import PartialLikelihood
+from hazax.cox.ties import Method
+from hazax.linalg import dot, gram, map_columns
+from hazax.risk.sums import add_up, read
+
+RESIDUALS = ("martingale", "deviance", "score", "dfbeta", "schoenfeld", "scaled_schoenfeld")
+
+
+def _per_weight(values: Array, weights: Array) -> Array:
+    return jnp.where(weights > 0, values / jnp.where(weights > 0, weights, 1), 0)
+
+
+def _martingale(eta: Array, rows: Rows, method: Method, deviance: bool) -> Array:
+    died = jnp.where(rows.risk.event & (rows.weights > 0), 1, jnp.zeros_like(eta))
+    expected = _per_weight(PartialLikelihood(rows.risk, rows.weights, method.efron).expected(eta), rows.weights)
+    if not deviance:
+        return died - expected
+    half = expected - died - jnp.log(jnp.where(died > 0, expected, 1))
+    return jnp.sign(died - expected) * jnp.sqrt(2 * jnp.maximum(half, 0))
+
+
+@partial(jax.jit, static_argnames="kind")
+def residuals_at(coef: Array, rows: Rows, method: Method, inverse: Array | None, kind: str) -> Array:
+    """(rows,) or (columns, rows). `inverse` is A⁻¹, which dfbeta and the scaled Schoenfeld residuals need."""
+    eta, weights, risk = rows.linear_predictor(coef), rows.weights, rows.risk
+    if kind in ("martingale", "deviance"):
+        return _martingale(eta, rows, method, kind == "deviance")
+    attribute, died = method.likelihood(risk, weights).attribution(eta), risk.event & (weights > 0)
+
+    def of_column(column: Array) -> Array:
+        scores, means = attribute(column)
+        if kind.endswith("schoenfeld"):
+            return jnp.where(died, column - read(means, risk.event_slot), 0)
+        return scores if kind == "dfbeta" else _per_weight(scores, weights)
+
+    values = map_columns(of_column, rows.columns)
+    if kind == "scaled_schoenfeld":
+        scaled = dot(inverse * died.sum().astype(eta.dtype), values)
+        return jnp.where(died, scaled + coef[:, None], 0)
+    return dot(inverse, values) if kind == "dfbeta" else values
+
+
+class Units(NamedTuple):
+    """The independent units of a robust covariance."""
+
+    codes: Array | None
+    """Per row, from 0; `None` where each row is a unit."""
+    room: Array
+    """Zeros, at least one for each unit. Only its size is used."""
+
+
+def _unit_scores(eta: Array, rows: Rows, method: Method, units: Units, emphasis: Array | None = None) -> Array:
+    """(columns, units): weighted score residuals, summed."""
+    attribute = method.likelihood(rows.risk, rows.weights, emphasis).attribution(eta)
+
+    def of_column(column: Array) -> Array:
+        scores = attribute(column)[0]
+        return scores if units.codes is None else add_up(scores, units.codes, len(units.room))
+
+    return map_columns(of_column, rows.columns)
+
+
+def _outer_product(sums: Array) -> Array:
+    return gram(sums, jnp.ones(sums.shape[1], sums.dtype))
+
+
+@jax.jit
+def sandwich_at(coef: Array, rows: Rows, method: Method, inverse: Array, units: Units) -> Array:
+    """A⁻¹ B A⁻¹, as the outer product of the units' influences, so that rounding cannot make it indefinite."""
+    return _outer_product(dot(inverse, _unit_scores(rows.linear_predictor(coef), rows, method, units)))
+
+
+def penalised_inverse(information: Array, penalty: Array) -> Array:
+    identity = jnp.eye(len(information), dtype=information.dtype)
+    factor = jnp.linalg.cholesky(information + 2 * penalty * identity)
+    half = lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True)
+    return dot(half.T, half)
+
+
+@jax.jit
+def trend_score(
+    coef: Array, rows: Rows, method: Method, penalty: Array, trend: Array, units: Units | None
+) -> tuple[Array, Array]:
+    """The score for adding x · g(t) to the model, and its variance, both adjusted for the estimation of `coef`.
+
+    `trend` is g at each row's time. The blocks of the enlarged information weigh each event time by 1, g and g².
+    """
+    eta, risk, died = rows.linear_predictor(coef), rows.risk, rows.risk.event & (rows.weights > 0)
+    trend = trend - jnp.where(died, trend, 0).sum() / died.sum().astype(eta.dtype)
+    by_slot = (
+        jnp.zeros(risk.n_slots, eta.dtype).at[jnp.where(died, risk.event_slot, risk.n_slots)].set(trend, mode="drop")
+    )
+    powers = jnp.stack([jnp.ones_like(by_slot), by_slot, by_slot**2])
+
+    def derivatives(emphasis: Array) -> tuple[Array, Array]:
+        at = method.likelihood(risk, rows.weights, emphasis).derivatives(eta, rows.columns)
+        return dot(rows.columns, at.residuals), at.information
+
+    scores, blocks = lax.map(derivatives, powers)
+    absorbed = dot(blocks[1], penalised_inverse(blocks[0], penalty))
+    score = scores[1] - dot(absorbed, scores[0] - 2 * penalty * coef)
+    variance = blocks[2] + 2 * penalty * jnp.eye(len(coef), dtype=eta.dtype) - dot(absorbed, blocks[1])
+    # If g is constant wherever a column varies, only rounding is left of its variance.
+    testable = jnp.diag(variance) > jnp.finfo(eta.dtype).eps ** 0.9 * jnp.diag(blocks[2]) * 100
+    if units is not None:
+        plain, trended = lax.map(lambda emphasis: _unit_scores(eta, rows, method, units, emphasis), powers[:2])
+        variance = _outer_product(trended - dot(absorbed, plain))
+    return jnp.where(testable, score, jnp.nan), variance

@@ -1,0 +1,1 @@
+"""The exact (discrete, conditional-logistic) likelihood for tied events."""

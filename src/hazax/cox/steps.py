@@ -1,0 +1,70 @@
+"""Read a baseline's steps at given times. Written for NumPy and JAX alike, so host predictions compile nothing."""
+
+import numpy as np
+
+from hazax.arrays import AnyArray, namespace
+from hazax.cox.hazard import Baseline
+
+
+def stratum_range(baseline: Baseline, strata: AnyArray | None) -> tuple[AnyArray, AnyArray]:
+    """(rows or 1, 1): the first step of each of `strata`, and one past its last."""
+    xp = namespace(baseline, strata)
+    if strata is None:
+        return xp.zeros((1, 1), np.int32), xp.full((1, 1), len(baseline.time), np.int32)
+    low, high = (xp.searchsorted(baseline.stratum, strata, side)[:, None] for side in ("left", "right"))
+    return low, high
+
+
+def count_up_to(ordered: AnyArray, low: AnyArray, high: AnyArray, limit: AnyArray) -> AnyArray:
+    """`searchsorted(ordered, limit, "right")` within ranges [low, high), which broadcast against `limit`."""
+    xp = namespace(ordered, low, high, limit)
+    ordered, position = xp.asarray(ordered), low
+    for bit in reversed(range(len(ordered).bit_length())):
+        further = position + (1 << bit)
+        fits = (further <= high) & (ordered[xp.minimum(further, len(ordered)) - 1] <= limit)
+        position = xp.where(fits, further, position)
+    return position
+
+
+def steps_at(baseline: Baseline, times: AnyArray, strata: AnyArray | None) -> AnyArray:
+    """(rows or 1, times): the last step at or before each time, or −1 before the stratum's first."""
+    xp = namespace(baseline, times, strata)
+    if strata is None or baseline.strata is None:
+        return xp.searchsorted(baseline.time, times, "right")[None] - 1
+    by_stratum = len(baseline.strata) < len(strata)
+    low, high = stratum_range(baseline, baseline.strata if by_stratum else strata)
+    position = count_up_to(baseline.time, low, high, times)
+    steps = xp.where(position > low, position - 1, -1)
+    return steps[xp.searchsorted(baseline.strata, strata)] if by_stratum else steps
+
+
+def at_steps(values: AnyArray, steps: AnyArray, before: float) -> AnyArray:
+    """Per-step `values` read at `steps`, and `before` where that is −1."""
+    xp = namespace(values, steps)
+    return xp.where(steps < 0, before, xp.asarray(values)[steps])
+
+
+def log_hazard_between(baseline: Baseline, after: AnyArray, until: AnyArray, strata: AnyArray | None) -> AnyArray:
+    """The log of the jumps in (after, until], which broadcast to (rows, times).
+
+    A difference of cumulative hazards would cancel where earlier jumps are far larger, so the range is added up from
+    aligned blocks of 1, 2, 4, ... steps.
+    """
+    xp, steps = namespace(baseline, after, until, strata), stratum_range(baseline, strata)
+    low, high = (count_up_to(baseline.time, *steps, edge) for edge in (after, until))
+    blocks = xp.asarray(baseline.log_jump)
+    total = empty = np.finfo(blocks.dtype).min / 4
+    for _ in range(len(blocks).bit_length()):
+        blocks = xp.pad(blocks, (0, 2 - len(blocks) % 2), constant_values=empty)
+        for edge, block in [(low, low), (high, high - 1)]:
+            total = xp.where((low < high) & (edge % 2 == 1), xp.logaddexp(total, blocks[block]), total)
+        low, high, blocks = (low + 1) // 2, high // 2, xp.logaddexp(blocks[::2], blocks[1::2])
+    return total
+
+
+def hazard_from_logs(log_baseline: AnyArray, eta: AnyArray) -> AnyArray:
+    """exp(log_baseline + eta), capped where exp would overflow, so that gradients stay finite."""
+    xp = namespace(log_baseline, eta)
+    logs = log_baseline + eta[:, None]
+    cap = float(np.floor(np.log(np.finfo(logs.dtype).max)))
+    return np.exp(np.minimum(logs, cap, out=logs), out=logs) if xp is np else xp.exp(xp.minimum(logs, cap))

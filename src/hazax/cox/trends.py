@@ -1,0 +1,40 @@
+"""The functions of time that the proportional-hazards test looks along."""
+
+import numpy as np
+
+from hazax.arrays import AnyArray, namespace, running_count, totals
+from hazax.checks import Checker, check_choice
+from hazax.errors import Status
+from hazax.risk.slots import timeline
+
+TRANSFORMS = ("km", "rank", "identity", "log")
+
+
+def time_trend(
+    transform: str,
+    time: AnyArray,
+    event: AnyArray,
+    start: AnyArray | None,
+    kept: AnyArray,
+    dtype: np.dtype,
+    checker: Checker,
+) -> AnyArray:
+    """g at each row's time, up to a constant. It is unweighted and pooled over strata, over the `kept` rows."""
+    check_choice("transform", transform, TRANSFORMS)
+    xp, died = namespace(time, event, start, kept), event & kept
+    if transform == "identity":
+        return (time - time.min()).astype(dtype)
+    if transform == "log":
+        rule, remedy = "of an event must be positive for transform='log'", "Use transform='km'."
+        checker.require((time > 0) | ~died, time, "time", rule, remedy, Status.BAD_TIME)
+        return xp.log(xp.where(died, time, 1).astype(dtype))
+
+    line, counts = timeline(time, died, start, None), kept.astype(np.int32)
+    if transform == "rank":
+        tied = totals(line.stop_moment, len(line.moment_deaths), counts)
+        return (running_count(tied) - tied / 2).astype(dtype)[line.stop_moment]
+    size = len(time) + 1
+    at_risk = running_count(totals(line.first, size, counts) - totals(line.end, size, counts))
+    deaths = totals(xp.where(died, line.end, 0), size, died.astype(np.int32))[1:]
+    survival = xp.cumprod(1 - deaths.astype(dtype) / xp.maximum(at_risk[:-1], 1).astype(dtype))
+    return 1 - xp.concatenate([xp.ones(2, dtype), survival])[line.end]

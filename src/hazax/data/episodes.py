@@ -1,0 +1,157 @@
+"""Make (start, stop] rows. The number of rows depends on the data, so these run on the host, outside `jit`."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from hazax.arrays import owners
+from hazax.checks import Checker
+from hazax.cox.steps import count_up_to
+from hazax.data.columns import as_column, event_numbers, known_codes, label_codes, numbers
+from hazax.data.frames import as_frame, column, take_rows
+from hazax.errors import Status
+from hazax.risk.slots import rounding_gap
+
+
+class _Episodes(NamedTuple):
+    row: np.ndarray
+    """The row that each episode came from."""
+    passed: np.ndarray
+    """One past the last cut at or before the episode's start."""
+    columns: dict[str, Any]
+    """The new start, time and event."""
+
+
+def _split(data: Any, names: tuple[str, str, str | None], cuts: np.ndarray, low: Any, high: Any) -> _Episodes:
+    """Cut each row at those of the sorted cuts[low:high] that lie inside it. Only its last episode keeps the event."""
+    time_name, event_name, start_name = names
+    checker = Checker(
+        {role: f"{role} (column {name!r})" for role, name in zip(("time", "event", "start"), names, strict=True)}
+    )
+    stop, event = numbers("time", column(data, time_name), checker), column(data, event_name)
+    checker.events(event_numbers(event, checker))
+    if start_name is None:
+        if "start" in data.columns:
+            raise ValueError("The data already has a column 'start'. Pass start='start' to use it, or rename it.")
+        remedy = "An episode (0, 0] is empty; add a small constant to all the times."
+        checker.require(stop != 0, stop, "time", "must be positive", remedy, Status.BAD_TIME)
+    start = np.zeros_like(stop) if start_name is None else numbers("start", column(data, start_name), checker)
+    checker.times(stop, start)
+
+    # A cut within rounding of a row's end would leave an episode that the model counts as empty.
+    exact = np.result_type(start, stop, cuts).kind != "f"
+    span = stop.max(initial=0) - start.min(initial=stop.max(initial=0))
+    first = count_up_to(cuts, low, high, start if exact else start + 2 * rounding_gap(start, span))
+    end = count_up_to(cuts, low, high, stop - 1 if exact else stop - 2 * rounding_gap(stop, span))
+    counts = np.broadcast_to(np.maximum(end - first, 0) + 1, len(stop))
+    row = owners(counts, int(counts.sum()))
+    place = np.arange(len(row)) - (np.cumsum(counts) - counts)[row]
+    passed, is_last, cuts = np.broadcast_to(first, len(stop))[row] + place, place == counts[row] - 1, np.append(cuts, 0)
+    events = event_numbers(event, checker)[row]
+    columns = {
+        start_name or "start": np.where(place == 0, start[row], cuts[passed - 1]),
+        time_name: np.where(is_last, stop[row], cuts[passed]),
+        event_name: events * is_last,
+    }
+    return _Episodes(row, passed, columns)
+
+
+def split_episodes(
+    data: Any,
+    cuts: Any,
+    *,
+    time: str = "time",
+    event: str = "event",
+    start: str | None = None,
+    episode: str = "episode",
+) -> Any:
+    """Split each row at the given times, as R's `survSplit` does. A model fitted to the result is unchanged.
+
+    Args:
+        data: a pandas or polars frame.
+        cuts: the times at which to split.
+        time, event, start: column names. Without `start`, rows begin at 0 and a column "start" is added.
+        episode: the name of a new column that holds 1 up to the first cut, 2 up to the second, and so on.
+
+    Returns:
+        A frame of the same kind, with each row's episodes together and in order.
+    """
+    data, checker = as_frame("data", data), Checker()
+    if episode in data.columns:
+        raise ValueError(f"The data already has a column {episode!r}. Choose another name with episode=.")
+    cuts = numbers("cuts", as_column("cuts", np.atleast_1d(cuts)), checker)
+    checker.finite("cuts", cuts)
+    cuts = np.unique(cuts)
+    episodes = _split(data, (time, event, start), cuts, 0, len(cuts))
+    return take_rows(data, episodes.row, episodes.columns | {episode: episodes.passed + 1})
+
+
+def merge_changes(
+    data: Any,
+    changes: Any,
+    *,
+    subject_id: str = "id",
+    at: str = "time",
+    time: str = "time",
+    event: str = "event",
+    start: str | None = None,
+    initial: Mapping[str, Any] | None = None,
+) -> Any:
+    """Merge a table of covariate changes into (start, stop] rows, as R's `tmerge` does with `tdc`.
+
+    A value recorded at t holds after t, so it never explains an event at t, and a missing value changes nothing.
+
+    Args:
+        data: a pandas or polars frame with a row for each subject, or (start, stop] rows already.
+        changes: a frame with `subject_id`, `at`, and a column for each covariate that changes. A missing `at` is a
+            change that never happened.
+        subject_id, at, time, event, start: column names. Without `start`, rows begin at 0 and "start" is added.
+        initial: each covariate's value before its first change, where `data` has no column of that name.
+
+    Returns:
+        A frame of the same kind as `data`.
+    """
+    data, changes, checker = as_frame("data", data), as_frame("changes", changes), Checker()
+    subject, subjects = label_codes(subject_id, [column(data, subject_id)], checker)
+    owner = known_codes(f"{subject_id} in changes", [column(changes, subject_id)], subjects, checker, "in the data")
+    when = numbers(f"{at} in changes", column(changes, at), checker)
+    order = np.lexsort((when, owner))
+    order = order[np.isfinite(when[order])]
+    owner, when = owner[order], when[order]
+    new_time = np.append(True, (np.diff(owner) != 0) | (np.diff(when) != 0))[: len(order)]
+    low, high = (np.searchsorted(owner[new_time], subject, side) for side in ("left", "right"))
+    episodes = _split(data, (time, event, start), when[new_time], low, high)
+    # Position 0 stands for "no change yet".
+    latest = np.where(episodes.passed > low[episodes.row], episodes.passed, 0)
+
+    merged = dict(episodes.columns)
+    for name in (name for name in changes.columns if name not in (subject_id, at)):
+        if name in merged:
+            raise ValueError(f"changes has a column {name!r}, which would overwrite the outcome. Rename or drop it.")
+        values = column(changes, name).iloc[order].reset_index(drop=True)
+        moments = values.groupby(np.cumsum(new_time) - 1)
+        if (clashes := moments.nunique() > 1).any():
+            row = order[new_time][clashes.argmax()]
+            raise ValueError(f"changes gives {name!r} two values for the subject and time of row {row}. Keep one.")
+        carried = moments.first().groupby(owner[new_time]).ffill().reindex(latest - 1).reset_index(drop=True)
+        before = column(data, name).iloc[episodes.row].reset_index(drop=True) if name in data.columns else None
+        before = pd.Series((initial or {})[name], carried.index) if name in (initial or {}) else before
+        if before is None and carried.isna().any():
+            raise ValueError(
+                f"{name!r} has no value for row {episodes.row[carried.isna().argmax()]} of data before its first "
+                f"change. Give one with initial={{{name!r}: 0}} or a column of data; use None to leave it missing."
+            )
+        merged[name] = carried if before is None else _filled(carried, before, values.dtype)
+    return take_rows(data, episodes.row, merged)
+
+
+def _filled(values: pd.Series, fallback: pd.Series, dtype: Any) -> pd.Series:
+    """`values` with its gaps filled, in `dtype` if that holds them all."""
+    if isinstance(dtype, pd.CategoricalDtype):
+        levels = pd.Index(fallback.dropna().unique().tolist()).difference(dtype.categories).append(dtype.categories)
+        return pd.Series(pd.Categorical(values.astype(object).where(values.notna(), fallback.astype(object)), levels))
+    filled = values.astype(object).where(values.notna(), fallback.astype(object)).infer_objects()
+    lossless = dtype.kind in "iub" and filled.notna().all() and (filled.astype(dtype) == filled).all()
+    return filled.astype(dtype) if lossless else filled

@@ -1,0 +1,139 @@
+"""Judge a fitted Cox model on data: concordance, residuals and the proportional-hazards test."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hazax.arrays import AnyArray, namespace, padded, placed
+from hazax.checks import check_choice
+from hazax.cox.design import Rows, scores_about_mean
+from hazax.cox.diagnostics import RESIDUALS, residuals_at, trend_score
+from hazax.cox.inference import inverse_at, trend_tests
+from hazax.cox.ties import Method, prepare
+from hazax.cox.trends import time_trend
+from hazax.data.arguments import gather
+from hazax.data.cohort import Cohort, read_cohort
+from hazax.estimators.base import computing_on
+from hazax.estimators.covariance import units_for
+from hazax.estimators.predictions import CoxPredictions
+from hazax.interop.devices import move_to
+from hazax.interop.exchange import Home, take_in
+from hazax.risk.pairs import concordance
+
+_SHAPE_THE_LIKELIHOOD = ("start", "strata", "sample_weight", "offset")
+_DATA_ARGUMENTS = {"y", "entry", "subject_id", "cluster", "formula", "data", *_SHAPE_THE_LIKELIHOOD}
+
+
+def _in_callers_rows(values: AnyArray, cohort: Cohort) -> AnyArray:
+    """Put back the rows that were left out: NaN for a missing value, and 0 for a weight of 0."""
+    if cohort.checker.rows is None:
+        return values
+    xp = namespace(values)
+    source = placed(np.arange(1, len(values) + 1), cohort.checker.rows, cohort.n_given) + 1
+    source[cohort.dropped] = 0
+    fillers = [xp.full((1, *values.shape[1:]), filler) for filler in (np.nan, 0.0)]
+    return xp.concatenate([*fillers, values])[source]
+
+
+class CoxAssessment(CoxPredictions):
+    """A model keeps no rows, so these take the data as `fit` does. Arguments that were column names are remembered."""
+
+    def _cohort(self, X: Any, time: Any, event: Any, arguments: dict[str, Any], needed: Any) -> Cohort:
+        recipe = self._result.recipe
+        for name in set(arguments) - _DATA_ARGUMENTS:
+            raise TypeError(f"Unknown argument {name!r}. The data arguments are {sorted(_DATA_ARGUMENTS)}.")
+        formula, data = arguments.pop("formula", None), arguments.pop("data", None)
+        if formula is not None and formula != getattr(recipe.coding.formula, "text", None):
+            raise ValueError("formula is not the one that the model was fitted with. Leave it out, and pass data=.")
+        given = gather(X, None, data, time=time, event=event, **arguments)
+        cohort = read_cohort(given, recipe)
+        for role in needed:
+            single_stratum = role == "strata" and recipe.strata is not None and len(recipe.strata) == 1
+            if role in recipe.arguments - cohort.recipe.arguments and not single_stratum:
+                raise ValueError(f"The model was fitted with {role}, so pass `{role}=` here too.")
+        return cohort
+
+    def _indexed(self, cohort: Cohort) -> tuple[Rows, Method]:
+        result = self._result
+        rows = cohort.indexed(result.effective_device)
+        return rows, prepare(result.ties, rows.risk, rows.weights, cohort.checker, None, result.workspace_mib)
+
+    def score(
+        self,
+        X: Any = None,
+        time: Any = None,
+        event: Any = None,
+        *,
+        y: Any = None,
+        start: Any = None,
+        entry: Any = None,
+        strata: Any = None,
+        subject_id: Any = None,
+        cluster: Any = None,
+        sample_weight: Any = None,
+        offset: Any = None,
+        formula: str | None = None,
+        data: Any = None,
+    ) -> float:
+        """Harrell's concordance on these rows."""
+        # Spelled out, since scikit-learn routes metadata by the signature.
+        arguments = {name: value for name, value in locals().items() if name in _DATA_ARGUMENTS}
+        device = self._result.effective_device
+        with computing_on(device):
+            cohort = self._cohort(X, time, event, arguments, needed=("strata", "offset"))
+            rows = cohort.indexed(device)
+            eta = scores_about_mean(rows, self._result.coef)[1]
+            return float(concordance(eta, rows.weights, rows.risk, cohort.padded("subject_id", device)))
+
+    def residuals(
+        self, X: Any = None, time: Any = None, event: Any = None, *, kind: str = "martingale", **data: Any
+    ) -> Any:
+        """Residuals in the caller's row order. All are unweighted but dfbeta.
+
+        Args:
+            kind: "martingale" or "deviance", (n,); "score" or "dfbeta", (n, p); "schoenfeld" or "scaled_schoenfeld",
+                (events, p). Rows dropped for a missing value get NaN, and rows of weight 0 get 0; neither is an event.
+        """
+        result = self._result
+        check_choice("kind", kind, RESIDUALS)
+        with computing_on(result.effective_device):
+            cohort = self._cohort(X, time, event, data, _SHAPE_THE_LIKELIHOOD)
+            (rows, method), inverse = self._indexed(cohort), None
+            if kind in ("dfbeta", "scaled_schoenfeld"):
+                penalty = np.float64(result.penalty)
+                inverse = (
+                    result.inference.inverse if result.inference else inverse_at(result.coef, rows, method, penalty)
+                )
+            values = take_in(residuals_at(result.coef, rows, method, inverse, kind))
+            if kind.endswith("schoenfeld"):
+                return Home.of(X).receive(namespace(values).compress(rows.risk.event, values, axis=1).T)
+            return Home.of(X).receive(_in_callers_rows(values[..., : cohort.n_rows].copy().T, cohort))
+
+    def ph_test(self, X: Any = None, time: Any = None, event: Any = None, *, transform: str = "km", **data: Any) -> Any:
+        """Test proportional hazards as R's `cox.zph` does, in sandwich form if the fit's covariance is robust.
+
+        Args:
+            transform: the function of time: "km", "rank", "identity" or "log".
+
+        Returns:
+            A pandas frame of chisq, df and p, with a row for each term and then GLOBAL.
+        """
+        result, inference, device = self._result, self._result.needed_inference, self._result.effective_device
+        terms = result.recipe.coding.terms
+        if not len(result.coef):
+            raise ValueError("The model has no covariates, so there is nothing to test.")
+        robust = inference.cov_type != "nonrobust"
+        with computing_on(device):
+            cohort = self._cohort(
+                X, time, event, data, [*_SHAPE_THE_LIKELIHOOD, inference.unit_role if robust else None]
+            )
+            (rows, method), values, n_rows = self._indexed(cohort), move_to(device, cohort.values), cohort.n_rows
+            outcome = (values["time"], rows.risk.event[:n_rows], values.get("start"))
+            trend = time_trend(transform, *outcome, rows.weights[:n_rows] > 0, rows.weights.dtype, cohort.checker)
+            units = units_for(inference.unit_role, cohort, device) if robust else None
+            score, variance = trend_score(
+                result.coef, rows, method, np.float64(result.penalty), padded(trend, rows.risk.n_rows), units
+            )
+            tests = trend_tests(score, np.asarray(variance) * inference.small_sample_factor, list(terms.values()))
+        return pd.DataFrame(tests._asdict(), index=[*terms, "GLOBAL"])
