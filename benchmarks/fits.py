@@ -133,4 +133,12 @@ JOBS = [
     fit_job("2e5 × 20, matched pairs", Workload(200_000, 20, set_size=2)),
     fit_job("2e5 × 20, untied", Workload(200_000, 20, None)),
     fit_job("2e5 × 20, matched pairs, untied", Workload(200_000, 20, None, set_size=2)),
+    fit_job("1e5 × 20, 5,000 clusters", Workload(10**5, 20, clusters=5000), interfaces=("formula, pandas",)),
+    fit_job("exact, 1e4 × 10, ties up to 90", Workload(10**4, 10, 7.5), "exact", ("cox.fit",)),
+    # R overflows on ties this large, and no peer finishes the next two.
+    fit_job("exact, 1e4 × 10, ties up to 1,800", Workload(10**4, 10, 200), "exact", peers=("Rust",)),
+    fit_job("exact, 1e5 × 10, ties up to 10,000", Workload(10**5, 10, 100), "exact", peers=()),
+    fit_job("exact, 1e5 × 10, ties up to 10,000, entry", Workload(10**5, 10, 100, entry=True), "exact", peers=()),
+    fit_job("exact, 20,000 sets of 5, 1 case", Workload(10**5, 10, set_size=5, cases=1), "exact", ("formula, pandas",)),
+    fit_job("exact, 20,000 sets of 5, 1 or 2 cases", Workload(10**5, 10, set_size=5, cases=2), "exact"),
 ]

@@ -105,7 +105,9 @@ def run(job, skip=()):
             ratio = f"{next(iter(peers.values())).seconds / result.seconds:.1f}×"
             difference = f"{worst:.0e}" + ("" if worst <= job.agreement else " DISAGREE")
         # On small inputs the compiler's own memory is all that would show.
-        memory = f"{result.memory:.1f}" if job.workload.rows * job.workload.columns >= 1e7 else "–"
+        memory = (
+            f"{result.memory:.1f}" if job.workload.rows * job.workload.columns >= 1e6 and result.seconds > 0.25 else "–"
+        )
         cells = [job.name, label, _duration(result.seconds), listed, ratio, _duration(result.first_seconds), memory]
         print("|", " | ".join([*cells, difference]), "|", flush=True)
         listed = "the same"

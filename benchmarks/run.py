@@ -4,10 +4,11 @@ import argparse
 import re
 import sys
 
+import diagnostics
 import fits
 import harness
 
-JOBS = [*fits.JOBS]
+JOBS = [*fits.JOBS, *diagnostics.JOBS]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -43,10 +43,11 @@ def _typical_values(columns: AnyArray, is_event: AnyArray, risk: RiskSets) -> An
         keys = numbers * np.uint32(shuffle)
         picked = keys.max(keepdims=True) if risk.labels is None else largest_by(keys, risk.stratum, len(risk.labels))
         row = (picked * np.uint32(pow(shuffle, -1, 2**32))).astype(np.int32) - 1
-        return xp.where(row >= 0, xp.take(columns, row, axis=1), 0)
+        return xp.take(columns, xp.maximum(row, 0), axis=1)
 
     a, b, c = map(of_one_event, _SHUFFLES)
-    return xp.clip(c, xp.minimum(a, b), xp.maximum(a, b))
+    median = xp.maximum(xp.minimum(a, b), xp.minimum(xp.maximum(a, b), c))
+    return xp.where(xp.isfinite(median), median, 0)  # a stratum with no events reads row 0, which may be padding
 
 
 def centred(columns: AnyArray, offset: AnyArray, weights: AnyArray, risk: RiskSets) -> Rows:

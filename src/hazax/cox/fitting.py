@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -47,6 +48,8 @@ class Controls(NamedTuple):
 @jax.jit
 def solve(rows: Rows, penalty: Array, controls: Controls, method: Method) -> Solution:
     """Minimise the negative penalised log likelihood. Not differentiable."""
+    chex.assert_shape(rows.columns, (len(controls.init), rows.risk.n_rows))
+    chex.assert_rank([penalty, controls.tol, controls.max_iter], 0)
     model = method.likelihood(rows.risk, rows.weights)
     eps = jnp.finfo(rows.weights.dtype).eps
     events = model.event_weights.sum()

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -13,7 +14,7 @@ Operator = Callable[[Parts, Parts], Parts]
 
 _BLOCK = 16
 _UNROLL = 4
-_WORTH_UNROLLING = 30_000
+_WORTH_UNROLLING = 10_000
 
 
 def by_platform(on_cpu: Callable[..., Any], elsewhere: Callable[..., Any], *arguments: Any) -> Any:
@@ -25,9 +26,9 @@ def by_platform(on_cpu: Callable[..., Any], elsewhere: Callable[..., Any], *argu
 
 def sequential(combine: Operator, identity: Parts, items: Parts, reverse: bool) -> Parts:
     """One pass, which is the fastest schedule on a CPU."""
-    # Unrolling doubles the speed on jax 0.10, but is slow to compile, and slower still with a remainder.
-    size = len(items[0])
-    unroll = _UNROLL if size >= _WORTH_UNROLLING and size % _UNROLL == 0 else 1
+    # Unrolling doubles the speed on jax 0.10. It is slow to compile, and slower with a remainder or a wide step.
+    size, narrow = len(items[0]), all(values.ndim == 1 for values in items)
+    unroll = _UNROLL if narrow and size >= _WORTH_UNROLLING and size % _UNROLL == 0 else 1
     return lax.scan(lambda a, b: (combine(a, b),) * 2, identity, items, reverse=reverse, unroll=unroll)[1]
 
 
@@ -36,23 +37,28 @@ def parallel(combine: Operator, identity: Parts, items: Parts, reverse: bool) ->
     size, direction = len(items[0]), -1 if reverse else 1
 
     def in_blocks(values: Array, fill: Array) -> Array:
-        return jnp.pad(values[::direction], (0, -size % _BLOCK), constant_values=fill).reshape(-1, _BLOCK)
+        padding = jnp.broadcast_to(fill, (-size % _BLOCK, *fill.shape))
+        return jnp.concatenate([values[::direction], padding]).reshape(-(-size // _BLOCK), _BLOCK, *fill.shape)
 
     def delayed(parts: Parts, steps: Any) -> Parts:
         late = jnp.arange(len(parts[0])) >= steps
-        return jax.tree.map(lambda values, fill: jnp.where(late, jnp.roll(values, steps), fill), parts, identity)
+        rolled = (jnp.roll(values, steps, axis=0) for values in parts)
+        return tuple(
+            jnp.where(late, values.T, fill[..., None]).T for values, fill in zip(rolled, identity, strict=True)
+        )
 
     inside = lax.associative_scan(combine, jax.tree.map(in_blocks, items, identity), axis=1)
     ends = jax.tree.map(lambda values: values[:, -1], inside)
     doublings = (len(ends[0]) - 1).bit_length()
     ends = lax.fori_loop(0, doublings, lambda level, parts: combine(delayed(parts, 1 << level), parts), ends)
     carried = jax.tree.map(lambda values: values[:, None], delayed(ends, 1))
-    return jax.tree.map(lambda values: values.ravel()[:size][::direction], combine(carried, inside))
+    return jax.tree.map(lambda values: lax.collapse(values, 0, 2)[:size][::direction], combine(carried, inside))
 
 
 def prefix(combine: Operator, identity: tuple[Any, ...], items: Parts, reverse: bool = False) -> Parts:
-    """The inclusive scan of an associative operator over a tuple of vectors."""
-    start = jax.tree.map(lambda fill, values: jnp.asarray(fill, values.dtype), identity, items)
+    """The inclusive scan of an associative operator along the first axis of vectors, or of matrices."""
+    chex.assert_equal_shape_prefix(items, 1)
+    start = jax.tree.map(lambda fill, values: jnp.full(values.shape[1:], fill, values.dtype), identity, items)
     on_cpu, elsewhere = (partial(schedule, combine, start, reverse=reverse) for schedule in (sequential, parallel))
     return by_platform(on_cpu, elsewhere, items)
 
@@ -80,9 +86,3 @@ def running_scale(logs: Array, opens: Array, reverse: bool = False) -> Parts:
     top = prefix(combine, (False, lowest(logs.dtype)), (opens, lax.stop_gradient(logs)), reverse)[1]
     previous = jnp.roll(top, -1 if reverse else 1)
     return top, jnp.where(opens, 0, jnp.exp(jnp.minimum(previous - top, 0)))
-
-
-def log_running_sum(logs: Array, opens: Array) -> Array:
-    """The log of the running sum of exp(logs) within runs. Use `lowest` for log 0."""
-    top, decay = running_scale(logs, opens)
-    return top + jnp.log(running_sum(decay, jnp.exp(logs - top)))

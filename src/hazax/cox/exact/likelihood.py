@@ -41,6 +41,7 @@ class ExactLikelihood:
         last_slots = add_up(covers.astype(jnp.int32), jnp.where(covers, risk.end - 1, risk.n_slots), risk.n_slots)
         self._counts = read(running_total(last_slots, reverse=True), slots)
         self._first, self._present = risk.first[order], (covers & (weights > 0))[order]
+        self._runs = recurrence.Runs(self._present, changes(self._first), self._counts, self._degrees)
 
     def _by_contour(self, eta: Array) -> Array:
         plan, n_tied = self._plan, len(self._degrees)
@@ -61,25 +62,27 @@ class ExactLikelihood:
         """Per tied slot. The slope in a row's eta is its probability of being among those that fail."""
         eta, logs = eta[self._order], jnp.zeros_like(self._emphasis)
         if self._plan.depth > 1:
-            opens = changes(self._first)
-            logs += recurrence.log_symmetric_sums(
-                eta, self._present, opens, self._counts, self._degrees, self._plan.depth
-            )
+            logs += recurrence.log_symmetric_sums(eta, self._runs, self._plan.depth)
         return logs + self._by_contour(eta) if self._plan.chunks else logs
 
-    def _tied_value(self, eta: Array) -> Array:
-        return jnp.sum(self._numerators * eta) - jnp.sum(self._emphasis * self._log_denominators(eta))
-
     def value(self, eta: Array) -> Array:
-        return self._untied.value(eta) + self._tied_value(eta)
+        tied = jnp.sum(self._numerators * eta) - jnp.sum(self._emphasis * self._log_denominators(eta))
+        return self._untied.value(eta) + tied
+
+    def _contour_derivatives(self, eta: Array, columns: Array) -> tuple[Array, Array, Array]:
+        both = jax.value_and_grad(lambda eta: jnp.sum(self._emphasis * self._by_contour(eta)))
+        (value, slope), bend = jax.linearize(both, eta)
+        return value, slope, map_columns(lambda column: dot(columns, bend(column)[1]), columns)
 
     def derivatives(self, eta: Array, columns: Array) -> Derivatives:
-        (value, residuals), bend = jax.linearize(jax.value_and_grad(self._tied_value), eta)
-
-        def of_column(column: Array) -> tuple[Array, Array]:
-            return -dot(columns, bend(column)[1]), jnp.sum((self._numerators - residuals) * column**2)
-
-        information, moments = map_columns(of_column, columns)
+        ordered, X, parts = eta[self._order], columns.T[self._order], []
+        if self._plan.depth > 1:
+            parts.append(recurrence.derivatives(ordered, X, self._runs, self._plan.depth, self._emphasis))
+        if self._plan.chunks:
+            parts.append(self._contour_derivatives(ordered, X.T))
+        logs, expected, information = (sum(terms[1:], terms[0]) for terms in zip(*parts, strict=True))
+        residuals = self._numerators - add_up(expected, self._order, len(eta))
+        value, moments = jnp.sum(self._numerators * eta) - logs, dot(expected, X**2)
         tied = Derivatives(value, residuals, (information + information.T) / 2, moments)
         return jax.tree.map(jnp.add, self._untied.derivatives(eta, columns), tied)
 

@@ -13,8 +13,8 @@ from hazax.risk.index import RiskSets
 
 _DEPTHS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
 _DEPTH_IF_UNKNOWN = 32
-_CONTOUR_COST = 7  # of one row in one integral, in rows of one level of the recurrence
-_RECURRENCE_BYTES = 160  # kept for each row and level while the information is taken
+_CONTOUR_COST = 9  # of one row in one integral, in rows of one level of the recurrence
+_RECURRENCE_BYTES = 80  # kept for each row and level while the information is taken
 _CONTOUR_BYTES = 400  # for each row of a chunk
 _CACHED_ROWS = 1 << 15
 
