@@ -1,6 +1,7 @@
 """Fast, differentiable survival analysis on JAX."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 from hazax import cox, metrics
@@ -27,6 +28,9 @@ __all__ = [
     "risk_sets",
     "split_episodes",
 ]
+
+# JAX would take 75% of a GPU at its first operation, leaving little for Torch or CuPy. It reads this only then.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 # These load pandas or scikit-learn, which users of the pure functions should not wait for.
 _ON_DEMAND = {

@@ -31,6 +31,14 @@ def namespace(*trees: Any) -> Any:
     return np
 
 
+def peek(values: Any) -> Any:
+    """The value behind a tracer where there is one, as under `grad` outside `jit`. It has no derivative."""
+    value = values.to_concrete_value() if isinstance(values, jax.core.Tracer) else None
+    if value is None:
+        return values
+    return np.asarray(value) if jax.default_backend() == "cpu" else value
+
+
 def on_host(tree: Any) -> Any:
     return jax.tree.map(np.asarray, tree)
 

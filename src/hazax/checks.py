@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from hazax.arrays import AnyArray, is_traced, namespace
+from hazax.arrays import AnyArray, is_traced, namespace, peek
 from hazax.errors import Status
 
 _FLOAT32_EXACT = 2**24
@@ -36,13 +36,13 @@ def check_length(name: str, values: AnyArray, n_rows: int | None) -> None:
         )
 
 
-def check_matrix(X: AnyArray, n_rows: int | None = None) -> None:
+def check_matrix(X: AnyArray, n_rows: int | None = None, name: str = "X") -> None:
     if X.ndim != 2:
         raise ValueError(
-            f"X must have shape (rows, columns), not {X.shape}. "
+            f"{name} must have shape (rows, columns), not {X.shape}. "
             "Use X.reshape(-1, 1) for a single column, or X.reshape(1, -1) for a single row."
         )
-    check_length("X", X, n_rows)
+    check_length(name, X, n_rows)
 
 
 class Checker:
@@ -77,18 +77,22 @@ class Checker:
         self, name: str, values: AnyArray, weights: AnyArray | None = None, status: Status = Status.BAD_COVARIATES
     ) -> None:
         """Rows of weight 0 are deleted rows, so they may hold anything."""
+        values, weights = peek(values), peek(weights)
         ok = namespace(values).isfinite(values)
         if weights is not None and (is_traced(ok) or not ok.all()):
             ok = ok | (weights == 0)
         self.require(ok, values, name, "must not be missing or infinite", "Drop or impute such rows.", status)
 
-    def covariates(self, X: AnyArray, weights: AnyArray | None = None, names: Sequence[str] | None = None) -> None:
+    def covariates(
+        self, X: AnyArray, weights: AnyArray | None = None, names: Sequence[str] | None = None, name: str = "X"
+    ) -> None:
+        X = peek(X)
         finite = namespace(X).isfinite(X)
         if is_traced(finite, weights):
-            self.finite("X", jnp.where(finite.all(axis=1), 0.0, jnp.nan), weights)
+            self.finite(name, jnp.where(finite.all(axis=1), 0.0, jnp.nan), weights)
         elif not finite.all():
-            for j in np.flatnonzero(~np.asarray(finite.all(axis=0))):
-                self.finite(f"X column {j if names is None else repr(names[j])}", X[:, j], weights)
+            for j in np.flatnonzero(~np.asarray(finite.all(axis=0))).tolist():
+                self.finite(f"{name} column {j if names is None else repr(names[j])}", X[:, j], weights)
 
     def times(self, time: AnyArray, start: AnyArray | None) -> None:
         for name, values in {"time": time, "start": start}.items():
@@ -125,6 +129,7 @@ class Checker:
         return narrow
 
     def weights(self, weights: AnyArray) -> None:
+        weights = peek(weights)
         self.finite("weights", weights, status=Status.BAD_WEIGHTS)
         remedy = "Use 0 to leave a row out."
         self.require(weights >= 0, weights, "weights", "must not be negative", remedy, Status.BAD_WEIGHTS)

@@ -2,6 +2,7 @@
 
 from hazax.cox.api import fit, information, log_likelihood, loss, score
 from hazax.cox.baselines import baseline, baseline_with_uncertainty
+from hazax.cox.batches import Screen, screen
 from hazax.cox.curves import cumulative_hazard, history_survival, quantile, restricted_mean, survival, survival_interval
 from hazax.cox.fitting import Fit
 from hazax.cox.hazard import Baseline, Uncertainty
@@ -11,6 +12,7 @@ __all__ = [
     "Baseline",
     "Fit",
     "PHTest",
+    "Screen",
     "Uncertainty",
     "baseline",
     "baseline_with_uncertainty",
@@ -26,6 +28,7 @@ __all__ = [
     "restricted_mean",
     "robust_covariance",
     "score",
+    "screen",
     "survival",
     "survival_interval",
 ]

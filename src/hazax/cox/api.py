@@ -180,6 +180,7 @@ def information(
 
 
 def checked_controls(init: AnyArray, tol: AnyArray, max_iter: AnyArray) -> Controls:
+    tol, max_iter = (namespace(value).asarray(value) for value in (tol, max_iter))
     if not is_traced(tol) and not (tol.ndim == 0 and 0 < tol < np.inf):
         raise ValueError(f"tol must be a positive number, such as 1e-9, not {tol}.")
     if not is_traced(max_iter) and not (max_iter.ndim == 0 and 0 <= max_iter < 2**31 and max_iter % 1 == 0):
@@ -228,7 +229,6 @@ def fit(
     checker = checker_for(risk)
     rows = checked_rows(X, risk, weights, offset, checker)
     penalty = checked_penalty(penalty, rows, checker)
-    tol, max_iter = (namespace(value).asarray(value) for value in (tol, max_iter))
     controls = checked_controls(checked_coef("init", init, rows.columns, checker), tol, max_iter)
     method = prepare(ties, risk, rows.weights, checker, max_ties, workspace_mib)
     return differentiable_fit(rows, penalty, controls, checker.status, method)

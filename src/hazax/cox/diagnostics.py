@@ -7,7 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from hazax.arrays import AnyArray
 from hazax.cox.design import Rows
+from hazax.cox.fitting import derivatives_at
 from hazax.cox.likelihood import PartialLikelihood
 from hazax.cox.ties import Method
 from hazax.linalg import dot, gram, map_columns
@@ -55,7 +57,7 @@ class Units(NamedTuple):
 
     codes: Array | None
     """Per row, from 0; `None` where each row is a unit."""
-    room: Array
+    room: AnyArray
     """Zeros, at least one for each unit. Only its size is used."""
 
 
@@ -80,11 +82,16 @@ def sandwich_at(coef: Array, rows: Rows, method: Method, inverse: Array, units: 
     return _outer_product(dot(inverse, _unit_scores(rows.linear_predictor(coef), rows, method, units)))
 
 
-def penalised_inverse(information: Array, penalty: Array) -> Array:
+def _penalised_inverse(information: Array, penalty: Array) -> Array:
     identity = jnp.eye(len(information), dtype=information.dtype)
     factor = jnp.linalg.cholesky(information + 2 * penalty * identity)
     half = lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True)
     return dot(half.T, half)
+
+
+@jax.jit
+def inverse_at(coef: Array, rows: Rows, method: Method, penalty: Array) -> Array:
+    return _penalised_inverse(derivatives_at(coef, rows, method).information, penalty)
 
 
 @jax.jit
@@ -107,7 +114,7 @@ def trend_score(
         return dot(rows.columns, at.residuals), at.information
 
     scores, blocks = lax.map(derivatives, powers)
-    absorbed = dot(blocks[1], penalised_inverse(blocks[0], penalty))
+    absorbed = dot(blocks[1], _penalised_inverse(blocks[0], penalty))
     score = scores[1] - dot(absorbed, scores[0] - 2 * penalty * coef)
     variance = blocks[2] + 2 * penalty * jnp.eye(len(coef), dtype=eta.dtype) - dot(absorbed, blocks[1])
     # If g is constant wherever a column varies, only rounding is left of its variance.

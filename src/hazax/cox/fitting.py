@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.custom_derivatives import SymbolicZero, zero_from_primal
 
-from hazax.arrays import namespace
+from hazax.arrays import AnyArray, namespace
 from hazax.cox.design import Rows
 from hazax.cox.likelihood import Derivatives
 from hazax.cox.rows import unless_bad
@@ -40,9 +40,9 @@ class Fit(NamedTuple):
 
 
 class Controls(NamedTuple):
-    init: Array
-    tol: Array
-    max_iter: Array
+    init: AnyArray
+    tol: AnyArray
+    max_iter: AnyArray
 
 
 @jax.jit
@@ -119,6 +119,7 @@ def _maximum_jvp(primals: Any, tangents: Any) -> tuple[_Maximum, _Maximum]:
         rows, penalty = unpack(moved)
         return score_at(best.coef, rows, method) - 2 * penalty * best.coef
 
+    @jax.checkpoint  # most callers differentiate only the coefficients, and should not pay to linearise this
     def summaries(coef: Array, moved: dict[str, Array]) -> tuple[Array, Array, Array]:
         rows, penalty = unpack(moved)
         at = derivatives_at(coef, rows, method)

@@ -4,28 +4,19 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
-from jax import Array
 
 from hazax.arrays import AnyArray, changes, is_traced, namespace, on_host, placed, running_count, sort_order
 from hazax.checks import Checker, check_choice, check_shape
-from hazax.cox.design import Rows
-from hazax.cox.diagnostics import RESIDUALS, Units, penalised_inverse, residuals_at, sandwich_at, trend_score
-from hazax.cox.fitting import derivatives_at
+from hazax.cox.diagnostics import RESIDUALS, Units, inverse_at, residuals_at, sandwich_at, trend_score
 from hazax.cox.rows import checked_coef, checked_penalty, checked_rows, checker_for, unless_bad
-from hazax.cox.ties import WORKSPACE_MIB, Method, prepare
+from hazax.cox.ties import WORKSPACE_MIB, prepare
 from hazax.cox.trends import time_trend
 from hazax.inference import chi_square_tail, quadratic_form
 from hazax.interop.adapter import adapted
 from hazax.risk.api import outcome_columns
 from hazax.risk.index import RiskSets, build
 from hazax.risk.sizes import capacity
-
-
-@jax.jit
-def inverse_at(coef: Array, rows: Rows, method: Method, penalty: Array) -> Array:
-    return penalised_inverse(derivatives_at(coef, rows, method).information, penalty)
 
 
 def units_of(codes: AnyArray | None, n_units: AnyArray, n_rows: int) -> Units:
@@ -115,7 +106,7 @@ def trend_tests(score: AnyArray, variance: AnyArray, terms: Sequence[Sequence[in
     return PHTest(chisq, df, chi_square_tail(chisq, df))
 
 
-@partial(adapted, static=("terms",))
+@partial(adapted, static=("terms", "robust"))
 def ph_test(
     coef: Any,
     X: Any,

@@ -117,7 +117,7 @@ class PartialLikelihood:
         def of_column(column: Array) -> tuple[Array, Array]:
             means = sums.mean(column)
             amounts, event_means = load * means, jnp.where(self.slot_weights != 0, means, 0)
-            if ties is not None:
+            if ties is not None and bend is not None:
                 rise, whole = ties.rise(means), read(self.slot_weights, ties.slots)
                 survivors_part = read(load, ties.slots + 1) / jnp.where(whole != 0, whole, 1)
                 event_means += add_up(survivors_part * rise, ties.slots, n_slots)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hazax.arrays import AnyArray, is_traced, namespace, padded_columns
+from hazax.arrays import AnyArray, is_traced, namespace, padded_columns, peek
 from hazax.checks import Checker, check_matrix, check_shape
 from hazax.cox.design import Rows, centred
 from hazax.risk.index import RiskSets
@@ -30,7 +30,7 @@ def checker_for(risk: RiskSets) -> Checker:
 
 def checked_weights(weights: AnyArray | None, n_rows: int, like: AnyArray, checker: Checker) -> AnyArray:
     if weights is None:
-        return namespace(like).ones(n_rows, working_dtype(like))
+        return namespace(peek(like)).ones(n_rows, working_dtype(like))
     weights = cast(check_shape("weights", weights, n_rows), working_dtype(like))
     checker.weights(weights)
     return weights

@@ -27,7 +27,7 @@ class Method:
     efron: bool = False
     plan: Plan | None = None
     """Only for exact ties, as is `order`."""
-    order: AnyArray | None = None
+    order: AnyArray = None
 
     def likelihood(
         self, risk: RiskSets, weights: Array, emphasis: Array | None = None

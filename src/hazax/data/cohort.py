@@ -169,14 +169,13 @@ def read_cohort(arguments: Arguments, recipe: Recipe | None = None) -> Cohort:
     n_rows = n_given if kept is None else len(kept)
     if not n_rows:
         raise ValueError("The data has no rows, and so no events. Look for a filter or a join that removed them all.")
-    parts = {role: [select(part, kept) for part in group] for role, group in parts.items()}
+    parts = {role: select(group, kept) for role, group in parts.items()}
     names = {role: f"{role} (column {value!r})" for role, value in given.items() if isinstance(value, str)}
     checker = Checker(names | {"weights": names.get("sample_weight", "sample_weight")}, kept)
 
     if formula is None or table is None:
         coding = plain_coding(X) if recipe is None else recipe.coding
-        matrix = plain_matrix(X, coding, Checker())
-        matrix = [select(part, kept) for part in matrix] if isinstance(matrix, list) else select(matrix, kept)
+        matrix = select(plain_matrix(X, coding, Checker()), kept)
     else:
         table = {name: select(values, kept) for name, values in table.items()}
         for role in in_formula:

@@ -37,9 +37,12 @@ def is_missing(values: Column) -> AnyArray:
     return values.isna().to_numpy() if isinstance(values, pd.Series) else values != values
 
 
-def select(values: Column, rows: np.ndarray | None) -> Column:
+def select(values: Any, rows: np.ndarray | None) -> Any:
+    """These rows of a column, a matrix or a list of columns; all of them if `rows` is `None`."""
     if rows is None:
         return values
+    if isinstance(values, list):
+        return [select(part, rows) for part in values]
     return values.iloc[rows].reset_index(drop=True) if isinstance(values, pd.Series) else values[rows]
 
 

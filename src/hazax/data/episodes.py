@@ -117,7 +117,7 @@ def merge_changes(
     subject, subjects = label_codes(subject_id, [column(data, subject_id)], checker)
     owner = known_codes(f"{subject_id} in changes", [column(changes, subject_id)], subjects, checker, "in the data")
     when = numbers(f"{at} in changes", column(changes, at), checker)
-    order = np.lexsort((when, owner))
+    order: Any = np.lexsort((when, owner))
     order = order[np.isfinite(when[order])]
     owner, when = owner[order], when[order]
     new_time = np.append(True, (np.diff(owner) != 0) | (np.diff(when) != 0))[: len(order)]

@@ -103,7 +103,7 @@ def _check_no_leak(arguments: dict[str, list[Expression]], factors: list[Express
             )
 
 
-def parse(text: str, available: list[str]) -> SurvivalFormula:
+def parse(text: Any, available: list[str]) -> SurvivalFormula:
     """`available` lists the data's columns, which is what `.` stands for."""
     if not isinstance(text, str):
         raise TypeError(f"formula must be a string such as {_EXAMPLE}, not a {type(text).__name__}.")

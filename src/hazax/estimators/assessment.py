@@ -8,8 +8,8 @@ import pandas as pd
 from hazax.arrays import AnyArray, namespace, padded, placed
 from hazax.checks import check_choice
 from hazax.cox.design import Rows, scores_about_mean
-from hazax.cox.diagnostics import RESIDUALS, residuals_at, trend_score
-from hazax.cox.inference import inverse_at, trend_tests
+from hazax.cox.diagnostics import RESIDUALS, inverse_at, residuals_at, trend_score
+from hazax.cox.inference import trend_tests
 from hazax.cox.ties import Method, prepare
 from hazax.cox.trends import time_trend
 from hazax.data.arguments import gather
@@ -21,8 +21,8 @@ from hazax.interop.devices import move_to
 from hazax.interop.exchange import Home, take_in
 from hazax.risk.pairs import concordance
 
-_SHAPE_THE_LIKELIHOOD = ("start", "strata", "sample_weight", "offset")
-_DATA_ARGUMENTS = {"y", "entry", "subject_id", "cluster", "formula", "data", *_SHAPE_THE_LIKELIHOOD}
+SHAPE_THE_LIKELIHOOD = ("start", "strata", "sample_weight", "offset")
+_DATA_ARGUMENTS = {"y", "entry", "subject_id", "cluster", "formula", "data", *SHAPE_THE_LIKELIHOOD}
 
 
 def _in_callers_rows(values: AnyArray, cohort: Cohort) -> AnyArray:
@@ -98,7 +98,7 @@ class CoxAssessment(CoxPredictions):
         result = self._result
         check_choice("kind", kind, RESIDUALS)
         with computing_on(result.effective_device):
-            cohort = self._cohort(X, time, event, data, _SHAPE_THE_LIKELIHOOD)
+            cohort = self._cohort(X, time, event, data, SHAPE_THE_LIKELIHOOD)
             (rows, method), inverse = self._indexed(cohort), None
             if kind in ("dfbeta", "scaled_schoenfeld"):
                 penalty = np.float64(result.penalty)
@@ -126,7 +126,7 @@ class CoxAssessment(CoxPredictions):
         robust = inference.cov_type != "nonrobust"
         with computing_on(device):
             cohort = self._cohort(
-                X, time, event, data, [*_SHAPE_THE_LIKELIHOOD, inference.unit_role if robust else None]
+                X, time, event, data, [*SHAPE_THE_LIKELIHOOD, inference.unit_role if robust else None]
             )
             (rows, method), values, n_rows = self._indexed(cohort), move_to(device, cohort.values), cohort.n_rows
             outcome = (values["time"], rows.risk.event[:n_rows], values.get("start"))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hazax.arrays import AnyArray
 from hazax.errors import CoxFitNumericalError, Status
 from hazax.estimators.result import Convergence
 from hazax.optimize.newton import Point, Solution
@@ -9,7 +10,7 @@ from hazax.optimize.newton import Point, Solution
 _PENALTY = "or set a small penalty, such as CoxPH(penalty=0.1)."
 
 
-def _listed(names: list[str], chosen: np.ndarray) -> str:
+def _listed(names: list[str], chosen: AnyArray) -> str:
     picked = [repr(name) for name, flag in zip(names, chosen, strict=True) if flag]
     return ", ".join(picked[:12]) + (f" and {len(picked) - 12} more" if len(picked) > 12 else "")
 

@@ -48,17 +48,23 @@ def check_cluster(cov_type: str, cohort: Cohort) -> None:
         raise ValueError("cov_type='cluster' needs labels. Pass cluster=, or add cluster(id) to the formula.")
 
 
+def dependence_doubt(cohort: Cohort) -> str | None:
+    """What the rows are, if that gives reason to doubt that they are independent."""
+    if "start" in cohort.values:
+        return "(start, stop] rows"
+    strata = cohort.recipe.strata
+    return "rows of small strata" if strata is not None and cohort.n_rows < _SMALL_STRATUM * len(strata) else None
+
+
 def _automatic(cohort: Cohort) -> tuple[str, str]:
-    values, strata = cohort.values, cohort.recipe.strata
+    values = cohort.values
     if "cluster" in values:
         return "cluster", "as cluster was given"
     if "subject_id" in values and totals(values["subject_id"], cohort.n_rows, values["event"] * 1.0).max() > 1:
         return "hc0", "as some subjects have several events"
     if "sample_weight" not in values or (values["sample_weight"] == 1).all():
         return "nonrobust", "as there are no clusters, weights or repeated events"
-    small_strata = strata is not None and cohort.n_rows < _SMALL_STRATUM * len(strata)
-    if "subject_id" not in values and ("start" in values or small_strata):
-        doubt = "(start, stop] rows" if "start" in values else "rows of small strata"
+    if "subject_id" not in values and (doubt := dependence_doubt(cohort)):
         raise ValueError(
             f"Weights call for robust standard errors, but {doubt} may not be independent. Pass subject_id or cluster "
             "to name the independent units; or set cov_type='hc0' if rows are independent, or 'nonrobust' if the "
@@ -126,10 +132,10 @@ def infer(
     likelihood_ratio = chi_square_test(2 * (null.at.value - final.at.value), len(coef))
     score = chi_square_test(null.at.gradient @ null.inverse @ null.at.gradient, len(coef))
     return Inference(
-        coef=coef,
+        coef=np.asarray(coef),
         penalised=penalty > 0,
         covariance=covariance,
-        inverse=final.inverse,
+        inverse=np.asarray(final.inverse),
         cov_type=choice.cov_type,
         cov_reason=choice.sentence,
         unit_role=choice.role,

@@ -11,9 +11,9 @@ from sklearn.exceptions import ConvergenceWarning
 from hazax.cox.ties import WORKSPACE_MIB
 from hazax.data.arguments import gather
 from hazax.data.cohort import read_cohort
-from hazax.estimators.assessment import CoxAssessment
 from hazax.estimators.base import Fitted, computing_on
 from hazax.estimators.fitting import Options, fit_cohort
+from hazax.estimators.resampling import CoxResampling
 from hazax.estimators.result import checked_exp
 from hazax.estimators.summary import Summary, summarise
 from hazax.inference import chi_square_test, normal_quantile, quadratic_form, z_test
@@ -21,7 +21,7 @@ from hazax.interop.devices import choose_device
 from hazax.interop.exchange import Home
 
 
-class CoxPH(CoxAssessment):
+class CoxPH(CoxResampling):
     """Cox regression on arrays, data frames or a formula.
 
     Args:

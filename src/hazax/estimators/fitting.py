@@ -60,11 +60,12 @@ def _fingerprint(cohort: Cohort, rows: Rows) -> tuple[int, ...]:
 def _curves(baseline: Baseline, uncertainty: Uncertainty, rows: Rows, mean: AnyArray) -> Curves:
     """Without the padding, and with each stratum's code once."""
     used = slice(int(rows.risk.end.max()))
-    baseline, uncertainty, centres = on_host((baseline, uncertainty, rows.centres))
-    strata = None if baseline.strata is None else np.arange(baseline.strata[-1] + 1, dtype=np.int32)
-    origins = (centres[:, : 1 if strata is None else len(strata)] - np.asarray(mean)[:, None]).T
-    baseline = Baseline(*(values[used] for values in baseline[:-1]), strata)  # type: ignore[call-arg]
-    return Curves(baseline, jax.tree.map(lambda values: values[..., used], uncertainty), origins)
+    steps, uncertainty = jax.tree.map(
+        lambda values: take_in(values)[..., used], (baseline._replace(strata=None), uncertainty)
+    )
+    strata = None if baseline.strata is None else np.arange(int(baseline.strata[-1]) + 1, dtype=np.int32)
+    origins = np.asarray(rows.centres[:, : 1 if strata is None else len(strata)]).T - np.asarray(mean)
+    return Curves(on_host(steps._replace(strata=strata)), on_host(uncertainty), origins)
 
 
 def fit_cohort(cohort: Cohort, options: Options, init: Any, home: Home, device: str) -> CoxResult:
@@ -79,7 +80,7 @@ def fit_cohort(cohort: Cohort, options: Options, init: Any, home: Home, device: 
     choice = choose(options.cov_type, cohort) if options.compute_inference else None
 
     start = checked_coef("init_coef", None if init is None else np.asarray(take_in(init)), rows.columns, Checker())
-    controls = checked_controls(start, np.asarray(options.tol), np.asarray(options.max_iter))
+    controls = checked_controls(start, options.tol, options.max_iter)
     penalty = np.float64(options.penalty)
     # Kernels run in the background, so each is started before the host work that it can overlap with.
     solution = solve(rows, penalty, controls, method)
@@ -104,7 +105,7 @@ def fit_cohort(cohort: Cohort, options: Options, init: Any, home: Home, device: 
         recipe=cohort.recipe,
         home=home,
         effective_device=device,
-        full_host_transfer_performed=False,
+        full_host_transfer_performed=device == "cpu" and namespace(cohort.X, cohort.values) is not np,
         ties=options.ties,
         penalty=float(penalty),
         workspace_mib=options.workspace_mib,

@@ -1,7 +1,8 @@
-"""The wrapper that gives every public pure function the same treatment of array types and precision."""
+"""The wrapper that gives every public pure function the same treatment of array types, devices and precision."""
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any, ParamSpec
 
@@ -11,12 +12,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from hazax.arrays import AnyArray
-from hazax.interop.exchange import Home, take_in
+from hazax.interop.exchange import Home, library_of, take_in
 from hazax.risk.index import RiskSets
 
 Parameters = ParamSpec("Parameters")
 
 _LEADERS = ("X", "eta")
+_ALWAYS_STATIC = ("ties", "kind", "transform", "max_ties", "workspace_mib")
+# Only their order matters, so results do not depend on them smoothly.
+_NEVER_DIFFERENTIATED = ("time", "event", "start", "strata", "cluster", "subject_id")
 
 
 def inside_transform() -> bool:
@@ -26,7 +30,7 @@ def inside_transform() -> bool:
 
 def _numbers(name: str, values: Any) -> AnyArray:
     array = take_in(values)
-    if array.dtype != bool and not (jnp.issubdtype(array.dtype, np.floating) or array.dtype.kind in "iu"):
+    if array.dtype.kind not in "biuf" and not jnp.issubdtype(array.dtype, np.floating):
         raise TypeError(
             f"{name} must hold real numbers, but has dtype {array.dtype}. "
             "Convert it first, or use an estimator such as hazax.CoxPH, which takes labels and data frames."
@@ -35,7 +39,7 @@ def _numbers(name: str, values: Any) -> AnyArray:
 
 
 def _is_opaque(value: Any) -> bool:
-    return isinstance(value, RiskSets | str)
+    return isinstance(value, RiskSets)
 
 
 def _is_leaf(value: Any) -> bool:
@@ -43,34 +47,53 @@ def _is_leaf(value: Any) -> bool:
     return _is_opaque(value) or type(value) in (list, tuple)
 
 
+def _map_arrays(convert: Callable[[AnyArray], Any], result: Any) -> Any:
+    return jax.tree.map(lambda leaf: leaf if _is_opaque(leaf) else convert(leaf), result, is_leaf=_is_opaque)
+
+
+def _wants_gradient(name: str, value: Any) -> bool:
+    tracked = library_of(value) == "torch" and value.requires_grad and name not in _NEVER_DIFFERENTIATED
+    return tracked and sys.modules["torch"].is_grad_enabled()
+
+
 def adapted(function: Callable[Parameters, Any], static: tuple[str, ...] = ()) -> Callable[Parameters, Any]:
     """Let a pure function take any array type, keep float64 whatever JAX's flag says, and answer in kind.
 
-    The `static` arguments are not arrays, and are passed through.
+    Results follow `X`, or `eta`, or else the first argument. The `static` arguments are not arrays.
     """
-    names = list(inspect.signature(function).parameters)
-    leader = next((name for name in _LEADERS if name in names), names[0])
-
-    def convert(name: str, value: Any) -> Any:
-        if name in static:
-            return value
-        return jax.tree.map(lambda leaf: leaf if _is_opaque(leaf) else _numbers(name, leaf), value, is_leaf=_is_leaf)
-
-    def run(args: Any, kwargs: dict[str, Any]) -> Any:
-        positional = [*map(convert, names, args), *args[len(names) :]]
-        return function(*positional, **{name: convert(name, value) for name, value in kwargs.items()})
+    signature: Any = inspect.signature(function)
+    leader = next(name for name in (*_LEADERS, *signature.parameters) if name in signature.parameters)
 
     @functools.wraps(function)
     def call(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Any:
+        given = signature.bind(*args, **kwargs).arguments
+        options = {name: given.pop(name) for name in (*static, *_ALWAYS_STATIC) if name in given}
+        paths, tree = jax.tree.flatten_with_path(given, is_leaf=_is_leaf)
+        named = [(path[0].key, leaf) for path, leaf in paths]
+        tracked = [index for index, item in enumerate(named) if _wants_gradient(*item)]
+
+        def run(*stand_ins: AnyArray) -> Any:
+            replaced = dict(zip(tracked, stand_ins, strict=False))
+            leaves = [
+                leaf if _is_opaque(leaf) else _numbers(name, replaced.get(i, leaf))
+                for i, (name, leaf) in enumerate(named)
+            ]
+            return function(**jax.tree.unflatten(tree, leaves), **options)  # type: ignore[call-arg]
+
         # Inside a transform the caller's precision holds: switching it there breaks JAX's derivative rules.
         if inside_transform():
-            return _map_arrays(jnp.asarray, run(args, kwargs))
-        home = Home.of((dict(zip(names, args, strict=False)) | kwargs).get(leader))
-        with jax.enable_x64(True):
-            return _map_arrays(home.receive, run(args, kwargs))
+            return _map_arrays(jnp.asarray, run())
+        home, tensors = Home.of(given[leader]), [named[index][1] for index in tracked]
+        if tensors and home.library != "torch":
+            home = Home.of(tensors[0])  # only a tensor can carry the gradient
+        with jax.enable_x64(True), home.as_default():
+            if tensors:
+                from hazax.interop.autograd import with_autograd
+
+                return with_autograd(run, tensors, home)
+            result = run()
+            # The caller may overwrite the arrays that JAX borrowed as soon as we return.
+            borrowed = any(library_of(leaf) != "jax" and np.ndim(leaf) for _, leaf in named if not _is_opaque(leaf))
+            return _map_arrays(home.receive, jax.block_until_ready(result) if borrowed else result)
 
     return call
-
-
-def _map_arrays(convert: Callable[[AnyArray], Any], result: Any) -> Any:
-    return jax.tree.map(lambda leaf: leaf if _is_opaque(leaf) else convert(leaf), result, is_leaf=_is_opaque)

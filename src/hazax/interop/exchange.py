@@ -1,26 +1,66 @@
-"""The one place where arrays cross between the caller's library and ours.
+"""The one place where arrays cross between the caller's library and ours, by DLPack.
 
 Inside hazax, host data is NumPy and everything else is JAX. Call these with x64 on, or 64-bit data is narrowed.
 """
 
+import contextlib
+import sys
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from hazax.arrays import AnyArray, is_traced
+
+_GPU_ALIGNMENT = 16  # bytes; JAX accepts a view that is not aligned to this, and fails later
+
+
+def library_of(values: Any) -> str:
+    """Neither Torch nor CuPy is imported here: if one is not loaded, `values` cannot be its array."""
+    if type(values) is np.ndarray:
+        return "numpy"
+    for library, name in [("torch", "Tensor"), ("cupy", "ndarray"), ("jax", "Array")]:
+        if isinstance(values, getattr(sys.modules.get(library), name, ())):
+            return library
+    return "numpy"
 
 
 def _is_on_host(values: jax.Array) -> bool:
     return not is_traced(values) and [device.platform for device in values.devices()] == ["cpu"]
 
 
+def _from_torch(tensor: Any) -> AnyArray:
+    import torch
+
+    tensor = tensor.detach().resolve_neg()
+    if tensor.device.type == "cpu":
+        return np.from_dlpack(tensor.float() if tensor.dtype == torch.bfloat16 else tensor)  # NumPy has no bfloat16
+    if not tensor.is_cuda:
+        raise TypeError(f"JAX cannot read a Torch tensor on {tensor.device}. Move it with .cpu() or .cuda().")
+    # Torch exports only from its current device. JAX names its stream, which Torch makes wait for the current one.
+    with torch.cuda.device(tensor.device):
+        dense = tensor.is_contiguous() or (tensor.ndim == 2 and tensor.T.is_contiguous())
+        if not dense or tensor.data_ptr() % _GPU_ALIGNMENT:
+            tensor = tensor.clone(memory_format=torch.contiguous_format)
+        return jnp.from_dlpack(tensor)
+
+
+def _from_cupy(array: Any) -> AnyArray:
+    with array.device:
+        dense = array.flags.c_contiguous or array.flags.f_contiguous
+        return jnp.from_dlpack(array if dense and not array.data.ptr % _GPU_ALIGNMENT else array.copy())
+
+
 def take_in(values: Any) -> AnyArray:
-    """The caller's array as NumPy if it is on the host, and as JAX otherwise."""
-    if isinstance(values, jax.Array) and not _is_on_host(values):
+    """The caller's array as NumPy if it is on the host, and as JAX otherwise. It may share the caller's memory."""
+    library = library_of(values)
+    if library in ("torch", "cupy"):
+        values = _from_torch(values) if library == "torch" else _from_cupy(values)
+    if library != "numpy" and isinstance(values, jax.Array) and not _is_on_host(values):
         return values
     if isinstance(values, np.ma.MaskedArray) and values.mask.any():
-        return values.astype(float).filled(np.nan)
+        return np.ma.filled(values.astype(float), np.nan)
     return np.asarray(values)
 
 
@@ -33,13 +73,29 @@ class Home(NamedTuple):
 
     @classmethod
     def of(cls, values: Any) -> "Home":
-        if isinstance(values, jax.Array):
+        library = library_of(values)
+        if library == "jax":
             device = min(values.devices(), key=lambda device: device.id)
-            return cls("jax", device.platform, jax.devices(device.platform).index(device))
-        return cls()
+            return cls(library, device.platform, jax.devices(device.platform).index(device))
+        if library == "torch" and values.is_cuda:
+            return cls(library, "gpu", values.device.index)
+        return cls(library, "gpu", values.device.id) if library == "cupy" else cls(library)
+
+    def _device(self) -> Any:
+        return jax.devices(self.platform)[self.number]
+
+    def as_default(self) -> contextlib.AbstractContextManager[Any]:
+        """Compute here. NumPy arrays have no device of their own, so they leave JAX's default alone."""
+        return contextlib.nullcontext() if self.library == "numpy" else jax.default_device(self._device())
 
     def receive(self, values: AnyArray) -> Any:
-        """`values` as this library's array on this device. Writing to the result changes no JAX array."""
-        if self.library == "jax":
-            return jax.device_put(values, jax.devices(self.platform)[self.number])
-        return values if isinstance(values, np.ndarray) else np.array(values)
+        """`values` as this library's array on this device. It may share the memory of `values`, so pass a fresh one."""
+        if self.library == "jax" or self.platform != "cpu":
+            spread = isinstance(values, jax.Array) and len(values.devices()) > 1 and self.library == "jax"
+            values = values if spread else jax.device_put(values, self._device())
+        elif not (isinstance(values, np.ndarray) and values.flags.writeable):
+            values = np.array(values)
+        if self.library in ("numpy", "jax"):
+            return values
+        # Once ready it can be read on any stream, and JAX has finished with the inputs that it borrowed.
+        return __import__(self.library).from_dlpack(jax.block_until_ready(values))

@@ -27,7 +27,7 @@ def _tilt(eta: Array, present: Array, degrees: Array) -> tuple[Array, Array]:
     target, size = degrees - 0.25, jnp.maximum(present.sum(-1).astype(eta.dtype), 1)
     reach = jnp.abs(jnp.where(present, eta, 0)).max(-1) + jnp.log(8 * size)
 
-    def improve(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def improve(state: Any) -> Any:
         steps, _, tilt, low, high, _ = state
         fail, survive = _probabilities(eta + tilt[:, None], present)
         excess, variance = fail.sum(-1) - target, jnp.sum(fail * survive, -1)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hazax.arrays import is_traced, on_host
+from hazax.arrays import is_traced, totals
 from hazax.risk.index import RiskSets
 
 _DEPTHS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
@@ -46,13 +46,16 @@ def plan_for(risk: RiskSets, max_ties: int | None, workspace: float) -> Plan:
         depth = min(max_ties or _DEPTH_IF_UNKNOWN, depths[-1], n_rows)
         n_large = 0 if max_ties is not None and max_ties <= depth else min(n_rows // (depth + 1), len(risk.ties.slots))
     else:
-        owner, stratum, covers = on_host((risk.ties.owner, risk.stratum, risk.first < risk.end))
-        sizes = np.bincount(owner)[: len(risk.ties.slots)] + 1
-        window = min(_rounded_up(int(covers.sum() if stratum is None else np.bincount(stratum, covers).max())), n_rows)
+        # Only counts leave the device: how many tied times have each size, and the rows of the largest stratum.
+        covers = (risk.first < risk.end).astype(np.int32)
+        widest = covers.sum() if risk.stratum is None else totals(risk.stratum, n_rows, covers).max()
+        window = min(_rounded_up(int(widest)), n_rows)
+        sizes = totals(risk.ties.owner, len(risk.ties.slots)) + 1
+        by_size = np.asarray(totals(sizes.clip(max=_DEPTHS[-1] + 1), _DEPTHS[-1] + 2))
         depth = min(
-            depths, key=lambda depth: (depth - 1) * n_rows + _CONTOUR_COST * window * int((sizes > depth).sum())
+            depths, key=lambda depth: (depth - 1) * n_rows + _CONTOUR_COST * window * int(by_size[depth + 1 :].sum())
         )
-        n_large = _rounded_up(int((sizes > depth).sum()))
+        n_large = _rounded_up(int(by_size[depth + 1 :].sum()))
     if not n_large:
         return Plan(depth, 0, 0, 0)
     chunks = -(-n_large // max(int(min(workspace / _CONTOUR_BYTES, _CACHED_ROWS)) // window, 1))

@@ -1,0 +1,150 @@
+"""Many fits as one compiled program: bootstrap samples, and a screen of candidate columns."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from hazax.arrays import namespace, padded_columns
+from hazax.checks import Checker, check_matrix
+from hazax.cox.api import checked_controls
+from hazax.cox.design import Rows, centred
+from hazax.cox.diagnostics import Units, inverse_at, sandwich_at
+from hazax.cox.fitting import Controls, differentiable_fit, solve
+from hazax.cox.rows import checked_penalty, checked_rows, checker_for
+from hazax.cox.ties import WORKSPACE_MIB, Method, prepare
+from hazax.errors import Status
+from hazax.interop.adapter import adapted
+from hazax.risk.index import RiskSets, build
+from hazax.risk.scan import by_platform
+
+_CPU_BATCH_ROWS = 1 << 13  # beyond this a batch only spills out of the cache
+_BYTES_PER_NUMBER = 40  # of a fit's workspace, for each entry of its design and 10 more columns
+
+
+def map_fits(fit_one: Callable[[Any], Any], items: Any, shape: tuple[int, ...], workspace_mib: float) -> Any:
+    """`vmap` over fits to (columns, rows) designs, in batches that suit the device and the workspace."""
+    count = len(jax.tree.leaves(items)[0])
+    most = int(workspace_mib * 2**20) // (_BYTES_PER_NUMBER * (shape[0] + 10) * shape[1])
+
+    def in_batches(size: int, items: Any) -> Any:
+        if min(size, count) <= 1:
+            return lax.map(fit_one, items)
+        # A last, smaller batch would be compiled separately, so it is filled with repeats.
+        size = -(-count // -(-count // size))
+        filled = jax.tree.map(lambda values: jnp.concatenate([values, values[: -count % size]]), items)
+        return jax.tree.map(lambda values: values[:count], lax.map(fit_one, filled, batch_size=size))
+
+    return by_platform(partial(in_batches, min(most, _CPU_BATCH_ROWS // shape[1])), partial(in_batches, most), items)
+
+
+@partial(jax.jit, static_argnames=("ties", "max_ties", "workspace_mib"))
+def fit_resamples(
+    rows: Rows,
+    picks: Array,
+    strata: Array | None,
+    penalty: Array,
+    controls: Controls,
+    ties: str,
+    max_ties: int | None,
+    workspace_mib: float,
+) -> tuple[Array, Array]:
+    """The coefficients and status of a fit to each (resample, row) of `picks`, in which −1 is padding.
+
+    Efron's and exact ties count repeated rows, so each resample gets an index of its own, with slots as its times.
+    `strata`, if given, replaces the picked rows' strata.
+    """
+    risk = rows.risk
+
+    def fit_one(item: tuple[Array, Array | None]) -> tuple[Array, Array]:
+        picked, labels = item
+        if labels is None and risk.stratum is not None:
+            labels = risk.stratum[picked]
+        weights = jnp.where((picked >= 0) & (risk.first < risk.end)[picked], rows.weights[picked], 0)
+        start = jnp.where(weights > 0, risk.first[picked], 0) if risk.has_start else None
+        index = build(jnp.maximum(risk.end[picked], 1), risk.event[picked] & (weights > 0), start, labels, Checker())
+        sample = rows._replace(columns=rows.columns[:, picked], offset=rows.offset[picked], weights=weights, risk=index)
+        solution = solve(sample, penalty, controls, prepare(ties, index, weights, Checker(), max_ties, workspace_mib))
+        return solution.final.x, solution.status
+
+    return map_fits(fit_one, (picks, strata), (len(rows.columns), picks.shape[1]), workspace_mib)
+
+
+class Screen(NamedTuple):
+    """The result of `cox.screen`, with an entry for each candidate."""
+
+    coef: Array
+    standard_error: Array
+    log_likelihood: Array
+    converged: Array
+    status: Array
+
+
+@partial(jax.jit, static_argnames="workspace_mib")
+def fit_candidates(
+    rows: Rows,
+    candidates: Rows,
+    penalty: Array,
+    controls: Controls,
+    method: Method,
+    units: Units | None,
+    status: Array,
+    workspace_mib: float,
+) -> Screen:
+    """Fit each column of `candidates` together with all those of `rows`. With `units`, errors are robust."""
+    common = lax.stop_gradient(solve(*lax.stop_gradient((rows, penalty)), controls, method))
+    warm = jnp.where(common.status == Status.CONVERGED, common.final.x, 0)
+    controls = controls._replace(init=jnp.concatenate([warm, jnp.zeros(1, warm.dtype)]))
+
+    def fit_one(item: tuple[Array, ...]) -> Screen:
+        common_parts = (rows.columns, rows.centres, rows.reach)
+        columns, centres, reach = (jnp.concatenate([a, b[None]]) for a, b in zip(common_parts, item, strict=True))
+        joined = rows._replace(columns=columns, centres=centres, reach=reach)
+        fit = differentiable_fit(joined, penalty, controls, status, method)
+        covariance = fit.covariance
+        if units is not None:
+            covariance = sandwich_at(fit.coef, joined, method, inverse_at(fit.coef, joined, method, penalty), units)
+        coef, error = (
+            jnp.where(fit.status == Status.SINGULAR, jnp.nan, x) for x in (fit.coef[-1], covariance[-1, -1] ** 0.5)
+        )
+        return Screen(coef, error, fit.log_likelihood, fit.converged, fit.status)
+
+    items = (candidates.columns, candidates.centres, candidates.reach)
+    return map_fits(fit_one, items, rows.columns.shape, workspace_mib)
+
+
+@adapted
+def screen(
+    X: Any,
+    risk: RiskSets,
+    *,
+    covariates: Any = None,
+    ties: str = "breslow",
+    penalty: Any = 0.0,
+    weights: Any = None,
+    offset: Any = None,
+    tol: Any = 1e-9,
+    max_iter: Any = 100,
+    max_ties: int | None = None,
+    workspace_mib: float = WORKSPACE_MIB,
+) -> Screen:
+    """Fit each column of `X` in turn, adjusted for the same (n, q) `covariates`. The rest is as for `fit`.
+
+    Returns:
+        A `Screen`, with model-based errors. A column that is constant, or collinear with the covariates, gets NaN.
+    """
+    checker = checker_for(risk)
+    candidates = checked_rows(X, risk, weights, offset, checker)
+    covariates, dtype = X[:, :0] if covariates is None else covariates, candidates.weights.dtype
+    check_matrix(covariates, risk.n_rows, "covariates")
+    checker.covariates(covariates, candidates.weights, name="covariates")
+    columns = padded_columns(namespace(covariates, candidates).asarray(covariates), len(X), len(X), dtype)
+    rows = centred(columns, candidates.offset, candidates.weights, risk)
+    controls = checked_controls(np.zeros(len(columns), dtype), tol, max_iter)
+    penalty = checked_penalty(penalty, rows, checker)
+    method = prepare(ties, risk, rows.weights, checker, max_ties, workspace_mib)
+    return fit_candidates(rows, candidates, penalty, controls, method, None, checker.status, workspace_mib)

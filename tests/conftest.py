@@ -1,0 +1,32 @@
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+
+# A second device shows whether results return to the caller's.
+jax.config.update("jax_num_cpu_devices", 2)
+
+
+@pytest.fixture
+def x64():
+    """Tests run with JAX's default, x64 off, unless they ask for this."""
+    with jax.enable_x64(True):
+        yield
+
+
+@pytest.fixture
+def frame():
+    rng, n = np.random.default_rng(7), 120
+    age = rng.normal(60, 9, n)
+    return pd.DataFrame(
+        {
+            "id": np.arange(n) // 3,
+            "age": age,
+            "dose": rng.exponential(size=n),
+            "arm": rng.choice(["placebo", "low", "high"], n),
+            "site": rng.choice(["north", "south"], n),
+            "w": rng.uniform(0.5, 2, n),
+            "time": np.ceil(10 * rng.exponential(np.exp(-0.05 * (age - 60)))),
+            "event": rng.binomial(1, 0.75, n),
+        }
+    )

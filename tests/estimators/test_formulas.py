@@ -1,0 +1,128 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from hazax import CoxPH
+
+FORMULA = "Surv(time, event) ~ age + arm"
+
+
+def fit(data, formula=FORMULA, **arguments):
+    return CoxPH().fit(formula=formula, data=data, **arguments)
+
+
+def to_polars(frame):
+    return pl.DataFrame({name: values.tolist() for name, values in frame.items()})
+
+
+def by_hand(frame, **arguments):
+    X = np.c_[frame.age, frame.arm == "low", frame.arm == "placebo"]
+    return CoxPH().fit(X, frame.time, frame.event, **arguments)
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        to_polars,
+        lambda frame: to_polars(frame).with_columns(pl.col("arm").cast(pl.Categorical)),
+        lambda frame: frame.convert_dtypes(),
+        lambda frame: frame.astype({"arm": object, "age": object}).set_axis(np.zeros(len(frame), int)),
+        lambda frame: frame.astype({"arm": pd.CategoricalDtype(["unused", "high", "low", "placebo"])}),
+        lambda frame: frame.assign(dose=np.nan).to_dict("list"),
+    ],
+)
+def test_frames_as_users_hold_them(frame, convert):
+    model, expected = fit(convert(frame)), by_hand(frame)
+    assert model.coef_names_ == ["age", "arm[T.low]", "arm[T.placebo]"]
+    assert_allclose(model.coef_, expected.coef_)
+    assert_allclose(model.predict(convert(frame.iloc[:1])), fit(frame).predict(to_polars(frame))[:1])
+
+
+def test_a_categoricals_own_order_and_the_written_order_of_terms(frame):
+    data = to_polars(frame).with_columns(pl.col("arm").cast(pl.Enum(["placebo", "low", "high"])))
+    assert fit(data, "Surv(time, event) ~ arm + age - 1").coef_names_ == ["arm[T.low]", "arm[T.high]", "age"]
+    assert fit(frame, "Surv(time, event) ~ age:dose + dose + age").coef_names_ == ["age:dose", "dose", "age"]
+
+
+def test_special_terms_expressions_and_awkward_names(frame):
+    data = frame.assign(status=frame.event + 1).rename(columns={"age": "ph.age", "time": "días de vida"})
+    formula = "Surv(`días de vida`, status == 2) ~ I(ph.age) + C(arm) + strata(site) + cluster(id) + offset(np.log(w))"
+    model = pickle.loads(pickle.dumps(fit(data, formula)))
+    expected = by_hand(frame, strata=frame.site, cluster=frame.id, offset=np.log(frame.w))
+    assert_allclose(model.covariance_, expected.covariance_)
+    X = np.c_[frame.age, frame.arm == "low", frame.arm == "placebo"]
+    curves = expected.predict_survival(X, strata=frame.site, offset=np.log(frame.w))[0]
+    assert_allclose(model.predict_survival(data)[0], curves)
+    assert model.score(data=data) == expected.concordance_index_
+
+
+def test_a_dot_means_the_other_columns(frame):
+    data = frame[["time", "event", "site", "age", "arm"]]
+    assert fit(data, "Surv(time, event) ~ . + strata(site)").coef_names_ == fit(frame).coef_names_
+
+
+def test_narrow_integers_do_not_overflow(frame):
+    wide = frame.assign(age=frame.age.round(), dose=np.ceil(frame.dose * 20))
+    narrow = wide.astype({"age": np.int8, "dose": np.uint8})
+    formula = "Surv(time, event) ~ age + I(age**2) + age:dose"
+    assert_allclose(fit(narrow, formula).coef_, fit(wide, formula).coef_)
+
+
+@pytest.mark.parametrize("convert", [lambda frame: frame, to_polars])
+def test_missing_rows_leave_every_argument_alike(frame, convert):
+    holes = frame.copy()
+    holes.loc[3, "age"], holes.loc[8, "event"], holes.loc[20, "id"] = np.nan, np.nan, np.nan
+    weights = np.where(frame.index == 30, 0, frame.w)
+    model = fit(convert(holes), "Surv(time, event == 1) ~ center(age) + arm", cluster="id", sample_weight=weights)
+    rest = frame.drop([3, 8, 20, 30])
+    assert_allclose(model.bse_, by_hand(rest, cluster=rest.id, sample_weight=rest.w).bse_)
+    assert (model.n_samples_, model.n_dropped_) == (116, 3)
+    assert "3 rows dropped" in str(model.summary())
+    residuals = model.residuals(data=convert(holes), sample_weight=weights)
+    assert_array_equal(np.flatnonzero(np.isnan(residuals)), [3, 8, 20])
+    assert abs(np.nansum(residuals * weights)) < 1e-10
+    with pytest.raises(ValueError, match="pass `sample_weight=`"):
+        model.residuals(data=convert(holes))
+
+
+@pytest.mark.parametrize(
+    ("formula", "columns", "message"),
+    [
+        ("time ~ age", {}, "must look like"),
+        ("Surv(time, event) ~ age +* arm", {}, "cannot be read"),
+        ("Surv(time, event) ~ agee", {}, "Did you mean 'age'"),
+        ("Surv(time, event) ~ age:np.log(time)", {}, "split_episodes"),
+        ("Surv(time, event) ~ np.log(age)", {"age": [np.nan, 1, 0] + [5] * 117}, r"'np.log\(age\)'.*row 2 holds -inf"),
+        (FORMULA, {"age": ["1,5", "2"] * 60}, "'age' is text but seems to hold numbers, such as '1,5'"),
+        (FORMULA, {"age": ["NA", "12", "7"] * 40}, "such as 'NA'"),
+        ("Surv(time, event) ~ np.log(age)", {"age": ["12 ", "7"] * 60}, "such as '12 '"),
+        (FORMULA, {"arm": ["a", "A ", "b"] * 40}, "differ only in case or spaces"),
+        (FORMULA, {"arm": ["a", "NA", "b"] * 40}, "mark a missing value"),
+        (FORMULA, {"arm": "same"}, "'arm': constant"),
+        (FORMULA, {"age": pd.Timestamp("2020-01-01")}, "need a unit"),
+        (FORMULA, {"age": np.nan}, "Every row has a missing value; column 'age'"),
+        ("Surv(time, event) ~ C(arm, levels=['low', 'high'])", {}, "'placebo'"),
+    ],
+)
+def test_bad_formulas_and_columns_are_explained(frame, formula, columns, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        fit(frame.assign(**columns), formula)
+
+
+def test_ranges_and_anything_inside_c_are_labels(frame):
+    for labels, term in [(["20-50", "51-70", "71+"], "arm"), (["1", "2", "3"], "C(arm)")]:
+        data = frame.assign(arm=frame.arm.map(dict(zip(["high", "low", "placebo"], labels, strict=True))))
+        assert_allclose(fit(data, f"Surv(time, event) ~ age + {term}").coef_, by_hand(frame).coef_)
+
+
+@pytest.mark.parametrize("term", ["arm", "C(arm)"])
+@pytest.mark.parametrize(
+    ("columns", "message"), [({"arm": "other"}, "row 0 holds 'other'"), ({"age": np.nan}, "'age' must not be missing")]
+)
+def test_prediction_refuses_unseen_levels_and_missing_values(frame, term, columns, message):
+    with pytest.raises(ValueError, match=message):
+        fit(frame, f"Surv(time, event) ~ age + {term}").predict(frame.assign(**columns))
