@@ -7,8 +7,9 @@ import sys
 import diagnostics
 import fits
 import harness
+import training
 
-JOBS = [*fits.JOBS, *diagnostics.JOBS]
+JOBS = [*fits.JOBS, *diagnostics.JOBS, *training.JOBS]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

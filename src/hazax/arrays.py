@@ -48,6 +48,17 @@ def sort_order(values: AnyArray) -> AnyArray:
     return namespace(values).argsort(values, stable=False)
 
 
+def sort_and_locate(times: AnyArray) -> tuple[AnyArray, AnyArray]:
+    """Non-negative `times` in order, and for each of them a position there that holds its value."""
+    if namespace(times) is np:
+        order = sort_order(times)
+        return times[order], placed(np.arange(len(times), dtype=np.int32), order, len(times))
+    # On a CPU, XLA sorts one vector of integers four times faster than anything else, and such floats sort as theirs.
+    keys = jax.lax.bitcast_convert_type(jnp.abs(constant(times)), f"int{8 * times.dtype.itemsize}")
+    ordered = jax.lax.sort(keys, is_stable=False)
+    return jax.lax.bitcast_convert_type(ordered, times.dtype), jnp.searchsorted(ordered, keys)
+
+
 def stable_order(codes: AnyArray) -> AnyArray:
     """Indices that sort 32-bit integer codes, with equal codes left in their order."""
     if namespace(codes) is jnp:

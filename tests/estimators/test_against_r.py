@@ -12,7 +12,7 @@ ROWS, NEW = pd.DataFrame(EXPECTED["rows"]), pd.DataFrame(EXPECTED["new"])
 
 
 def close(got, expected):
-    np.testing.assert_allclose(got, expected, rtol=1e-7, atol=1e-8)
+    np.testing.assert_allclose(got, np.array(expected, float), rtol=1e-7, atol=1e-8)
 
 
 @pytest.mark.parametrize("r", EXPECTED["fits"], ids=lambda r: f"{r['ties']} {r['formula']}")

@@ -76,7 +76,7 @@ def test_every_form_of_the_data_gives_one_fit(arguments):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"event": EVENT + 1}, r"event must be 0 or 1.*row 0 holds 2.*status == 2"),
+        ({"event": EVENT + 1}, r"event must be 0 or 1.*row 1 holds 2.*status == 2"),
         ({"event": changed(EVENT, 4, "dead")}, "event must hold numbers"),
         ({"event": changed(EVENT, 4, np.nan)}, "event must not be missing.*row 4"),
         ({"event": np.zeros(60)}, "no events"),
@@ -235,3 +235,16 @@ def test_the_pure_layer_loads_no_heavy_library_and_the_demo_runs():
         "Concordance"
         in subprocess.run([sys.executable, "-c", program], check=True, capture_output=True).stdout.decode()
     )
+
+
+def test_compare_sees_different_rows_with_the_same_outcomes():
+    sets = pd.DataFrame(X, columns=list("abc")).assign(one=1, case=np.arange(60) % 4 == 0, set=np.arange(60) // 4)
+    small = CoxPH().fit("Surv(one, case) ~ a + strata(set)", data=sets.drop(1))
+    with pytest.raises(ValueError, match="different rows"):
+        compare(small, CoxPH().fit("Surv(one, case) ~ a + b + c + strata(set)", data=sets.drop(2)))
+
+
+def test_the_ph_test_survives_nearly_collinear_columns():
+    near, apart = (np.c_[X[:, 0], X[:, 0] + gap * X[:, 1], X[:, 2]] for gap in (1e-5, 1))
+    tests = [CoxPH().fit(design, TIME, EVENT).ph_test(design, TIME, EVENT) for design in (near, apart)]
+    assert_allclose(*(test.loc["GLOBAL"] for test in tests), rtol=1e-3)

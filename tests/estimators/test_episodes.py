@@ -18,13 +18,14 @@ def test_split_episodes(Frame):
     split = split_episodes(Frame(SUBJECTS), [7, 4, 0])
     assert isinstance(split, Frame)
     assert rows(split, "id", "start", "time", "event", "episode") == [
-        ("a", 0, 4, 0, 2), ("a", 4, 7, 0, 3), ("a", 7, 10, 1, 4), ("b", 0, 4, 1, 2), ("c", 0, 4, 0, 2), ("c", 4, 6, 0, 3)
+        ("a", 0, 4, 0, 2), ("a", 4, 7, 0, 3), ("a", 7, 10, 1, 4),
+        ("b", 0, 4, 1, 2), ("c", 0, 4, 0, 2), ("c", 4, 6, 0, 3),
     ]  # fmt: skip
 
 
 def test_splitting_changes_no_fit_even_at_cuts_within_rounding_of_a_time(frame):
     frame["time"] *= 0.1
-    split = split_episodes(frame, [0.3, 0.6, 1.25])
+    split = split_episodes(frame, [0.3, 0.1 + 0.2, 0.6, 1.25])
     whole = CoxPH(ties="efron").fit("Surv(time, event) ~ age + arm", data=frame)
     parts = CoxPH(ties="efron").fit("Surv(start, time, event) ~ age + arm", data=split)
     assert_allclose(parts.coef_, whole.coef_)
@@ -61,3 +62,10 @@ def test_a_change_holds_only_after_its_time(Frame):
 def test_ambiguous_changes_are_refused(changes, message):
     with pytest.raises((ValueError, TypeError), match=message):
         merge_changes(SUBJECTS, changes)
+
+
+def test_merging_keeps_a_categoricals_order():
+    data = pd.DataFrame(SUBJECTS | {"grade": pd.Categorical(["lo", "mid", "lo"], ["lo", "mid", "hi"])})
+    merged = merge_changes(data, {"id": ["a"], "time": [2], "grade": ["hi"]})
+    assert merged.grade.tolist() == ["lo", "hi", "mid", "lo"]
+    assert merged.grade.cat.categories.tolist() == ["lo", "mid", "hi"]

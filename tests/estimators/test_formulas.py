@@ -102,6 +102,11 @@ def test_missing_rows_leave_every_argument_alike(frame, convert):
         ("Surv(time, event) ~ np.log(age)", {"age": ["12 ", "7"] * 60}, "such as '12 '"),
         (FORMULA, {"arm": ["a", "A ", "b"] * 40}, "differ only in case or spaces"),
         (FORMULA, {"arm": ["a", "NA", "b"] * 40}, "mark a missing value"),
+        ("Surv(time, event) ~ age + strata(event)", {}, "leaks"),
+        ("Surv(time - w, event) ~ time", {}, "leaks"),
+        ("Surv(time, event) ~ I(age.rank())", {}, "depends on other rows"),
+        ("Surv(time, event) ~ I(age^2)", {}, "Write powers with"),
+        (FORMULA, {"age": ["<0.5", "2"] * 60}, "such as '<0.5'"),
         (FORMULA, {"arm": "same"}, "'arm': constant"),
         (FORMULA, {"age": pd.Timestamp("2020-01-01")}, "need a unit"),
         (FORMULA, {"age": np.nan}, "Every row has a missing value; column 'age'"),
@@ -114,7 +119,7 @@ def test_bad_formulas_and_columns_are_explained(frame, formula, columns, message
 
 
 def test_ranges_and_anything_inside_c_are_labels(frame):
-    for labels, term in [(["20-50", "51-70", "71+"], "arm"), (["1", "2", "3"], "C(arm)")]:
+    for labels, term in [(["20-50", "<20", ">50"], "arm"), (["1", "2", "3"], "C(arm)")]:
         data = frame.assign(arm=frame.arm.map(dict(zip(["high", "low", "placebo"], labels, strict=True))))
         assert_allclose(fit(data, f"Surv(time, event) ~ age + {term}").coef_, by_hand(frame).coef_)
 
@@ -126,3 +131,44 @@ def test_ranges_and_anything_inside_c_are_labels(frame):
 def test_prediction_refuses_unseen_levels_and_missing_values(frame, term, columns, message):
     with pytest.raises(ValueError, match=message):
         fit(frame, f"Surv(time, event) ~ age + {term}").predict(frame.assign(**columns))
+
+
+def test_summaries_of_a_column_keep_their_values_from_the_fit(frame):
+    model = fit(frame, "Surv(time, event) ~ I(age - age.mean()) + arm + strata(dose > np.median(dose))")
+    assert model.coef_names_[0] == "I(age - age.mean())"
+    assert_allclose(model.predict_survival(frame[5:6])[0], model.predict_survival(frame)[0][5:6])
+    assert_allclose(model.coef_, by_hand(frame, strata=frame.dose > frame.dose.median()).coef_)
+
+
+def test_an_interaction_with_strata_stratifies_and_may_precede_its_main_effect(frame):
+    model = fit(frame, "Surv(time, event) ~ age:strata(site) + age + dose")
+    X = np.c_[frame.age * (frame.site == "south"), frame.age, frame.dose]
+    assert model.coef_names_ == ["age:strata(site)[T.south]", "age", "dose"]
+    assert_allclose(model.coef_, CoxPH().fit(X, frame.time, frame.event, strata=frame.site).coef_)
+
+
+@pytest.mark.parametrize(
+    ("names", "terms"),
+    [
+        (["a.b", "a_b", "Intercept"], "log(a.b) + I(a_b + 0 * a.b) + Intercept"),
+        (["log", "C", "lambda"], "log(log) + C + I(`lambda`)"),
+        (["a b", 1, "Sum"], "np.log(Q('a b')) + `1` + Sum"),
+    ],
+)
+def test_any_column_name_will_do(frame, names, terms):
+    renamed = frame.rename(columns=dict(zip(["age", "dose", "w"], names, strict=True)))
+    expected = fit(frame, "Surv(time, event) ~ log(age) + dose + w")
+    assert_allclose(fit(renamed, f"Surv(time, event) ~ {terms}").coef_, expected.coef_)
+
+
+def test_large_polars_labels_stay_distinct_beside_a_null(frame):
+    data = to_polars(frame).with_columns(pl.when(pl.col("id") > 0).then(pl.col("id") + 2**60))
+    assert "39 clusters" in str(fit(data, cluster="id").summary())
+
+
+def test_an_argument_replaces_the_formulas_after_the_fit(frame):
+    model = fit(frame, f"{FORMULA} + offset(w) + strata(site) + cluster(id)")
+    bare = frame.drop(columns=["w", "site", "id"])
+    assert_array_equal(model.residuals(data=bare, offset=frame.w, strata=frame.site), model.residuals(data=frame))
+    with pytest.raises(ValueError, match="pass `cluster=`"):
+        model.ph_test(data=frame.drop(columns="id"))

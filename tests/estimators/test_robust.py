@@ -45,7 +45,7 @@ def test_guards(frame, options, arguments, error, message):
 
 def test_a_variance_that_is_zero_but_for_rounding_raises(frame):
     with pytest.raises(RuntimeError, match="not positive"):
-        CoxPH().fit("Surv(time, event) ~ arm + cluster(arm)", data=frame)
+        CoxPH().fit(FORMULA, data=frame.iloc[np.tile(ROWS, 2)], cluster=np.repeat([0, 1], 120))  # two copies
 
 
 def test_too_few_clusters_keep_the_errors_but_lose_the_wald_test(frame):

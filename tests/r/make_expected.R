@@ -48,4 +48,4 @@ fits <- list(
 )
 version <- as.character(packageVersion("survival"))
 writeLines(jsonlite::toJSON(list(survival = version, rows = as.list(rows), new = as.list(new), times = times, fits = fits),
-                            digits = I(12), auto_unbox = TRUE), "expected.json")
+                            digits = I(12), auto_unbox = TRUE, na = "null"), "expected.json")

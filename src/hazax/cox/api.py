@@ -1,6 +1,5 @@
 """The public Cox likelihood, its derivatives and its maximum. Each checks its input and calls a compiled kernel."""
 
-from functools import partial
 from typing import Any
 
 import jax
@@ -9,7 +8,6 @@ import numpy as np
 from jax import Array
 
 from hazax.arrays import AnyArray, is_traced, namespace
-from hazax.checks import Checker
 from hazax.cox.design import Rows
 from hazax.cox.fitting import Controls, Fit, derivatives_at, differentiable_fit, score_at
 from hazax.cox.rows import (
@@ -24,15 +22,12 @@ from hazax.cox.rows import (
 )
 from hazax.cox.ties import WORKSPACE_MIB, Method, prepare
 from hazax.interop.adapter import adapted
-from hazax.risk.api import outcome_columns
-from hazax.risk.index import RiskSets, build
+from hazax.risk.index import RiskSets
 
 
-@partial(jax.jit, static_argnames="as_loss")
-def _log_likelihood(eta: Array, weights: Array, risk: RiskSets, status: Array, method: Method, as_loss: bool) -> Array:
-    model = method.likelihood(risk, weights)
-    value, events = model.value(jnp.where(weights > 0, eta, 0)), model.event_weights.sum()
-    return unless_bad(status, (0 - value) / jnp.where(events > 0, events, 1) if as_loss else value)
+@jax.jit
+def _log_likelihood(eta: Array, weights: Array, risk: RiskSets, status: Array, method: Method) -> Array:
+    return unless_bad(status, method.likelihood(risk, weights).value(jnp.where(weights > 0, eta, 0)))
 
 
 @jax.jit
@@ -77,68 +72,7 @@ def log_likelihood(
     weights = checked_weights(weights, risk.n_rows, eta, checker)
     eta = checked_vector("eta", eta, weights, checker)
     method = prepare(ties, risk, weights, checker, max_ties, workspace_mib)
-    return _log_likelihood(eta, weights, risk, checker.status, method, as_loss=False)
-
-
-def _with_harmless_padding(columns: list[AnyArray], kept: AnyArray) -> list[AnyArray]:
-    """Make each row of weight 0 a valid censored row, at a time that does not widen the range of the times."""
-    time, event, start, strata = columns
-    if not is_traced(kept) and kept.all():
-        return columns
-    if is_traced(kept) and not is_traced(columns) and _is_valid(*columns):
-        return columns  # a fold over concrete times, which masking would hand to JAX and so perhaps narrow
-    xp = namespace(columns, kept)
-    donor = xp.argmax(kept)
-
-    def filled(values: AnyArray, fallback: int) -> AnyArray:
-        if values is None:
-            return None
-        values = xp.asarray(values)
-        return xp.where(kept, values, xp.where(kept[donor], values[donor], fallback).astype(values.dtype))
-
-    return [filled(time, 1), xp.where(kept, event, False), filled(start, 0), filled(strata, 0)]
-
-
-def _is_valid(time: AnyArray, event: AnyArray, start: AnyArray, strata: AnyArray) -> bool:
-    try:
-        build(time, event, start, strata, Checker())
-    except ValueError:
-        return False
-    return True
-
-
-@adapted
-def loss(
-    eta: Any,
-    time: Any,
-    event: Any,
-    *,
-    ties: str = "breslow",
-    start: Any = None,
-    strata: Any = None,
-    weights: Any = None,
-    max_ties: int | None = None,
-    workspace_mib: float = WORKSPACE_MIB,
-) -> Any:
-    """The negative log partial likelihood per weighted event, for training. It is 0 on a batch with no events.
-
-    Args:
-        eta: (n,) or (n, 1) the model's scores; higher means higher risk.
-        time, event, start, strata: as for `hazax.risk_sets`. The rows may be in any order.
-        ties: "breslow", "efron" or "exact".
-        weights: (n,) case weights. Rows of weight 0 are padding, and may hold anything.
-        max_ties, workspace_mib: as for `fit`.
-
-    Returns:
-        A scalar, in at least float32.
-    """
-    checker, columns = Checker(), outcome_columns(time, event, start, strata)
-    has_weights, weights = weights is not None, checked_weights(weights, len(columns[0]), eta, checker)
-    eta = checked_vector("eta", eta, weights, checker)
-    time, event, start, strata = _with_harmless_padding(columns, weights != 0) if has_weights else columns
-    risk = build(time, event, start, strata, checker)
-    method = prepare(ties, risk, weights, checker, max_ties, workspace_mib)
-    return _log_likelihood(eta, weights, risk, checker.status, method, as_loss=True)
+    return _log_likelihood(eta, weights, risk, checker.status, method)
 
 
 @adapted

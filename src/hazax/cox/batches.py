@@ -19,27 +19,16 @@ from hazax.cox.rows import checked_penalty, checked_rows, checker_for
 from hazax.cox.ties import WORKSPACE_MIB, Method, prepare
 from hazax.errors import Status
 from hazax.interop.adapter import adapted
+from hazax.optimize.batching import map_fits
 from hazax.risk.index import RiskSets, build
-from hazax.risk.scan import by_platform
 
-_CPU_BATCH_ROWS = 1 << 13  # beyond this a batch only spills out of the cache
 _BYTES_PER_NUMBER = 40  # of a fit's workspace, for each entry of its design and 10 more columns
 
 
-def map_fits(fit_one: Callable[[Any], Any], items: Any, shape: tuple[int, ...], workspace_mib: float) -> Any:
-    """`vmap` over fits to (columns, rows) designs, in batches that suit the device and the workspace."""
-    count = len(jax.tree.leaves(items)[0])
+def _within_workspace(fit_one: Callable[[Any], Any], items: Any, shape: tuple[int, ...], workspace_mib: float) -> Any:
+    """Map over fits to (columns, rows) designs."""
     most = int(workspace_mib * 2**20) // (_BYTES_PER_NUMBER * (shape[0] + 10) * shape[1])
-
-    def in_batches(size: int, items: Any) -> Any:
-        if min(size, count) <= 1:
-            return lax.map(fit_one, items)
-        # A last, smaller batch would be compiled separately, so it is filled with repeats.
-        size = -(-count // -(-count // size))
-        filled = jax.tree.map(lambda values: jnp.concatenate([values, values[: -count % size]]), items)
-        return jax.tree.map(lambda values: values[:count], lax.map(fit_one, filled, batch_size=size))
-
-    return by_platform(partial(in_batches, min(most, _CPU_BATCH_ROWS // shape[1])), partial(in_batches, most), items)
+    return map_fits(fit_one, items, shape[1], most)
 
 
 @partial(jax.jit, static_argnames=("ties", "max_ties", "workspace_mib"))
@@ -71,7 +60,7 @@ def fit_resamples(
         solution = solve(sample, penalty, controls, prepare(ties, index, weights, Checker(), max_ties, workspace_mib))
         return solution.final.x, solution.status
 
-    return map_fits(fit_one, (picks, strata), (len(rows.columns), picks.shape[1]), workspace_mib)
+    return _within_workspace(fit_one, (picks, strata), (len(rows.columns), picks.shape[1]), workspace_mib)
 
 
 class Screen(NamedTuple):
@@ -114,7 +103,7 @@ def fit_candidates(
         return Screen(coef, error, fit.log_likelihood, fit.converged, fit.status)
 
     items = (candidates.columns, candidates.centres, candidates.reach)
-    return map_fits(fit_one, items, rows.columns.shape, workspace_mib)
+    return _within_workspace(fit_one, items, rows.columns.shape, workspace_mib)
 
 
 @adapted

@@ -82,16 +82,17 @@ def sandwich_at(coef: Array, rows: Rows, method: Method, inverse: Array, units: 
     return _outer_product(dot(inverse, _unit_scores(rows.linear_predictor(coef), rows, method, units)))
 
 
-def _penalised_inverse(information: Array, penalty: Array) -> Array:
+def _whitening(information: Array, penalty: Array) -> Array:
+    """W such that WᵀW = A⁻¹. Products through it lose half the digits that products with A⁻¹ do."""
     identity = jnp.eye(len(information), dtype=information.dtype)
     factor = jnp.linalg.cholesky(information + 2 * penalty * identity)
-    half = lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True)
-    return dot(half.T, half)
+    return lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True)
 
 
 @jax.jit
 def inverse_at(coef: Array, rows: Rows, method: Method, penalty: Array) -> Array:
-    return _penalised_inverse(derivatives_at(coef, rows, method).information, penalty)
+    half = _whitening(derivatives_at(coef, rows, method).information, penalty)
+    return dot(half.T, half)
 
 
 @jax.jit
@@ -114,9 +115,11 @@ def trend_score(
         return dot(rows.columns, at.residuals), at.information
 
     scores, blocks = lax.map(derivatives, powers)
-    absorbed = dot(blocks[1], _penalised_inverse(blocks[0], penalty))
+    half = _whitening(blocks[0], penalty)
+    overlap = dot(half, blocks[1])
+    absorbed = dot(overlap.T, half)
     score = scores[1] - dot(absorbed, scores[0] - 2 * penalty * coef)
-    variance = blocks[2] + 2 * penalty * jnp.eye(len(coef), dtype=eta.dtype) - dot(absorbed, blocks[1])
+    variance = blocks[2] + 2 * penalty * jnp.eye(len(coef), dtype=eta.dtype) - dot(overlap.T, overlap)
     # If g is constant wherever a column varies, only rounding is left of its variance.
     testable = jnp.diag(variance) > jnp.finfo(eta.dtype).eps ** 0.9 * jnp.diag(blocks[2]) * 100
     if units is not None:

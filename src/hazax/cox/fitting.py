@@ -15,6 +15,7 @@ from hazax.cox.rows import unless_bad
 from hazax.cox.ties import Method
 from hazax.errors import Status
 from hazax.linalg import dot
+from hazax.optimize.batching import batched_under_vmap
 from hazax.optimize.newton import Curvature, Problem, Solution, minimize
 
 # Rounding in the information, in units of eps. A design of condition 1e6 stays about 20 times above it.
@@ -97,7 +98,7 @@ class _Maximum(NamedTuple):
 
 @jax.custom_jvp
 def _maximum(rows: Rows, penalty: Array, controls: Controls, method: Method) -> _Maximum:
-    solution = solve(rows, penalty, controls, method)
+    solution = batched_under_vmap(solve, rows.risk.n_rows)(rows, penalty, controls, method)
     point, plain = solution.final, solution.final.unpenalised
     return _Maximum(point.x, -plain.value, plain.hessian, point.inverse, solution.status, solution.n_iter, solution.kkt)
 

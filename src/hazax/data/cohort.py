@@ -16,17 +16,15 @@ from hazax.data.columns import Column, as_column, event_numbers, is_missing, lab
 from hazax.data.design import (
     Coding,
     Matrix,
-    Table,
     apply_coding,
     as_table_or_matrix,
-    evaluate,
-    for_arithmetic,
     learn_coding,
     plain_coding,
     plain_matrix,
 )
-from hazax.data.formula import SurvivalFormula, columns_of, parse
-from hazax.data.frames import as_frame, column, has_columns, is_frame
+from hazax.data.expressions import Expression, Table, evaluate, for_arithmetic
+from hazax.data.formula import SurvivalFormula, aliases_in, parse
+from hazax.data.frames import as_frame, has_columns, is_frame
 from hazax.interop.devices import move_to
 from hazax.risk.index import build
 from hazax.risk.sizes import row_capacity
@@ -44,6 +42,9 @@ class Recipe:
     """The per-row arguments that the fit had, apart from those in its formula."""
     column_names: dict[str, Any]
     """Those of them that were given as column names."""
+
+    def had(self, role: str) -> bool:
+        return role in self.arguments or role in getattr(self.coding.formula, "arguments", ())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,14 +90,9 @@ def checked_columns(X: Matrix, n_rows: int, size: int, coding: Coding, checker: 
     return columns
 
 
-def table_for(formula: SurvivalFormula, data: Any, roles: Any) -> Table:
-    expressions = [expression for role in roles for expression in formula.arguments.get(role, [])]
-    return {name: column(data, name) for name in columns_of([*formula.factors, *expressions])}
-
-
-def from_formula(formula: SurvivalFormula, table: Table, n_rows: int, role: str) -> list[Column]:
-    expressions = formula.arguments.get(role, [])
-    table = for_arithmetic({name: table[name] for name in columns_of(expressions)}, frozenset(), integers=np.int64)
+def from_formula(expressions: list[Expression], table: Table, n_rows: int, role: str) -> list[Column]:
+    computed = aliases_in(expression for expression in expressions if not expression.is_column)
+    table = table | for_arithmetic({alias: table[alias] for alias in computed}, keep_whole=computed)
     parts = (evaluate(expression, table) for expression in expressions)
     return [as_column(role, np.full(n_rows, part) if np.ndim(part) == 0 else part, n_rows) for part in parts]
 
@@ -113,7 +109,7 @@ def _rows_that_count(parts: Parts, table: Table | None, n_rows: int) -> tuple[np
     """The rows to keep (`None` for all), and those dropped for a missing value, which takes a formula."""
     missing = np.zeros(n_rows, bool)
     if table is not None:
-        columns = {f"column {name!r}": [values] for name, values in table.items()} | parts
+        columns = {f"column {values.name!r}": [values] for values in table.values()} | parts
         gaps = {name: np.any([np.asarray(is_missing(part)) for part in group], 0) for name, group in columns.items()}
         missing = functools.reduce(operator.or_, gaps.values(), missing)
         if n_rows and missing.all():
@@ -144,7 +140,21 @@ def _sources(arguments: Arguments, recipe: Recipe | None) -> tuple[Any, Survival
         return as_table_or_matrix(X), None, data if data is not None or recipe is None or not is_frame(X) else X
     if data is None or X is not None:
         raise ValueError("A formula takes its columns from `data`. Pass data=frame, and leave X out.")
-    return None, formula or parse(arguments.formula, [name for name in data.columns if isinstance(name, str)]), data
+    return None, formula or parse(arguments.formula, list(data.columns)), data
+
+
+def _roles_in(formula: SurvivalFormula | None, data: Any, given: set[str], recipe: Recipe | None) -> list[str]:
+    """The arguments to take from the formula. After the fit, one that is passed instead replaces the formula's."""
+    if formula is None:
+        return []
+    if recipe is None:
+        for role in given & set(formula.arguments) - {"strata", "offset"}:
+            raise ValueError(f"Both the formula and an argument give {role} (or its other name). Pass it only once.")
+        return list(formula.arguments)
+    left_out = given - recipe.arguments
+    if not has_columns(data, formula.columns(formula.arguments.get("cluster", []))):
+        left_out.add("cluster")  # few methods need it, and those ask for it
+    return [role for role in formula.arguments if role not in left_out]
 
 
 def read_cohort(arguments: Arguments, recipe: Recipe | None = None) -> Cohort:
@@ -156,14 +166,14 @@ def read_cohort(arguments: Arguments, recipe: Recipe | None = None) -> Cohort:
     given = remembered | arguments.per_row
     parts = {role: parts_of(role, value, data, n_given) for role, value in given.items()}
 
-    in_formula = [] if formula is None else list(formula.arguments)
-    for role in set(in_formula) & set(given) - {"strata", "offset"}:
-        if recipe is None:
-            raise ValueError(f"Both the formula and an argument give {role} (or its other name). Pass it only once.")
-        in_formula.remove(role)
+    in_formula = _roles_in(formula, data, set(given), recipe)
     for role in {"time", "event"} - {*given, *in_formula}:
         raise ValueError(f"{role} is missing. Pass X, time and event, or a formula and data.")
-    table = None if formula is None else table_for(formula, data, in_formula)
+    table = None
+    if formula is not None:
+        table = formula.table(
+            data, [*formula.factors, *(part for role in in_formula for part in formula.arguments[role])]
+        )
 
     kept, dropped = _rows_that_count(parts, table, n_given)
     n_rows = n_given if kept is None else len(kept)
@@ -178,11 +188,12 @@ def read_cohort(arguments: Arguments, recipe: Recipe | None = None) -> Cohort:
         matrix = select(plain_matrix(X, coding, Checker()), kept)
     else:
         table = {name: select(values, kept) for name, values in table.items()}
+        formula = formula.frozen(table) if recipe is None else formula
         for role in in_formula:
-            parts[role] = from_formula(formula, table, n_rows, role) + parts.get(role, [])
+            parts[role] = from_formula(formula.arguments[role], table, n_rows, role) + parts.get(role, [])
             checker.names[role] = f"{role} ({', '.join(part.text for part in formula.arguments[role])})"
         if recipe is None:
-            matrix, coding = learn_coding(formula, table, n_rows, checker)
+            matrix, coding = learn_coding(formula, table, n_rows)
         else:
             matrix, coding = apply_coding(recipe.coding, table, n_rows, checker), recipe.coding
 

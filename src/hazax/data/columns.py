@@ -15,7 +15,7 @@ from hazax.interop.exchange import take_in
 Column = Any
 """A pandas Series indexed by position, or a NumPy or JAX vector of numbers."""
 
-_NUMBER = r"\s*[<>≤≥]?=?\s*[-+−]?[$€£]?\s*(?:\d[\d.,'’\s]*|[.,]\d+)(?:[eE][-+]?\d+)?\s*[%$€£]?\s*"
+_NUMBER = r"\s*[-+−]?[$€£]?\s*(?:\d[\d.,'’\s]*|[.,]\d+)(?:[eE][-+]?\d+)?\s*[%$€£]?\s*"
 _MISSING_MARKS = ["", ".", "?", "#n/a", "n/a", "na", "nan", "null", "<na>"]
 _NUMERIC_KINDS = ("boolean", "decimal", "empty", "floating", "integer", "mixed-integer-float")
 _DURATION_REMEDY = "Divide by a unit, as in `duration / np.timedelta64(1, 'D')`."
@@ -98,8 +98,10 @@ def check_is_labels(name: str, values: pd.Series) -> None:
     distinct = pd.Series(values.dropna().unique()).astype(str).astype(object)
     plain = distinct.str.strip().str.casefold()
     marks, numeric = plain.isin(_MISSING_MARKS), distinct.str.fullmatch(_NUMBER)
+    # "<0.5" among numbers is a number at its detection limit, but among ranges it is a label.
+    bounded = distinct.str.fullmatch(r"\s*[<>≤≥]=?" + _NUMBER)
     keep = f"If these really are labels, write C({name}) in the formula."
-    if numeric.any() and 2 * numeric.sum() >= (~marks).sum():
+    if numeric.any() and 2 * (numeric | bounded).sum() >= (~marks).sum():
         awkward = distinct[pd.to_numeric(distinct, errors="coerce").isna() | (distinct != distinct.str.strip())]
         raise ValueError(
             f"Column {name!r} is text but seems to hold numbers, such as {[*awkward, *distinct][0]!r}. Convert it to "

@@ -14,6 +14,8 @@ from hazax.data.frames import as_frame, column, take_rows
 from hazax.errors import Status
 from hazax.risk.slots import rounding_gap
 
+_MARGIN = 2  # times this many rounding gaps apart stay apart in the model
+
 
 class _Episodes(NamedTuple):
     row: np.ndarray
@@ -22,6 +24,14 @@ class _Episodes(NamedTuple):
     """One past the last cut at or before the episode's start."""
     columns: dict[str, Any]
     """The new start, time and event."""
+
+
+def _are_distinct(times: np.ndarray) -> np.ndarray:
+    """Whether each time is later than the one before by more than rounding."""
+    if times.dtype.kind != "f" or not len(times):
+        return np.diff(times, prepend=times[:1] - 1) != 0
+    gap = _MARGIN * rounding_gap(np.abs(times[:-1]), np.ptp(times))
+    return np.append(True, np.diff(times) > gap)
 
 
 def _split(data: Any, names: tuple[str, str, str | None], cuts: np.ndarray, low: Any, high: Any) -> _Episodes:
@@ -43,8 +53,8 @@ def _split(data: Any, names: tuple[str, str, str | None], cuts: np.ndarray, low:
     # A cut within rounding of a row's end would leave an episode that the model counts as empty.
     exact = np.result_type(start, stop, cuts).kind != "f"
     span = stop.max(initial=0) - start.min(initial=stop.max(initial=0))
-    first = count_up_to(cuts, low, high, start if exact else start + 2 * rounding_gap(start, span))
-    end = count_up_to(cuts, low, high, stop - 1 if exact else stop - 2 * rounding_gap(stop, span))
+    first = count_up_to(cuts, low, high, start if exact else start + _MARGIN * rounding_gap(start, span))
+    end = count_up_to(cuts, low, high, stop - 1 if exact else stop - _MARGIN * rounding_gap(stop, span))
     counts = np.broadcast_to(np.maximum(end - first, 0) + 1, len(stop))
     row = owners(counts, int(counts.sum()))
     place = np.arange(len(row)) - (np.cumsum(counts) - counts)[row]
@@ -79,11 +89,12 @@ def split_episodes(
         A frame of the same kind, with each row's episodes together and in order.
     """
     data, checker = as_frame("data", data), Checker()
-    if episode in data.columns:
+    if episode in (*data.columns, "start"):
         raise ValueError(f"The data already has a column {episode!r}. Choose another name with episode=.")
     cuts = numbers("cuts", as_column("cuts", np.atleast_1d(cuts)), checker)
     checker.finite("cuts", cuts)
-    cuts = np.unique(cuts)
+    cuts = np.sort(cuts)
+    cuts = cuts[_are_distinct(cuts)]
     episodes = _split(data, (time, event, start), cuts, 0, len(cuts))
     return take_rows(data, episodes.row, episodes.columns | {episode: episodes.passed + 1})
 
@@ -114,14 +125,19 @@ def merge_changes(
         A frame of the same kind as `data`.
     """
     data, changes, checker = as_frame("data", data), as_frame("changes", changes), Checker()
+    initial = dict(initial or {})
+    for name in initial:
+        column(changes, name)
+        if name in data.columns:
+            raise ValueError(f"Both initial and a column of data give {name!r} its first value. Use only one.")
     subject, subjects = label_codes(subject_id, [column(data, subject_id)], checker)
     owner = known_codes(f"{subject_id} in changes", [column(changes, subject_id)], subjects, checker, "in the data")
     when = numbers(f"{at} in changes", column(changes, at), checker)
-    order: Any = np.lexsort((when, owner))
+    order = np.lexsort((when, owner))
     order = order[np.isfinite(when[order])]
     owner, when = owner[order], when[order]
-    new_time = np.append(True, (np.diff(owner) != 0) | (np.diff(when) != 0))[: len(order)]
-    low, high = (np.searchsorted(owner[new_time], subject, side) for side in ("left", "right"))
+    new_time = _are_distinct(when) | (np.diff(owner, prepend=-1) != 0)
+    low, high = np.searchsorted(owner[new_time], np.stack([subject, subject + 1]))
     episodes = _split(data, (time, event, start), when[new_time], low, high)
     # Position 0 stands for "no change yet".
     latest = np.where(episodes.passed > low[episodes.row], episodes.passed, 0)
@@ -133,11 +149,11 @@ def merge_changes(
         values = column(changes, name).iloc[order].reset_index(drop=True)
         moments = values.groupby(np.cumsum(new_time) - 1)
         if (clashes := moments.nunique() > 1).any():
-            row = order[new_time][clashes.argmax()]
+            row = np.take(order, np.flatnonzero(new_time)[clashes.argmax()])
             raise ValueError(f"changes gives {name!r} two values for the subject and time of row {row}. Keep one.")
         carried = moments.first().groupby(owner[new_time]).ffill().reindex(latest - 1).reset_index(drop=True)
         before = column(data, name).iloc[episodes.row].reset_index(drop=True) if name in data.columns else None
-        before = pd.Series((initial or {})[name], carried.index) if name in (initial or {}) else before
+        before = pd.Series(initial[name], carried.index) if name in initial else before
         if before is None and carried.isna().any():
             raise ValueError(
                 f"{name!r} has no value for row {episodes.row[carried.isna().argmax()]} of data before its first "
@@ -148,10 +164,15 @@ def merge_changes(
 
 
 def _filled(values: pd.Series, fallback: pd.Series, dtype: Any) -> pd.Series:
-    """`values` with its gaps filled, in `dtype` if that holds them all."""
-    if isinstance(dtype, pd.CategoricalDtype):
-        levels = pd.Index(fallback.dropna().unique().tolist()).difference(dtype.categories).append(dtype.categories)
-        return pd.Series(pd.Categorical(values.astype(object).where(values.notna(), fallback.astype(object)), levels))
+    """`values`, which had `dtype` before they had gaps, with those filled."""
     filled = values.astype(object).where(values.notna(), fallback.astype(object)).infer_objects()
-    lossless = dtype.kind in "iub" and filled.notna().all() and (filled.astype(dtype) == filled).all()
-    return filled.astype(dtype) if lossless else filled
+    categorical = next((kind for kind in (fallback.dtype, dtype) if isinstance(kind, pd.CategoricalDtype)), None)
+    if categorical is not None:
+        # The first level is the reference: data's own order wins, and else the value before any change leads.
+        extra = [level for level in filled.dropna().unique() if level not in categorical.categories]
+        levels = (
+            [*categorical.categories, *extra] if categorical is fallback.dtype else [*extra, *categorical.categories]
+        )
+        return pd.Series(pd.Categorical(filled, levels, categorical.ordered))
+    is_whole = dtype.kind in "iu" and filled.dtype.kind == "f" and (filled % 1 == 0).all()
+    return filled.astype(np.int64) if is_whole else filled

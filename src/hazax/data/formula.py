@@ -4,134 +4,127 @@ import ast
 import dataclasses
 import re
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 from formulaic import Formula
 from formulaic.errors import FormulaicError
-from formulaic.utils.code import sanitize_variable_names
+
+from hazax.data.expressions import Aliases, Expression, Table, called, for_arithmetic, frozen
+from hazax.data.frames import column
 
 _SPECIALS = ("strata", "cluster", "offset")
 _LABEL_CALLS = ("C", "factor", "strata")
-_NOT_COLUMNS = ("np", "contr", "Treatment", "Sum", "Helmert", "Diff", "Poly")
 _EXAMPLE = "'Surv(time, event) ~ age + C(arm)' or 'Surv(start, stop, event) ~ ...'"
 
 
-class Expression(NamedTuple):
-    text: str
-    columns: tuple[str, ...]
-    is_column: bool
-    """Whether it is just a column's name."""
+def aliases_in(expressions: Iterable[Expression]) -> list[str]:
+    return list(dict.fromkeys(alias for expression in expressions for alias in expression.aliases))
 
 
 @dataclasses.dataclass(frozen=True)
 class SurvivalFormula:
     text: str
+    aliases: Aliases
     arguments: dict[str, list[Expression]]
     """What the formula gives for `time`, `event`, `start`, `strata`, `cluster` and `offset`."""
-    covariates: Any
-    """A formulaic formula. It has an intercept, which makes the coding treatment coding."""
-    factors: list[Expression]
-    labels: frozenset[str]
-    """The columns that are used as labels."""
+    terms: list[tuple[Expression, ...]]
+    """The covariates, in the order written. Each is a product of factors."""
 
     @property
-    def covariate_columns(self) -> list[str]:
-        return columns_of(self.factors)
+    def factors(self) -> list[Expression]:
+        return list(dict.fromkeys(factor for term in self.terms for factor in term))
+
+    def columns(self, expressions: Iterable[Expression]) -> list[Any]:
+        return [self.aliases.columns[alias] for alias in aliases_in(expressions)]
+
+    def table(self, data: Any, expressions: Iterable[Expression]) -> Table:
+        names = {alias: self.aliases.columns[alias] for alias in aliases_in(expressions)}
+        return {alias: column(data, name).rename(name) for alias, name in names.items()}
+
+    def covariate_table(self, table: Table) -> Table:
+        labels = aliases_in(factor for factor in self.factors if called(factor.syntax) in _LABEL_CALLS)
+        return for_arithmetic({alias: table[alias] for alias in aliases_in(self.factors)}, keep_whole=labels)
+
+    def frozen(self, table: Table) -> "SurvivalFormula":
+        """With the summaries of whole columns in it fixed at their values in `table`."""
+        everything = {*self.factors, *(part for parts in self.arguments.values() for part in parts)}
+        computed = [expression for expression in everything if not expression.is_column]
+        table = for_arithmetic({alias: table[alias] for alias in aliases_in(computed)}, keep_whole=table)
+        fixed = {expression: frozen(expression, table) for expression in everything}
+        arguments = {role: [fixed[part] for part in parts] for role, parts in self.arguments.items()}
+        return dataclasses.replace(
+            self, arguments=arguments, terms=[tuple(map(fixed.__getitem__, term)) for term in self.terms]
+        )
 
 
-def columns_of(expressions: Iterable[Expression]) -> list[str]:
-    return list(dict.fromkeys(name for expression in expressions for name in expression.columns))
-
-
-def _syntax(code: str) -> ast.expr:
-    """Python syntax in which a name may be any column name."""
-    aliases: dict[str, str] = {}
-    tree = ast.parse(sanitize_variable_names(code, {}, aliases), mode="eval").body
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Name) and aliases.get(node.id, node.id) != node.id:
-            node.id = f"`{aliases[node.id]}`"
-    return tree
-
-
-def _called(node: ast.AST) -> str | None:
-    return node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else None
-
-
-def _expression(tree: ast.expr) -> Expression:
-    nodes = list(ast.walk(tree))
-    functions = [node.func for node in nodes if isinstance(node, ast.Call)]
-    names = [node.id.strip("`") for node in nodes if isinstance(node, ast.Name) and node not in functions]
-    names += [ast.literal_eval(node.args[0]) for node in nodes if isinstance(node, ast.Call) and _called(node) == "Q"]
-    is_column = isinstance(tree, ast.Name)
-    columns = tuple(dict.fromkeys(name for name in names if is_column or name not in _NOT_COLUMNS))
-    return Expression(columns[0] if is_column else ast.unparse(tree), columns, is_column)
-
-
-def _factor_syntax(factor: Any) -> ast.expr:
-    return ast.Name(factor.expr) if factor.eval_method.value == "lookup" else _syntax(factor.expr)
-
-
-def _with_dotted_names_quoted(text: str, available: list[str]) -> str:
-    """R's column names, such as ph.ecog, would read as attributes inside a call."""
-    dotted = {name for name in available if "." in name}
-    return re.sub(r"""`.*?`|".*?"|'.*?'|[^\W\d][\w.]*""", lambda m: f"`{m[0]}`" if m[0] in dotted else m[0], text)
-
-
-def _outcome(parsed: Any, text: str) -> dict[str, list[Expression]]:
+def _outcome(parsed: Any, text: str) -> dict[str, list[ast.expr]]:
     factors = [factor for term in getattr(parsed, "lhs", []) for factor in term.factors]
-    call = _factor_syntax(factors[0]) if len(factors) == 1 else None
-    if isinstance(call, ast.Call) and _called(call) == "Surv":
+    call = ast.parse(factors[0].expr, mode="eval").body if len(factors) == 1 else None
+    if isinstance(call, ast.Call) and called(call) == "Surv":
         named = {keyword.arg: keyword.value for keyword in call.keywords}
         parts = [
             *call.args,
             *(named.pop(name) for name in ("start", "time", "time2", "stop", "event") if name in named),
         ]
         if len(parts) in (2, 3) and not named:
-            roles = ("start", "time", "event")[-len(parts) :]
-            return {role: [_expression(part)] for role, part in zip(roles, parts, strict=True)}
+            return {role: [part] for role, part in zip(("start", "time", "event")[-len(parts) :], parts, strict=True)}
     raise ValueError(f"formula must look like {_EXAMPLE}, not {text!r}.")
 
 
-def _check_no_leak(arguments: dict[str, list[Expression]], factors: list[Expression]) -> None:
-    used = set(columns_of([*factors, *arguments.get("offset", [])]))
-    for (outcome,) in (arguments["time"], arguments["event"]):
-        if outcome.columns and used.issuperset(outcome.columns):
+def _check_no_leak(formula: SurvivalFormula) -> None:
+    """The origin of a time, as in exit − entry, or its start, is known in advance, and so may be a covariate."""
+    arguments, (time,) = formula.arguments, formula.arguments["time"]
+    subtracted = (
+        node.right for node in ast.walk(time.syntax) if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Sub)
+    )
+    origins = [*(Expression(ast.unparse(node), "") for node in subtracted), *arguments.get("start", [])]
+    outcome = formula.columns([time, *arguments["event"]])
+    known = set(formula.columns(origins)) if len(time.aliases) > 1 else set()
+    for name in formula.columns([*formula.factors, *arguments.get("offset", []), *arguments.get("strata", [])]):
+        if name in outcome and name not in known:
             raise ValueError(
-                f"{outcome.text!r} is part of the outcome, so using it on the right-hand side of the formula leaks "
-                "the outcome. For a time-varying effect, split the rows with hazax.split_episodes(data, cuts, ...) "
-                "and interact the covariate with the episode: Surv(start, time, event) ~ x:C(episode)."
+                f"{name!r} is part of the outcome, so using it on the right-hand side of the formula leaks the "
+                "outcome. For a time-varying effect, split the rows with hazax.split_episodes(data, cuts, ...) and "
+                "interact the covariate with the episode: Surv(start, time, event) ~ x:C(episode)."
             )
 
 
-def parse(text: Any, available: list[str]) -> SurvivalFormula:
-    """`available` lists the data's columns, which is what `.` stands for."""
+def _read(text: str, code: str, aliases: Aliases, others: list[str]) -> SurvivalFormula:
+    """`others` is what a dot stands for."""
+
+    def expression(node: ast.expr) -> Expression:
+        return Expression(ast.unparse(node), aliases.decode(ast.unparse(node)))
+
+    parsed = Formula(code, _ordering="none", _context={"__formulaic_variables_available__": others})
+    arguments, terms = {role: list(map(expression, parts)) for role, parts in _outcome(parsed, text).items()}, []
+    for term in (term for term in parsed.rhs if term.degree):
+        factors = [ast.parse(factor.expr, mode="eval").body for factor in term.factors]
+        specials = [node for node in factors if isinstance(node, ast.Call) and called(node) in _SPECIALS]
+        for call in specials:
+            role = str(called(call))
+            if call.keywords or not call.args or (role != "strata" and len(factors) > 1):
+                raise ValueError(f"{aliases.decode(str(term))} must be a plain list of columns, as in {role}(x).")
+            arguments[role] = list(dict.fromkeys([*arguments.get(role, []), *map(expression, call.args)]))
+        if len(specials) < len(factors):
+            terms.append(tuple(map(expression, factors)))
+    return SurvivalFormula(text, aliases, arguments, terms)
+
+
+def parse(text: Any, available: list[Any]) -> SurvivalFormula:
+    """`available` lists the data's columns."""
     if not isinstance(text, str):
         raise TypeError(f"formula must be a string such as {_EXAMPLE}, not a {type(text).__name__}.")
-    quoted = _with_dotted_names_quoted(text, available)
-
-    def read(others: list[str]) -> tuple[dict[str, list[Expression]], list[Any]]:
-        parsed = Formula(quoted, _ordering="none", _context={"__formulaic_variables_available__": others})
-        arguments, terms = _outcome(parsed, text), []
-        for term in parsed.rhs:
-            call = _factor_syntax(term.factors[0]) if len(term.factors) == 1 else None
-            if isinstance(call, ast.Call) and _called(call) in _SPECIALS:
-                if call.keywords or not call.args:
-                    raise ValueError(f"{term} must list columns and take no options, as in {_called(call)}(site).")
-                arguments.setdefault(str(_called(call)), []).extend(map(_expression, call.args))
-            elif term.degree:
-                terms.append(term)
-        return arguments, terms
-
+    aliases = Aliases()
+    code = aliases.encode(text, available)
     try:
-        arguments, terms = read([])
-        if re.search(r"(?<![\w.`)])\.(?![\w.])", quoted):
-            taken = columns_of(expression for parts in arguments.values() for expression in parts)
-            arguments, terms = read([name for name in available if name not in taken])
-        trees = [_factor_syntax(factor) for term in terms for factor in term.factors]
+        formula = _read(text, code, aliases, [])
+        if re.search(r"(?<![\w.)])\.(?![\w.])", code):
+            taken = formula.columns(part for parts in formula.arguments.values() for part in parts)
+            formula = _read(text, code, aliases, [aliases.of(name) for name in available if name not in taken])
     except (FormulaicError, SyntaxError, AttributeError) as error:
-        raise ValueError(f"formula cannot be read; it should look like {_EXAMPLE}. {error}") from error
-
-    factors = list(dict.fromkeys(map(_expression, trees)))
-    _check_no_leak(arguments, factors)
-    labels = frozenset(columns_of(_expression(tree) for tree in trees if _called(tree) in _LABEL_CALLS))
-    return SurvivalFormula(text, arguments, Formula(["1", *terms], _ordering="none"), factors, labels)
+        reason = aliases.decode(str(error).splitlines()[0])
+        raise ValueError(
+            f"formula cannot be read: {reason} It should look like {_EXAMPLE}, with `backticks` around odd names."
+        ) from error
+    _check_no_leak(formula)
+    return formula

@@ -18,7 +18,7 @@ def is_frame(values: Any) -> bool:
 
 def as_frame(name: str, values: Any) -> Any:
     if isinstance(values, Mapping):
-        return pd.DataFrame(values)
+        return pd.DataFrame([values] if values and all(map(np.isscalar, values.values())) else values)
     if not is_frame(values):
         raise TypeError(
             f"{name} must be a pandas or polars DataFrame with the model's columns, not a {type(values).__name__}. "
@@ -31,7 +31,9 @@ def as_series(values: Any) -> pd.Series:
     """One column as pandas, indexed by position. It does not need pyarrow."""
     if isinstance(values, pd.Series):
         return values.reset_index(drop=True)
-    if is_polars(values):
+    if is_polars(values) and values.dtype.is_integer() and values.has_nulls():  # floats would merge large labels
+        values = pd.arrays.IntegerArray(values.fill_null(0).to_numpy(), values.is_null().to_numpy())
+    elif is_polars(values):
         order = values.dtype.categories.to_list() if type(values.dtype).__name__ == "Enum" else None
         values = values.to_numpy() if order is None else pd.Categorical(values.to_numpy(), order)
     if isinstance(values, np.ndarray) and values.dtype == np.float16:  # pandas cannot hash these

@@ -13,6 +13,8 @@ def ns(x: Any, df: int | None = None, knots: Any = None, _state: Any = None) -> 
     from scipy.interpolate import BSpline  # slow to import, and most formulas have no spline
 
     x = np.asarray(x, np.float64)
+    if not np.isfinite(x).all():
+        raise ValueError("ns was given a value that is not finite, such as the log of 0")
     if "knots" not in _state:
         if knots is None:
             if df is None or df < 1 or df % 1:

@@ -7,11 +7,11 @@ import numpy as np
 from hazax.arrays import AnyArray
 from hazax.checks import Checker
 from hazax.data.arguments import parts_of
-from hazax.data.cohort import Recipe, as_numbers, checked_columns, from_formula, table_for
+from hazax.data.cohort import Recipe, as_numbers, checked_columns, from_formula
 from hazax.data.columns import Column, check_complete, known_codes
-from hazax.data.design import Table, apply_coding, as_table_or_matrix, plain_matrix
-from hazax.data.formula import columns_of
-from hazax.data.frames import as_frame, column, has_columns, is_frame
+from hazax.data.design import apply_coding, as_table_or_matrix, plain_matrix
+from hazax.data.expressions import Table
+from hazax.data.frames import as_frame, has_columns, is_frame
 from hazax.interop.devices import move_to
 
 
@@ -24,8 +24,8 @@ class Subjects(NamedTuple):
 
 
 def _complete(table: Table) -> Table:
-    for name, values in table.items():
-        check_complete(f"Column {name!r}", values, Checker())
+    for values in table.values():
+        check_complete(f"Column {values.name!r}", values, Checker())
     return table
 
 
@@ -45,8 +45,8 @@ def _prediction_parts(role: str, value: Any, recipe: Recipe, frame: Any, n_rows:
     formula = recipe.coding.formula
     if formula is None or (given and role not in recipe.arguments):
         return given
-    table = {name: column(frame, name) for name in columns_of(formula.arguments.get(role, []))}
-    return from_formula(formula, _complete(table), n_rows, role) + given
+    expressions = formula.arguments.get(role, [])
+    return from_formula(expressions, _complete(formula.table(frame, expressions)), n_rows, role) + given
 
 
 def read_subjects(X: Any, recipe: Recipe, device: str, **per_row: Any) -> Subjects:
@@ -57,7 +57,7 @@ def read_subjects(X: Any, recipe: Recipe, device: str, **per_row: Any) -> Subjec
     if coding.formula is None:
         matrix = plain_matrix(X, coding, checker)
     else:
-        matrix = apply_coding(coding, _complete(table_for(coding.formula, X, ())), n_rows, checker)
+        matrix = apply_coding(coding, _complete(coding.formula.table(X, coding.formula.factors)), n_rows, checker)
     parts = {role: _prediction_parts(role, value, recipe, frame, n_rows) for role, value in per_row.items()}
     offset = strata = None
     if parts.get("offset"):

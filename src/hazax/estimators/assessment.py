@@ -50,7 +50,8 @@ class CoxAssessment(CoxPredictions):
         cohort = read_cohort(given, recipe)
         for role in needed:
             single_stratum = role == "strata" and recipe.strata is not None and len(recipe.strata) == 1
-            if role in recipe.arguments - cohort.recipe.arguments and not single_stratum:
+            absent = role not in cohort.values or role in recipe.arguments - cohort.recipe.arguments
+            if recipe.had(role) and absent and not single_stratum:
                 raise ValueError(f"The model was fitted with {role}, so pass `{role}=` here too.")
         return cohort
 

@@ -1,22 +1,40 @@
 """Compare nested models."""
 
+import math
 import warnings
-from typing import Any
 
 from hazax.estimators.coxph import CoxPH
+from hazax.estimators.result import CoxResult
 from hazax.inference import ChiSquareTest, chi_square_test
+
+
+def _same_offset(a: CoxResult, b: CoxResult) -> bool:
+    """Told by the likelihood at zero coefficients, where that was computed."""
+    nulls = [
+        result.log_likelihood - result.inference.likelihood_ratio_test.statistic / 2
+        for result in (a, b)
+        if result.inference and result.inference.likelihood_ratio_test
+    ]
+    return len(nulls) < 2 or math.isclose(nulls[0], nulls[1], rel_tol=1e-9)
+
+
+def _shared_columns_agree(a: CoxResult, b: CoxResult) -> bool:
+    """Matched sets can lose different rows and keep the same outcomes; their covariates then differ."""
+    if a.inference is None or b.inference is None or None in (a.recipe.coding.inputs, b.recipe.coding.inputs):
+        return True
+    theirs = dict(zip(b.coef_names, b.inference.null_score, strict=True))
+    ours = zip(a.coef_names, a.inference.null_score, a.inference.inverse.diagonal(), strict=True)
+    return all(abs(score - theirs.get(name, score)) * math.sqrt(variance) < 1e-6 for name, score, variance in ours)
 
 
 def compare(small: CoxPH, big: CoxPH) -> ChiSquareTest:
     """The likelihood-ratio test of `big` against `small`, which must be nested in it and fitted to the same rows."""
-    results: list[Any] = [small._result, big._result]
-    a, b = results
+    a, b = small._result, big._result
     if a.penalty or b.penalty:
         raise ValueError("A likelihood-ratio test does not hold for penalised fits. Refit with penalty=0.")
     if a.ties != b.ties:
         raise ValueError(f"The models use different ties ({a.ties!r} and {b.ties!r}). Refit with one method.")
-    same_table = a.n_dropped == b.n_dropped
-    if a.fingerprint != b.fingerprint or (same_table and a.dropped_checksum != b.dropped_checksum):
+    if a.fingerprint != b.fingerprint or (_same_offset(a, b) and not _shared_columns_agree(a, b)):
         raise ValueError(
             f"The models were fitted to different rows ({a.n_samples} and {b.n_samples} of them), outcomes, strata or "
             "weights. If a covariate has missing values, drop those rows before fitting either model."
@@ -27,7 +45,14 @@ def compare(small: CoxPH, big: CoxPH) -> ChiSquareTest:
             "The first model is not nested in the second, which must have more coefficients and fit at least as well. "
             "Pass the smaller model first, or compare aic_."
         )
-    if any(result.inference and result.inference.cov_type != "nonrobust" for result in results):
+    inputs = [result.recipe.coding.inputs for result in (a, b)]
+    if not _same_offset(a, b) or (None not in inputs and not set(inputs[0]) <= set(inputs[1])):
+        warnings.warn(
+            "The first model has a column or an offset that the second lacks. The test holds only if the second can "
+            "reproduce it; otherwise compare aic_.",
+            stacklevel=2,
+        )
+    if any(result.inference and result.inference.cov_type != "nonrobust" for result in (a, b)):
         warnings.warn(
             "The likelihood-ratio test is model-based, but these fits have robust errors. Prefer big.term_tests().",
             stacklevel=2,

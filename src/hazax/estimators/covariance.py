@@ -142,6 +142,7 @@ def infer(
         small_sample_factor=choice.small_sample_factor(len(coef)),
         wald_test=None if np.isnan(wald) else chi_square_test(wald, len(coef)),
         wald_test_failure_reason=failure if np.isnan(wald) else None,
+        null_score=-np.asarray(null.at.gradient),
         likelihood_ratio_test=None if penalty else likelihood_ratio,
         score_test=None if penalty else score,
     )

@@ -113,7 +113,6 @@ def fit_cohort(cohort: Cohort, options: Options, init: Any, home: Home, device: 
         n_events=n_events,
         n_dropped=len(cohort.dropped),
         fingerprint=fingerprint,
-        dropped_checksum=hash(tuple(cohort.dropped.tolist())),
         coef=np.array(solution.final.x),
         centre=np.array(mean),
         log_likelihood=-float(solution.final.unpenalised.value),

@@ -63,6 +63,8 @@ class Inference:
     small_sample_factor: float
     wald_test: ChiSquareTest | None
     wald_test_failure_reason: str | None
+    null_score: np.ndarray
+    """The score at zero coefficients, which tells whether two fits had the same values in a column."""
     likelihood_ratio_test: ChiSquareTest | None
     score_test: ChiSquareTest | None
 
@@ -130,8 +132,7 @@ class CoxResult:
     n_events: int
     n_dropped: int
     fingerprint: tuple[int, ...]
-    """With `dropped_checksum`, it tells whether two fits had the same rows."""
-    dropped_checksum: int
+    """Tells whether two fits had the same outcomes."""
     coef: np.ndarray
     centre: np.ndarray
     """The covariates at which the baseline is taken. Far from 0, X @ coef alone would lose digits."""

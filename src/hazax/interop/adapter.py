@@ -56,10 +56,13 @@ def _wants_gradient(name: str, value: Any) -> bool:
     return tracked and sys.modules["torch"].is_grad_enabled()
 
 
-def adapted(function: Callable[Parameters, Any], static: tuple[str, ...] = ()) -> Callable[Parameters, Any]:
+def adapted(
+    function: Callable[Parameters, Any], static: tuple[str, ...] = (), with_slope: Callable[..., Any] | None = None
+) -> Callable[Parameters, Any]:
     """Let a pure function take any array type, keep float64 whatever JAX's flag says, and answer in kind.
 
     Results follow `X`, or `eta`, or else the first argument. The `static` arguments are not arrays.
+    `with_slope` gives a scalar function's value and its gradient in `eta` in one call, which spares Torch a trace.
     """
     signature: Any = inspect.signature(function)
     leader = next(name for name in (*_LEADERS, *signature.parameters) if name in signature.parameters)
@@ -72,13 +75,13 @@ def adapted(function: Callable[Parameters, Any], static: tuple[str, ...] = ()) -
         named = [(path[0].key, leaf) for path, leaf in paths]
         tracked = [index for index, item in enumerate(named) if _wants_gradient(*item)]
 
-        def run(*stand_ins: AnyArray) -> Any:
+        def run(*stand_ins: AnyArray, target: Callable[..., Any] = function) -> Any:
             replaced = dict(zip(tracked, stand_ins, strict=False))
             leaves = [
                 leaf if _is_opaque(leaf) else _numbers(name, replaced.get(i, leaf))
                 for i, (name, leaf) in enumerate(named)
             ]
-            return function(**jax.tree.unflatten(tree, leaves), **options)  # type: ignore[call-arg]
+            return target(**jax.tree.unflatten(tree, leaves), **options)
 
         # Inside a transform the caller's precision holds: switching it there breaks JAX's derivative rules.
         if inside_transform():
@@ -90,7 +93,9 @@ def adapted(function: Callable[Parameters, Any], static: tuple[str, ...] = ()) -
             if tensors:
                 from hazax.interop.autograd import with_autograd
 
-                return with_autograd(run, tensors, home)
+                only_eta = [named[index][0] for index in tracked] == ["eta"]
+                shortcut = functools.partial(run, target=with_slope) if with_slope and only_eta else None
+                return with_autograd(run, tensors, home, shortcut)
             result = run()
             # The caller may overwrite the arrays that JAX borrowed as soon as we return.
             borrowed = any(library_of(leaf) != "jax" and np.ndim(leaf) for _, leaf in named if not _is_opaque(leaf))

@@ -32,11 +32,19 @@ def _pullback(function: Flat, n_inputs: int, used: list[int]) -> Flat:
     return pull
 
 
+def _from_slope(value_and_slope: Callable[..., Any], eta: AnyArray) -> tuple[list[AnyArray], Any]:
+    value, slope = value_and_slope(eta)
+    return [value], lambda cotangents: [take_in(slope).reshape(eta.shape) * cotangents[0]]
+
+
 class _Bridge(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, function: Flat, homes: Callable[[int], Home], *tensors: Any) -> tuple[Any, ...]:
+    def forward(
+        context: Any, function: Flat, homes: Callable[[int], Home], shortcut: Any, *tensors: Any
+    ) -> tuple[Any, ...]:
         with jax.enable_x64(True):
-            outputs, context.pull = jax.vjp(function, *map(take_in, tensors))
+            arrays = list(map(take_in, tensors))
+            outputs, context.pull = jax.vjp(function, *arrays) if shortcut is None else _from_slope(shortcut, *arrays)
             # The pullback may hold on to an output, which the caller is free to overwrite.
             results = tuple(homes(index).receive(values).clone() for index, values in enumerate(outputs))
         context.function, context.outputs = function, [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in outputs]
@@ -52,7 +60,12 @@ class _Bridge(torch.autograd.Function):
         if torch.is_grad_enabled():  # a graph is wanted, so the pullback is itself a bridged function
             used = [index for index, cotangent in enumerate(cotangents) if cotangent is not None]
             pull = _pullback(context.function, len(tensors), used)
-            return None, None, *_Bridge.apply(pull, homes.__getitem__, *tensors, *(cotangents[i] for i in used))
+            return (
+                None,
+                None,
+                None,
+                *_Bridge.apply(pull, homes.__getitem__, None, *tensors, *(cotangents[i] for i in used)),
+            )
 
         def filled(cotangent: Any, output: Any) -> AnyArray:
             if cotangent is None:
@@ -61,17 +74,20 @@ class _Bridge(torch.autograd.Function):
 
         with jax.enable_x64(True):
             gradients = context.pull(list(map(filled, cotangents, context.outputs)))
-            return None, None, *(home.receive(values) for home, values in zip(homes, gradients, strict=True))
+            return None, None, None, *(home.receive(values) for home, values in zip(homes, gradients, strict=True))
 
 
-def with_autograd(function: Callable[..., Any], tensors: Sequence[Any], home: Home) -> Any:
-    """`function(*tensors)`, a pytree of tensors on `home`, recorded in Torch's graph."""
-    structure = []
+def with_autograd(function: Callable[..., Any], tensors: Sequence[Any], home: Home, shortcut: Any = None) -> Any:
+    """`function(*tensors)`, a pytree of tensors on `home`, recorded in Torch's graph.
+
+    `shortcut`, for a scalar function of one tensor, gives its value and gradient together.
+    """
+    structure = [jax.tree.structure(0)]
 
     def flat(*arrays: AnyArray) -> list[AnyArray]:
         leaves, tree = jax.tree.flatten(function(*arrays))
         structure.append(tree)
         return leaves
 
-    results = _Bridge.apply(flat, lambda _: home, *tensors)
-    return jax.tree.unflatten(structure[0], results)
+    results = _Bridge.apply(flat, lambda _: home, shortcut, *tensors)
+    return jax.tree.unflatten(structure[-1], results)

@@ -83,6 +83,7 @@ def build(
     """Check the outcome and index it, appending rows that are never at risk up to `n_rows`."""
     if not len(time):
         raise ValueError("time has no rows. Look for a filter or a join that removed them all.")
+    time = time.astype(np.int32) if time.dtype == bool else time
     if start is not None and is_traced(time, start):
         time, start = jnp.stack([time, start])  # checked in the type that they are compared in
     checker.times(time, start)

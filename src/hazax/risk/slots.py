@@ -15,6 +15,7 @@ from hazax.arrays import (
     placed,
     run_heads,
     running_count,
+    sort_and_locate,
     sort_order,
     stable_order,
     starting_true,
@@ -56,28 +57,34 @@ def _opens_new_time(ordered: AnyArray) -> AnyArray:
     return starting_true(ordered[1:] - ordered[:-1] > rounding_gap(ordered[:-1], ordered[-1] - ordered[0]))
 
 
+def _stratified_moments(times: AnyArray, labels: AnyArray) -> tuple[AnyArray, AnyArray, AnyArray]:
+    """Each time's moment, and each moment's time and stratum."""
+    xp, order = namespace(times, labels), sort_order(times)
+    order, opens = xp.asarray(order), xp.asarray(_opens_new_time(times[order]))
+    distinct, rank = xp.asarray(times)[order[true_positions(opens)]], running_count(opens) - 1
+    labels = labels[order]
+    regroup = stable_order(labels)
+    order, labels, rank = order[regroup], labels[regroup], rank[regroup]
+    opens = changes(labels) | changes(rank)
+    heads = true_positions(opens)
+    return placed(running_count(opens) - 1, order, len(times)), distinct[rank[heads]], labels[heads]
+
+
 def timeline(time: AnyArray, event: AnyArray, start: AnyArray | None, strata: AnyArray | None) -> Timeline:
     # Host times are compared on the host even when the rest is traced, since JAX might narrow them.
     times = time if start is None else namespace(time, start).concatenate([time, start])
-    order = sort_order(times)
-    opens = _opens_new_time(times[order])
     xp, n_rows = namespace(times, event, strata), len(time)
-    order, opens = xp.asarray(order), xp.asarray(opens)
-    representatives, rank = order[true_positions(opens)], running_count(opens) - 1
-    labels, moment = xp.zeros(len(times), np.int32), rank
-    if strata is not None:
-        labels = xp.tile(strata, len(times) // n_rows)[order]
-        regroup = stable_order(labels)
-        order, labels, rank = order[regroup], labels[regroup], rank[regroup]
-        opens = changes(labels) | changes(rank)
-        moment = running_count(opens) - 1
-
-    moment = placed(moment, order, len(times))
+    if strata is None:
+        ordered, position = sort_and_locate(times)
+        opens = _opens_new_time(ordered)
+        moment, moment_time = (running_count(opens) - 1)[position], ordered[true_positions(opens)]
+        moment, moment_time, moment_label = (
+            xp.asarray(x) for x in (moment, moment_time, xp.zeros(len(moment_time), np.int32))
+        )
+    else:
+        moment, moment_time, moment_label = _stratified_moments(times, xp.tile(strata, len(times) // n_rows))
     stop_moment = moment[:n_rows]
-    heads = true_positions(opens)
-    moment_label = labels[heads]
-
-    deaths = totals(stop_moment, len(heads), event.astype(np.int32)).astype(np.int32)
+    deaths = totals(stop_moment, len(moment_time), event.astype(np.int32)).astype(np.int32)
     slots = xp.minimum(deaths, 2)
     slots_so_far = running_count(slots)
     end = slots_so_far[stop_moment] - (event & (deaths > 1)[stop_moment])
@@ -96,6 +103,6 @@ def timeline(time: AnyArray, event: AnyArray, start: AnyArray | None, strata: An
         stratum,
         stop_moment,
         deaths,
-        xp.asarray(times)[representatives[rank[heads]]],
+        moment_time,
         moment_label,
     )

@@ -1,0 +1,178 @@
+"""The Python expressions in a formula.
+
+Column names are swapped for plain aliases first, so that no name can clash with a function, a keyword or another name.
+"""
+
+import ast
+import keyword
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from formulaic.transforms import TRANSFORMS, C
+from formulaic.utils.stateful_transforms import stateful_eval
+
+from hazax.checks import Checker
+from hazax.data.columns import check_has_unit, check_is_labels, kind_of, known_codes, numbers
+from hazax.data.frames import as_series
+from hazax.data.splines import ns
+
+Table = dict[str, pd.Series]
+"""Columns by alias."""
+
+_ALIAS = re.compile(r"_hx\d+_")
+_TOKEN = re.compile(r"""`(.*?)`|Q\(\s*["'](.*?)["']\s*\)|".*?"|'.*?'|(?<![\w.])([^\W\d][\w.]*)(\s*\(|\s*=(?!=))?""")
+_PROBE_ROWS = 7
+
+
+def _categorical(values: Any, *args: Any, levels: Any = None, **kwargs: Any) -> Any:
+    """formulaic's `C`, which would code a value outside `levels` as the reference."""
+    if levels is not None:
+        known_codes("its column", [as_series(values)], pd.Index(levels), Checker(), "given")
+    return C(values, *args, levels=levels, **kwargs)
+
+
+def _strata_in_interaction(*parts: Any) -> Any:
+    return C(parts[0] if len(parts) == 1 else pd.concat(parts, axis=1).astype(str).agg(", ".join, axis=1))
+
+
+CONTEXT = {
+    "C": _categorical,
+    "factor": _categorical,
+    "strata": _strata_in_interaction,
+    "ns": ns,
+    "sqrt": np.sqrt,
+    "pd": pd,
+}
+_KNOWN = {**TRANSFORMS, **CONTEXT}
+
+
+class Aliases:
+    """Gives each column that a formula mentions an alias, and turns aliases back into names."""
+
+    def __init__(self) -> None:
+        self.columns: dict[str, Any] = {}
+        self._given: dict[Any, str] = {}
+
+    def of(self, column: Any) -> str:
+        alias = self._given.setdefault(column, f"_hx{len(self._given)}_")
+        self.columns[alias] = column
+        return alias
+
+    def encode(self, text: str, available: Iterable[Any]) -> str:
+        by_name = {str(column): column for column in available}
+
+        def swap(token: re.Match[str]) -> str:
+            if (quoted := token[1] or token[2]) is not None:
+                return self.of(by_name.get(quoted, quoted))
+            if token[3] is None:
+                return token[0]
+            if token[3] == "as.factor":
+                return "factor" + (token[4] or "")
+            # R's names have dots, as in ph.ecog, but so do methods, as in age.mean().
+            parts = token[3].split(".")
+            for name in (".".join(parts[:count]) for count in range(len(parts) - bool(token[4]), 0, -1)):
+                if name in by_name:
+                    return self.of(by_name[name]) + token[0][len(name) :]
+            is_column = not token[4] and parts[0] not in _KNOWN and not _is_python_word(token[3])
+            return self.of(token[3]) if is_column else token[0]
+
+        return _TOKEN.sub(swap, text)
+
+    def decode(self, text: str) -> str:
+        return _ALIAS.sub(lambda alias: str(self.columns.get(alias[0], alias[0])), text)
+
+
+def _is_python_word(word: str) -> bool:
+    return keyword.iskeyword(word) or word in ("bool", "float", "int", "str")
+
+
+class Expression(NamedTuple):
+    code: str
+    text: str
+    """As the user wrote it."""
+
+    @property
+    def aliases(self) -> list[str]:
+        return list(dict.fromkeys(_ALIAS.findall(self.code)))
+
+    @property
+    def is_column(self) -> bool:
+        return bool(_ALIAS.fullmatch(self.code))
+
+    @property
+    def syntax(self) -> ast.expr:
+        return ast.parse(self.code, mode="eval").body
+
+
+def called(node: ast.AST) -> str | None:
+    return node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else None
+
+
+def for_arithmetic(table: Table, keep_whole: Iterable[str]) -> Table:
+    """Numbers in a wide NumPy type, since products of narrow integers would wrap around silently."""
+    whole = set(keep_whole)
+
+    def widened(alias: str, values: pd.Series) -> pd.Series:
+        if kind_of(values) != "number":
+            return values
+        array = numbers(str(values.name), values, Checker())
+        dtype: Any = np.int64 if array.dtype.kind in "iu" and alias in whole else np.float64
+        is_flag = values.dtype.kind == "b" or pd.api.types.infer_dtype(values) == "boolean"
+        return pd.Series(array.astype(bool if is_flag else dtype, copy=False), name=values.name, copy=False)
+
+    return {alias: widened(alias, values) for alias, values in table.items()}
+
+
+def evaluate(expression: Expression, table: Table, state: Mapping[str, Any] | None = None) -> Any:
+    if expression.is_column:
+        return table[expression.code]
+    try:
+        with np.errstate(all="ignore"):
+            values = stateful_eval(expression.code, _KNOWN | table, None, dict(state or {}), None)
+    except (TypeError, ValueError, NameError, AttributeError) as error:
+        for source in (table[alias] for alias in expression.aliases):  # a column's type may explain it better
+            check_has_unit(f"Column {source.name!r}", source)
+            if kind_of(source) == "text":
+                check_is_labels(source.name, source)
+        hint = " Write powers with **." if "^" in expression.code else ""
+        raise ValueError(f"The formula's {expression.text} cannot be evaluated: {error}.{hint}") from error
+    return getattr(values, "__wrapped__", values)
+
+
+def frozen(expression: Expression, table: Table) -> Expression:
+    """With summaries of whole columns, such as age.mean(), replaced by their values, so that new rows get the same."""
+    if expression.is_column:
+        return expression
+    probe = {alias: table[alias].iloc[:_PROBE_ROWS] for alias in expression.aliases}
+
+    class Freezer(ast.NodeTransformer):
+        def visit_Call(self, node: ast.Call) -> ast.AST:
+            self.generic_visit(node)
+            part = Expression(ast.unparse(node), expression.text)
+            function = _KNOWN.get(called(node) or "")
+            if not part.aliases or (function is not None and called(node) != "lag") or _is_ufunc(node):
+                return node
+            whole = evaluate(part, table)
+            if np.shape(whole)[:1] != (len(table[part.aliases[0]]),):
+                return ast.parse(repr(np.asarray(whole).tolist()), mode="eval").body
+            if (
+                not as_series(whole)
+                .iloc[:_PROBE_ROWS]
+                .astype(object)
+                .equals(as_series(evaluate(part, probe)).astype(object))
+            ):
+                raise ValueError(
+                    f"In the formula's {expression.text}, a row's value depends on other rows, so new rows could not "
+                    "be treated alike. Add it to the data as a column first."
+                )
+            return node
+
+    return expression._replace(code=ast.unparse(Freezer().visit(expression.syntax)))
+
+
+def _is_ufunc(node: ast.Call) -> bool:
+    module, _, name = ast.unparse(node.func).partition(".")
+    return module == "np" and isinstance(getattr(np, name, None), np.ufunc)

@@ -1,0 +1,50 @@
+"""Run many fits in batches that suit the device."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from hazax.risk.scan import by_platform
+
+_CPU_BATCH_ROWS = 1 << 13  # beyond this a batch only spills out of the cache, and waits longer for its slowest fit
+
+
+def _in_batches(fit_one: Callable[[Any], Any], size: int, items: Any) -> Any:
+    count = len(jax.tree.leaves(items)[0])
+    if size >= count:
+        return jax.vmap(fit_one)(items)
+    if size <= 1:
+        return lax.map(fit_one, items)
+    # A last, smaller batch would be compiled separately, so it is filled with repeats.
+    size = -(-count // -(-count // size))
+    filled = jax.tree.map(lambda values: jnp.concatenate([values, values[: -count % size]]), items)
+    return jax.tree.map(lambda values: values[:count], lax.map(fit_one, filled, batch_size=size))
+
+
+def map_fits(fit_one: Callable[[Any], Any], items: Any, n_rows: int, most: int) -> Any:
+    """`vmap` over fits of `n_rows` rows each, at most `most` at a time."""
+    on_cpu = partial(_in_batches, fit_one, min(most, _CPU_BATCH_ROWS // n_rows))
+    return by_platform(on_cpu, partial(_in_batches, fit_one, most), items)
+
+
+def batched_under_vmap(solver: Callable[..., Any], n_rows: int) -> Callable[..., Any]:
+    """`solver`, which is not differentiated, with a caller's `vmap` run through `map_fits`."""
+    wrapped = jax.custom_batching.custom_vmap(solver)
+
+    @wrapped.def_vmap
+    def rule(count: int, is_batched: Any, *arguments: Any) -> tuple[Any, Any]:
+        (leaves, tree), flags = jax.tree.flatten(arguments), jax.tree.leaves(is_batched)
+
+        def fit_one(own: list[Any]) -> Any:
+            remaining = iter(own)
+            merged = [next(remaining) if flag else leaf for leaf, flag in zip(leaves, flags, strict=True)]
+            return solver(*jax.tree.unflatten(tree, merged))
+
+        results = map_fits(fit_one, [leaf for leaf, flag in zip(leaves, flags, strict=True) if flag], n_rows, count)
+        return results, jax.tree.map(lambda _: True, results)
+
+    return wrapped
