@@ -6,10 +6,11 @@ import sys
 
 import diagnostics
 import fits
+import gpu
 import harness
 import training
 
-JOBS = [*fits.JOBS, *diagnostics.JOBS, *training.JOBS]
+JOBS = [*fits.JOBS, *diagnostics.JOBS, *training.JOBS, *gpu.JOBS]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from hazax.arrays import AnyArray, namespace, padded, padded_columns
+from hazax.background import in_background
 from hazax.checks import Checker
 from hazax.cox.design import Rows, centred
 from hazax.data.arguments import LABELS, OUTCOME, Arguments, parts_of
@@ -72,14 +73,14 @@ class Cohort:
         """Check the numbers and index them on `device`, padded with rows of weight 0 to a size that data share."""
         n_rows, size, checker = self.n_rows, row_capacity(self.n_rows), self.checker
         values = move_to(device, self.values)
-        risk = build(values["time"], values["event"], values.get("start"), values.get("strata"), checker, size)
-        xp = namespace(values)
-        weights = padded(values.get("sample_weight", xp.ones(n_rows)), size, np.float64)
-        offset = padded(values.get("offset", xp.zeros(n_rows)), size, np.float64)
-        checker.finite("offset", offset)
-        return centred(
-            checked_columns(self.X, n_rows, size, self.recipe.coding, checker, device), offset, weights, risk
-        )
+        copy = functools.partial(checked_columns, self.X, n_rows, size, self.recipe.coding, checker, device)
+        with in_background(copy, device, n_rows) as columns:
+            risk = build(values["time"], values["event"], values.get("start"), values.get("strata"), checker, size)
+            xp = namespace(values)
+            weights = padded(values.get("sample_weight", xp.ones(n_rows)), size, np.float64)
+            offset = padded(values.get("offset", xp.zeros(n_rows)), size, np.float64)
+            checker.finite("offset", offset)
+            return centred(columns(), offset, weights, risk)
 
 
 def checked_columns(X: Matrix, n_rows: int, size: int, coding: Coding, checker: Checker, device: str) -> AnyArray:

@@ -14,10 +14,9 @@ from hazax.cox.ties import Method, prepare
 from hazax.cox.trends import time_trend
 from hazax.data.arguments import gather
 from hazax.data.cohort import Cohort, read_cohort
-from hazax.estimators.base import computing_on
 from hazax.estimators.covariance import units_for
 from hazax.estimators.predictions import CoxPredictions
-from hazax.interop.devices import move_to
+from hazax.interop.devices import computing_on, move_to
 from hazax.interop.exchange import Home, take_in
 from hazax.risk.pairs import concordance
 

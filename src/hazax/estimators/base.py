@@ -1,23 +1,12 @@
 """What every estimator shares: one fitted result, published whole or not at all."""
 
-import contextlib
 import copy
-from collections.abc import Iterator
 from typing import Any
 
 import jax
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
-
-from hazax.interop.devices import jax_device
-
-
-@contextlib.contextmanager
-def computing_on(device: str) -> Iterator[None]:
-    """float64 on `device`, for this thread only, whatever JAX's global settings say."""
-    with jax.enable_x64(True), jax.default_device(jax_device(device)):
-        yield
 
 
 class Estimator(BaseEstimator):

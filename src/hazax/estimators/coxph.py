@@ -11,13 +11,13 @@ from sklearn.exceptions import ConvergenceWarning
 from hazax.cox.ties import WORKSPACE_MIB
 from hazax.data.arguments import gather
 from hazax.data.cohort import read_cohort
-from hazax.estimators.base import Fitted, computing_on
+from hazax.estimators.base import Fitted
 from hazax.estimators.fitting import Options, fit_cohort
 from hazax.estimators.resampling import CoxResampling
 from hazax.estimators.result import checked_exp
 from hazax.estimators.summary import Summary, summarise
 from hazax.inference import chi_square_test, normal_quantile, quadratic_form, z_test
-from hazax.interop.devices import choose_device
+from hazax.interop.devices import choose_device, computing_on
 from hazax.interop.exchange import Home
 
 

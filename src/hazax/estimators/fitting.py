@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from hazax.arrays import AnyArray, namespace, on_host
+from hazax.background import in_background
 from hazax.checks import Checker, check_choice
 from hazax.cox.api import checked_controls
 from hazax.cox.baselines import hazard_of
@@ -85,22 +86,27 @@ def fit_cohort(cohort: Cohort, options: Options, init: Any, home: Home, device: 
     # Kernels run in the background, so each is started before the host work that it can overlap with.
     solution = solve(rows, penalty, controls, method)
     mean, eta = _scores(rows, solution.final.x)
-    fingerprint = _fingerprint(cohort, rows)
-    solution = on_host(solution)
-    convergence = verdict(solution, coding.names, stratified)
-    hazard = None if choice is None else hazard_of(eta, rows.weights, rows.risk, rows.columns, options.ties)
 
-    inference = index = None
-    if options.compute_cindex:
-        index = concordance(take_in(eta), rows.weights, rows.risk, cohort.padded("subject_id", device))
-    if choice is not None:
-        null = solution.initial
-        if start.any():
-            at_zero = controls._replace(init=np.zeros_like(start), max_iter=np.int32(0))
-            null = on_host(solve(rows, penalty, at_zero, method)).initial
-        inference = infer(
-            solution.final, null, float(penalty), convergence.converged, rows, method, choice, cohort, device
-        )
+    def baseline() -> tuple[Baseline, Uncertainty] | None:
+        return None if choice is None else hazard_of(eta, rows.weights, rows.risk, rows.columns, options.ties)
+
+    inference = index = curves = None
+    with in_background(baseline, device, cohort.n_rows) as hazard:
+        fingerprint = _fingerprint(cohort, rows)
+        solution = on_host(solution)
+        convergence = verdict(solution, coding.names, stratified)
+        if options.compute_cindex:
+            index = concordance(take_in(eta), rows.weights, rows.risk, cohort.padded("subject_id", device))
+        if choice is not None:
+            null = solution.initial
+            if start.any():
+                at_zero = controls._replace(init=np.zeros_like(start), max_iter=np.int32(0))
+                null = on_host(solve(rows, penalty, at_zero, method)).initial
+            inference = infer(
+                solution.final, null, float(penalty), convergence.converged, rows, method, choice, cohort, device
+            )
+        if (steps := hazard()) is not None:
+            curves = _curves(*steps, rows, mean)
     return CoxResult(
         recipe=cohort.recipe,
         home=home,
@@ -118,6 +124,6 @@ def fit_cohort(cohort: Cohort, options: Options, init: Any, home: Home, device: 
         log_likelihood=-float(solution.final.unpenalised.value),
         convergence=convergence,
         inference=inference,
-        curves=None if hazard is None else _curves(*hazard, rows, mean),
+        curves=curves,
         concordance_index=None if index is None else float(index),
     )

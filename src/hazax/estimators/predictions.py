@@ -15,9 +15,9 @@ from hazax.data.columns import as_column, numbers
 from hazax.data.frames import is_frame
 from hazax.data.subjects import Subjects, read_subjects
 from hazax.errors import CoxFitNumericalError
-from hazax.estimators.base import Estimator, computing_on
+from hazax.estimators.base import Estimator
 from hazax.estimators.result import Curves, checked_exp
-from hazax.interop.devices import move_to
+from hazax.interop.devices import computing_on, move_to
 from hazax.interop.exchange import Home
 from hazax.linalg import dot
 

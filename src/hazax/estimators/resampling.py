@@ -18,9 +18,9 @@ from hazax.data.design import as_table_or_matrix, plain_coding, plain_matrix
 from hazax.data.frames import check_same_order
 from hazax.errors import Status
 from hazax.estimators.assessment import SHAPE_THE_LIKELIHOOD, CoxAssessment
-from hazax.estimators.base import computing_on
 from hazax.estimators.covariance import dependence_doubt, units_for
 from hazax.inference import normal_quantile, z_test
+from hazax.interop.devices import computing_on
 from hazax.interop.exchange import Home
 from hazax.risk.sizes import row_capacity
 

@@ -1,6 +1,8 @@
 """Where an estimator computes."""
 
+import contextlib
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -42,6 +44,13 @@ def jax_device(name: str) -> Any:
             "Install hazax with its `cuda` extra (pip install '.[cuda]' in a clone), or pass device='cpu'."
         )
     return gpus[number]
+
+
+@contextlib.contextmanager
+def computing_on(device: str) -> Iterator[None]:
+    """float64 on `device`, for this thread only, whatever JAX's global settings say."""
+    with jax.enable_x64(True), jax.default_device(jax_device(device)):
+        yield
 
 
 def move_to(name: str, tree: Any) -> Any:
