@@ -15,7 +15,7 @@ import numpy as np
 
 SECONDS_OF_REPEATS = 2.0
 HEADER = (
-    "| workload | interface | hazax | peers | ratio | first call | memory ÷ X | difference |\n"
+    "| workload | interface | hazax | peers | ratio | first call | memory ÷ X (first, later) | difference |\n"
     "| --- | --- | --- | --- | --- | --- | --- | --- |"
 )
 
@@ -41,7 +41,8 @@ class Job(NamedTuple):
 class Measurement(NamedTuple):
     seconds: float
     first_seconds: float
-    memory: float
+    memory: tuple[float, float]
+    """In units of X, on the first call, which compiles, and on the second."""
     answer: list
 
 
@@ -56,17 +57,23 @@ def _timed(call):
     return (result["seconds"], result["answer"]) if isinstance(result, dict) else (time.perf_counter() - began, result)
 
 
+def _with_peak_memory(call):
+    """The timed call, and the most that it added to the process. Only Linux can reset the peak."""
+    reset = Path("/proc/self/clear_refs")
+    if not reset.exists():
+        return _timed(call), np.nan
+    reset.write_text("5")
+    before = _resident("VmRSS")
+    return _timed(call), _resident("VmHWM") - before
+
+
 def _measure(contender, workload):
     data = workload.make()
     call = contender.prepare(data)
-    peak_reset = Path("/proc/self/clear_refs")
-    if peak_reset.exists():
-        peak_reset.write_text("5")
-        before = _resident("VmRSS")
-    first, answer = _timed(call)
-    memory = (_resident("VmHWM") - before) / data["X"].nbytes if peak_reset.exists() else np.nan
+    (first, answer), first_bytes = _with_peak_memory(call)
+    memory = (first_bytes / data["X"].nbytes, _with_peak_memory(call)[1] / data["X"].nbytes if first < 10 else np.nan)
     repeats, began = [], time.perf_counter()
-    while len(repeats) < (3 if first < 5 else 1) or time.perf_counter() - began < SECONDS_OF_REPEATS:
+    while len(repeats) < (5 if first < 7 else 1) or time.perf_counter() - began < SECONDS_OF_REPEATS:
         repeats.append(_timed(call)[0])
     return Measurement(statistics.median(repeats), first, memory, [np.asarray(part, float) for part in answer])
 
@@ -105,9 +112,7 @@ def run(job, skip=()):
             ratio = f"{next(iter(peers.values())).seconds / result.seconds:.1f}×"
             difference = f"{worst:.0e}" + ("" if worst <= job.agreement else " DISAGREE")
         # On small inputs the compiler's own memory is all that would show.
-        memory = (
-            f"{result.memory:.1f}" if job.workload.rows * job.workload.columns >= 1e6 and result.seconds > 0.25 else "–"
-        )
+        memory = "{:.1f}, {:.1f}".format(*result.memory) if job.workload.rows * job.workload.columns >= 1e7 else "–"
         cells = [job.name, label, _duration(result.seconds), listed, ratio, _duration(result.first_seconds), memory]
         print("|", " | ".join([*cells, difference]), "|", flush=True)
         listed = "the same"

@@ -1,5 +1,6 @@
 """The loss in a training step, many small fits under one `vmap`, and a gradient through a fit."""
 
+import warnings
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -15,7 +16,7 @@ def batch_of(data):
 
 
 def normalised(gradient):
-    """torchsurv averages over event times, not events, so only the direction is comparable."""
+    """The packages may scale their losses differently, so only the direction is compared."""
     return [np.asarray(gradient) / np.abs(np.asarray(gradient)).max()]
 
 
@@ -40,6 +41,7 @@ def loss_from_torch(data, library):
     else:
         from torchsurv.loss.cox import neg_partial_log_likelihood
 
+        warnings.filterwarnings("ignore", "Ties in")
         loss = partial(neg_partial_log_likelihood, eta, event, time, ties_method="efron")
 
     def call():

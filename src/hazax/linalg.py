@@ -21,9 +21,18 @@ def dot(a: AnyArray, b: AnyArray) -> AnyArray:
     return jnp.matmul(a, b, precision=lax.Precision.HIGHEST) if namespace(a, b) is jnp else a @ b
 
 
-def map_columns(function: Callable[[Array], Any], columns: Array) -> Any:
-    """Apply `function` to each of the (columns, rows), a few at a time so that the workspace stays small."""
-    return by_platform(partial(lax.map, function), partial(lax.map, function, batch_size=_ACCELERATOR_COLUMNS), columns)
+def map_columns(function: Callable[[Array], Any], columns: Array, into: Array | None = None) -> Any:
+    """Apply `function` to each of the (columns, rows), a few at a time so that the workspace stays small.
+
+    `into` is an array of the result's shape whose memory may be reused.
+    """
+
+    def one_by_one(columns: Array) -> Any:
+        if into is None or not len(columns):
+            return lax.map(function, columns)
+        return lax.fori_loop(0, len(columns), lambda j, results: results.at[j].set(function(columns[j])), into)
+
+    return by_platform(one_by_one, partial(lax.map, function, batch_size=_ACCELERATOR_COLUMNS), columns)
 
 
 def _whole_gram(columns: Array, weights: Array) -> Array:

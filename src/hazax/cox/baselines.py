@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 from hazax.arrays import AnyArray, namespace, padded_columns
@@ -12,22 +13,18 @@ from hazax.cox.hazard import Baseline, Uncertainty, baseline_hazard
 from hazax.cox.rows import checked_vector, checked_weights, checker_for, unless_bad
 from hazax.cox.ties import check_ties
 from hazax.interop.adapter import adapted
+from hazax.linalg import map_columns
 from hazax.risk.index import RiskSets
+from hazax.risk.sums import RiskSums
 
 
 @partial(jax.jit, static_argnames="efron")
 def _hazard(eta: Array, weights: Array, risk: RiskSets, columns: Array | None, efron: bool) -> Any:
-    hazard, uncertainty = baseline_hazard(eta, weights, risk, efron, columns)
-    return hazard.log_cumulative_hazard, hazard.log_jump, uncertainty
-
-
-def hazard_of(
-    eta: AnyArray, weights: AnyArray, risk: RiskSets, columns: AnyArray, ties: str, status: AnyArray = 0
-) -> tuple[Baseline, Any]:
-    """The times bypass the compiled kernel, which might narrow them."""
-    *logs, uncertainty = unless_bad(status, _hazard(eta, weights, risk, columns, ties == "efron"))
-    time, stratum, strata = jax.tree.map(lambda values: values.copy(), (risk.slot_time, risk.slot_label, risk.labels))
-    return Baseline(time, stratum, logs[0], logs[1], strata), uncertainty
+    means = (
+        None if columns is None else map_columns(RiskSums(jnp.where(weights > 0, eta, 0), weights, risk).mean, columns)
+    )
+    hazard, uncertainty = baseline_hazard(eta, weights, risk, efron, means)
+    return hazard.log_cumulative_hazard, hazard.log_jump, None if columns is None else uncertainty
 
 
 def _checked_hazard(eta: AnyArray, X: AnyArray, risk: RiskSets, ties: str, weights: AnyArray) -> tuple[Baseline, Any]:
@@ -39,7 +36,10 @@ def _checked_hazard(eta: AnyArray, X: AnyArray, risk: RiskSets, ties: str, weigh
         check_matrix(X, risk.n_rows)
         checker.covariates(X, weights)
         columns = namespace(X, weights).where(weights > 0, padded_columns(X, len(X), len(X), weights.dtype), 0)
-    return hazard_of(eta, weights, risk, columns, ties, checker.status)
+    *logs, uncertainty = unless_bad(checker.status, _hazard(eta, weights, risk, columns, ties == "efron"))
+    # The times bypass the compiled kernel, which might narrow them.
+    time, stratum, strata = jax.tree.map(lambda values: values.copy(), (risk.slot_time, risk.slot_label, risk.labels))
+    return Baseline(time, stratum, logs[0], logs[1], strata), uncertainty
 
 
 @adapted

@@ -8,7 +8,7 @@ import numpy as np
 
 from hazax.arrays import AnyArray, is_traced, namespace
 from hazax.checks import Checker, check_matrix, check_shape
-from hazax.cox.hazard import Baseline, Uncertainty
+from hazax.cox.hazard import Baseline, Uncertainty, accumulated
 from hazax.cox.rows import cast, unless_bad, working_dtype
 from hazax.cox.steps import at_steps, count_up_to, hazard_from_logs, log_hazard_between, steps_at, stratum_range
 from hazax.errors import Status
@@ -169,8 +169,8 @@ def survival_interval(
     check_curves_fit(len(X), len(times), 8)
     hazard = cumulative_hazard(baseline, eta, times, strata)
     xp = namespace(baseline, uncertainty, covariance, X, hazard)
-    steps, means = steps_at(baseline, times, strata), xp.asarray(uncertainty.means)
-    variance = at_steps(uncertainty.variance, steps, 0)
+    steps, (variance, means) = steps_at(baseline, times, strata), map(xp.asarray, accumulated(baseline, uncertainty))
+    variance = at_steps(variance, steps, 0)
     spectrum, axes = xp.linalg.eigh(_correlation(covariance))
     root = axes * xp.sqrt(xp.maximum(spectrum, 0)) * xp.sqrt(xp.maximum(covariance.diagonal(), 0))[:, None]
     for direction in root.T:

@@ -46,9 +46,8 @@ class Controls(NamedTuple):
     max_iter: AnyArray
 
 
-@jax.jit
-def solve(rows: Rows, penalty: Array, controls: Controls, method: Method) -> Solution:
-    """Minimise the negative penalised log likelihood. Not differentiable."""
+def solve_with_means(rows: Rows, penalty: Array, controls: Controls, method: Method) -> tuple[Solution, Array]:
+    """Minimise the negative penalised log likelihood, and give the slots' means there. Not differentiable."""
     chex.assert_shape(rows.columns, (len(controls.init), rows.risk.n_rows))
     chex.assert_rank([penalty, controls.tol, controls.max_iter], 0)
     model = method.likelihood(rows.risk, rows.weights)
@@ -60,15 +59,22 @@ def solve(rows: Rows, penalty: Array, controls: Controls, method: Method) -> Sol
         value, residuals = jax.value_and_grad(model.value)(rows.linear_predictor(coef))
         return -value, -dot(rows.columns, residuals)
 
-    def curvature(coef: Array) -> Curvature:
-        at = model.derivatives(rows.linear_predictor(coef), rows.columns)
+    def curvature(coef: Array, old_means: Array) -> tuple[Curvature, Array]:
+        at = model.derivatives(rows.linear_predictor(coef), rows.columns, old_means)
         noise = _SUM_NOISE * eps * at.moments + (_DATA_NOISE * eps) ** 2 * removed
-        return Curvature(-at.log_likelihood, -dot(rows.columns, at.residuals), at.information, noise)
+        return Curvature(-at.log_likelihood, -dot(rows.columns, at.residuals), at.information, noise), at.means
 
     problem = Problem(value_and_gradient, curvature, jnp.where(events > 0, events, 1), rows.reach, penalty)
     tol = controls.tol if rows.weights.dtype == jnp.float64 else jnp.maximum(controls.tol, _TIGHTEST_FLOAT32_TOL)
-    solution = minimize(problem, controls.init, tol, controls.max_iter)
-    return solution._replace(status=jnp.where((events > 0) | (penalty > 0), solution.status, int(Status.NO_EVENTS)))
+    means = jnp.zeros((len(rows.columns), rows.risk.n_slots), rows.weights.dtype)
+    solution, means = minimize(problem, controls.init, tol, controls.max_iter, means)
+    status = jnp.where((events > 0) | (penalty > 0), solution.status, int(Status.NO_EVENTS))
+    return solution._replace(status=status), means
+
+
+@jax.jit
+def solve(rows: Rows, penalty: Array, controls: Controls, method: Method) -> Solution:
+    return solve_with_means(rows, penalty, controls, method)[0]
 
 
 def score_at(coef: Array, rows: Rows, method: Method) -> Array:

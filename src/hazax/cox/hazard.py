@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -30,11 +31,14 @@ class Baseline(NamedTuple):
 
 
 class Uncertainty(NamedTuple):
-    """Per step, what gives the variance of a log cumulative hazard: `variance` + (x − `means`)ᵀ Σ (x − `means`)."""
+    """Per step, what the variance of the cumulative hazard needs."""
 
-    variance: AnyArray
+    jump_variance: AnyArray
+    """Relative to the jump squared."""
+    survivors_part: AnyArray
+    """The share of the jump that Efron's later denominators take over the survivors alone: the next step's rows."""
     means: AnyArray
-    """(columns, steps): the risk sets' mean covariates so far, weighted by the hazard's jumps."""
+    """(columns, steps): the mean covariates of the rows at risk, weighted by risk."""
 
 
 def _tie_totals(model: PartialLikelihood, sums: RiskSums, term: Callable[[Array, Array], Array]) -> Array:
@@ -47,28 +51,29 @@ def _tie_totals(model: PartialLikelihood, sums: RiskSums, term: Callable[[Array,
 
 
 def baseline_hazard(
-    eta: Array, weights: Array, risk: RiskSets, efron: bool, columns: Array | None = None
-) -> tuple[Baseline, Uncertainty | None]:
-    """A jump is Σ weight / denominator over a slot's events. With `columns`, the uncertainty is computed too."""
+    eta: Array, weights: Array, risk: RiskSets, efron: bool, means: Array | None = None
+) -> tuple[Baseline, Uncertainty]:
+    """A jump is Σ weight / denominator over a slot's events. `means` is passed on to the uncertainty."""
     model, sums = PartialLikelihood(risk, weights, efron), RiskSums(jnp.where(weights > 0, eta, 0), weights, risk)
-    has_events, opens, empty = model.slot_weights > 0, changes(risk.slot_label), lowest(eta.dtype)
+    has_events = model.slot_weights > 0
     numerators = jnp.where(has_events, model.slot_weights + _tie_totals(model, sums, lambda factor, _: 1 / factor), 1)
-    jumps = jnp.where(has_events, jnp.log(numerators) - sums.logs - sums.shift, empty)
-    top, decay = running_scale(jumps, opens)
-    scaled = jnp.where(has_events, jnp.exp(jumps - top), 0)
-    total = running_sum(decay, scaled)
-    total = jnp.where(total > 0, total, 1)
-    baseline = Baseline(risk.slot_time, risk.slot_label, top + jnp.log(total), jumps, risk.labels)
-    if columns is None:
-        return baseline, None
-
+    jumps = jnp.where(has_events, jnp.log(numerators) - sums.logs - sums.shift, lowest(eta.dtype))
+    top, decay = running_scale(jumps, changes(risk.slot_label))
+    logs = top + jnp.log(running_sum(decay, jnp.exp(jumps - top)))
     squares = model.slot_weights + _tie_totals(model, sums, lambda factor, _: factor**-2)
-    variance = running_sum(decay**2, scaled**2 * squares / numerators**2) / total**2
-    # Efron's later denominators are partly over the survivors alone, whose mean is the next slot's.
-    survivors_part = _tie_totals(model, sums, lambda factor, gone: (factor - 1 + gone) / factor**2) / numerators
+    survivors = _tie_totals(model, sums, lambda factor, gone: (factor - 1 + gone) / factor**2)
+    uncertainty = Uncertainty(squares / numerators**2, survivors / numerators, means)
+    return Baseline(risk.slot_time, risk.slot_label, logs, jumps, risk.labels), uncertainty
 
-    def running_mean(column: Array) -> Array:
-        means = sums.mean(column)
-        return running_sum(decay, scaled * (means + survivors_part * (jnp.roll(means, -1) - means))) / total
 
-    return baseline, Uncertainty(variance, map_columns(running_mean, columns))
+@jax.jit
+def accumulated(baseline: Baseline, uncertainty: Uncertainty) -> tuple[Array, Array]:
+    """Per step, v and the (columns, steps) m such that log H at x has variance v + (x − m)ᵀ Σ (x − m)."""
+    logs = baseline.log_cumulative_hazard
+    earlier = jnp.where(changes(baseline.stratum), 0, jnp.exp(jnp.minimum(jnp.roll(logs, 1) - logs, 0)))
+    latest = jnp.exp(baseline.log_jump - logs)
+
+    def running_mean(means: Array) -> Array:
+        return running_sum(earlier, latest * (means + uncertainty.survivors_part * (jnp.roll(means, -1) - means)))
+
+    return running_sum(earlier**2, latest**2 * uncertainty.jump_variance), map_columns(running_mean, uncertainty.means)

@@ -24,6 +24,8 @@ class Derivatives(NamedTuple):
     information: Array
     moments: Array
     """Per column, the second moment from which the information was left by subtraction."""
+    means: Array
+    """(columns, slots): the mean over each slot, weighted by risk."""
 
 
 class EfronTies:
@@ -94,15 +96,15 @@ class PartialLikelihood:
         sums = RiskSums(eta, self.weights, self.risk)
         return sums.share_out(-self._slope(sums, eta)[1])
 
-    def derivatives(self, eta: Array, columns: Array) -> Derivatives:
+    def derivatives(self, eta: Array, columns: Array, old_means: Array | None = None) -> Derivatives:
         sums = RiskSums(eta, self.weights, self.risk)
         value, slope = self._slope(sums, eta)
-        expected, means = sums.share_out(-slope), map_columns(sums.mean, columns)
+        expected, means = sums.share_out(-slope), map_columns(sums.mean, columns, old_means)
         second_moments = gram(columns, expected)
         information = second_moments + gram(means, slope)
         if self.efron is not None:
             information += gram(self.efron.rise(means), self._tie_bend(sums))
-        return Derivatives(value, self.event_weights - expected, information, jnp.diag(second_moments))
+        return Derivatives(value, self.event_weights - expected, information, jnp.diag(second_moments), means)
 
     def attribution(self, eta: Array) -> Callable[[Array], tuple[Array, Array]]:
         """A function from a column to each row's part of its score, and to the mean that each slot's events expect.

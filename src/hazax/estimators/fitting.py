@@ -7,24 +7,19 @@ import jax
 import numpy as np
 
 from hazax.arrays import AnyArray, namespace, on_host
-from hazax.background import in_background
 from hazax.checks import Checker, check_choice
 from hazax.cox.api import checked_controls
-from hazax.cox.baselines import hazard_of
 from hazax.cox.design import Rows, scores_about_mean
-from hazax.cox.fitting import solve
-from hazax.cox.hazard import Baseline, Uncertainty
+from hazax.cox.fitting import Controls, solve_with_means
+from hazax.cox.hazard import Baseline, Uncertainty, baseline_hazard
 from hazax.cox.rows import checked_coef
-from hazax.cox.ties import check_ties, prepare
+from hazax.cox.ties import Method, check_ties, prepare
 from hazax.data.cohort import Cohort
 from hazax.estimators.convergence import constant_error, verdict
 from hazax.estimators.covariance import COV_TYPES, check_cluster, choose, infer
 from hazax.estimators.result import CoxResult, Curves
 from hazax.interop.exchange import Home, take_in
 from hazax.risk.pairs import concordance
-
-# NumPy would do, but its BLAS threads keep spinning afterwards, on the cores that XLA needs.
-_scores = jax.jit(scores_about_mean)
 
 
 class Options(NamedTuple):
@@ -58,15 +53,24 @@ def _fingerprint(cohort: Cohort, rows: Rows) -> tuple[int, ...]:
     return cohort.n_rows, int(((mixed ^ (mixed >> 29)).sum()) >> 32)
 
 
-def _curves(baseline: Baseline, uncertainty: Uncertainty, rows: Rows, mean: AnyArray) -> Curves:
+@jax.jit
+def _estimate(rows: Rows, penalty: AnyArray, controls: Controls, method: Method) -> tuple[Any, ...]:
+    """The solution and all that follows from it, as one program: on small data each call costs as much as the work."""
+    solution, means = solve_with_means(rows, penalty, controls, method)
+    centre, eta = scores_about_mean(rows, solution.final.x)
+    baseline, uncertainty = baseline_hazard(eta, rows.weights, rows.risk, method.efron, means)
+    return solution, centre, eta, (baseline.log_cumulative_hazard, baseline.log_jump, *uncertainty)
+
+
+def _curves(hazard: tuple[AnyArray, ...], rows: Rows, centre: np.ndarray) -> Curves:
     """Without the padding, and with each stratum's code once."""
-    used = slice(int(rows.risk.end.max()))
-    steps, uncertainty = jax.tree.map(
-        lambda values: take_in(values)[..., used], (baseline._replace(strata=None), uncertainty)
+    risk, used = rows.risk, int(rows.risk.end.max())
+    time, stratum, total, jump, *rest = (
+        np.asarray(take_in(x)[..., :used]) for x in (risk.slot_time, risk.slot_label, *hazard)
     )
-    strata = None if baseline.strata is None else np.arange(int(baseline.strata[-1]) + 1, dtype=np.int32)
-    origins = np.asarray(rows.centres[:, : 1 if strata is None else len(strata)]).T - np.asarray(mean)
-    return Curves(on_host(steps._replace(strata=strata)), on_host(uncertainty), origins)
+    strata = None if risk.labels is None else np.arange(int(risk.labels[-1]) + 1, dtype=np.int32)
+    origins = np.asarray(rows.centres[:, : 1 if strata is None else len(strata)]).T - centre
+    return Curves(Baseline(time, stratum, total, jump, strata), Uncertainty(*rest), origins)
 
 
 def fit_cohort(cohort: Cohort, options: Options, init: Any, home: Home, device: str) -> CoxResult:
@@ -84,29 +88,21 @@ def fit_cohort(cohort: Cohort, options: Options, init: Any, home: Home, device: 
     controls = checked_controls(start, options.tol, options.max_iter)
     penalty = np.float64(options.penalty)
     # Kernels run in the background, so each is started before the host work that it can overlap with.
-    solution = solve(rows, penalty, controls, method)
-    mean, eta = _scores(rows, solution.final.x)
-
-    def baseline() -> tuple[Baseline, Uncertainty] | None:
-        return None if choice is None else hazard_of(eta, rows.weights, rows.risk, rows.columns, options.ties)
-
-    inference = index = curves = None
-    with in_background(baseline, device, cohort.n_rows) as hazard:
-        fingerprint = _fingerprint(cohort, rows)
-        solution = on_host(solution)
-        convergence = verdict(solution, coding.names, stratified)
-        if options.compute_cindex:
-            index = concordance(take_in(eta), rows.weights, rows.risk, cohort.padded("subject_id", device))
-        if choice is not None:
-            null = solution.initial
-            if start.any():
-                at_zero = controls._replace(init=np.zeros_like(start), max_iter=np.int32(0))
-                null = on_host(solve(rows, penalty, at_zero, method)).initial
-            inference = infer(
-                solution.final, null, float(penalty), convergence.converged, rows, method, choice, cohort, device
-            )
-        if (steps := hazard()) is not None:
-            curves = _curves(*steps, rows, mean)
+    solution, centre, eta, hazard = _estimate(rows, penalty, controls, method)
+    fingerprint = _fingerprint(cohort, rows)
+    solution, centre = on_host((solution, centre))
+    convergence = verdict(solution, coding.names, stratified)
+    inference = index = None
+    if options.compute_cindex:
+        index = concordance(take_in(eta), rows.weights, rows.risk, cohort.padded("subject_id", device))
+    if choice is not None:
+        null = solution.initial
+        if start.any():
+            at_zero = controls._replace(init=np.zeros_like(start), max_iter=np.int32(0))
+            null = on_host(_estimate(rows, penalty, at_zero, method)[0]).initial
+        inference = infer(
+            solution.final, null, float(penalty), convergence.converged, rows, method, choice, cohort, device
+        )
     return CoxResult(
         recipe=cohort.recipe,
         home=home,
@@ -120,10 +116,10 @@ def fit_cohort(cohort: Cohort, options: Options, init: Any, home: Home, device: 
         n_dropped=len(cohort.dropped),
         fingerprint=fingerprint,
         coef=np.array(solution.final.x),
-        centre=np.array(mean),
+        centre=centre,
         log_likelihood=-float(solution.final.unpenalised.value),
         convergence=convergence,
         inference=inference,
-        curves=curves,
+        curves=None if choice is None else _curves(hazard, rows, centre),
         concordance_index=None if index is None else float(index),
     )

@@ -35,7 +35,8 @@ class Problem(NamedTuple):
     """Minimise f(x) + penalty · ‖x‖². The callables describe f."""
 
     value_and_gradient: Callable[[Array], tuple[Array, Array]]
-    curvature: Callable[[Array], Curvature]
+    curvature: Callable[[Array, Any], tuple[Curvature, Any]]
+    """It also replaces a by-product, of which the last is returned."""
     size: Array
     """How many observations the objective sums over. Tolerances are relative to it."""
     reach: Array
@@ -87,8 +88,8 @@ def _penalised(problem: Problem, x: Array, value: Array, gradient: Array) -> tup
     return value + dot(pull, x), gradient + 2 * pull
 
 
-def _examine(problem: Problem, x: Array) -> Point:
-    plain, identity = problem.curvature(x), jnp.eye(len(x), dtype=x.dtype)
+def _examine(problem: Problem, x: Array, plain: Curvature) -> Point:
+    identity = jnp.eye(len(x), dtype=x.dtype)
     hessian = plain.hessian + 2 * problem.penalty * identity
     at = Curvature(*_penalised(problem, x, plain.value, plain.gradient), hessian, plain.noise)
     noise = jnp.where(at.noise > 0, at.noise, 1)
@@ -178,22 +179,29 @@ def _judge(problem: Problem, point: Point, initial: Point, tol: Array, n_iter: A
     return Solution(point, initial, status, n_iter, kkt, diverging)
 
 
-def minimize(problem: Problem, init: Array, tol: Array, max_iter: Array) -> Solution:
+def minimize(problem: Problem, init: Array, tol: Array, max_iter: Array, by_product: Any) -> tuple[Solution, Any]:
     """Minimise from `init`, taking at most `max_iter` steps. Everything returned is computed at the final point."""
 
-    def one_round(state: tuple[Array, Solution]) -> tuple[Array, Solution]:
-        begun, last = state
+    def one_round(state: tuple[Array, Solution, Any]) -> tuple[Array, Solution, Any]:
+        begun, last, by_product = state
         most_steps = jnp.where(begun, jnp.minimum(max_iter - last.n_iter, _STEPS_PER_ROUND), 0)
         # Aim below the tolerance, since the BFGS matrix only estimates the distance left.
         walk = _descend(problem, last.final, tol / 3, most_steps)
-        point, n_iter = _examine(problem, walk.x), last.n_iter + walk.steps
+        plain, by_product = problem.curvature(walk.x, by_product)
+        point, n_iter = _examine(problem, walk.x, plain), last.n_iter + walk.steps
         stuck = begun & (walk.steps == 0)
         fallback = jnp.select([n_iter >= max_iter, stuck], [Status.MAX_ITER, Status.LINE_SEARCH_FAILED], _RUNNING)
-        return jnp.array(True), _judge(problem, point, _select(begun, last.initial, point), tol, n_iter, fallback)
+        return (
+            jnp.array(True),
+            _judge(problem, point, _select(begun, last.initial, point), tol, n_iter, fallback),
+            by_product,
+        )
 
     p, no = len(init), jnp.zeros(len(init), bool)
     scalar, vector, matrix = (jnp.zeros((p,) * rank, init.dtype) for rank in range(3))
     zeros = Curvature(scalar, vector, matrix, vector)
     blank = Point(init, zeros, zeros, matrix, no)
     before = Solution(blank, blank, jnp.int32(_RUNNING), jnp.int32(0), scalar, no)
-    return lax.while_loop(lambda state: state[1].status == _RUNNING, one_round, (jnp.array(False), before))[1]
+    return lax.while_loop(lambda state: state[1].status == _RUNNING, one_round, (jnp.array(False), before, by_product))[
+        1:
+    ]

@@ -136,7 +136,6 @@ def _inversions(marks: _Marks) -> Array:
     return lax.fori_loop(0, marks.n_bits, split, (marks.keys, marks.weights, jnp.zeros((), float)))[2]
 
 
-@jax.jit
 def _ordered_weight(marks: _Marks) -> Array:
     """The weight of the concordant pairs, plus half that of the tied ones."""
     # An event's key is the largest of its slot, so a mark ties with the events of its set that have smaller keys.
@@ -154,35 +153,33 @@ def _comparable_weight(event: Array, first: Array, end: Array, weights: Array) -
     return _pair_total(event, weights, beyond[end])
 
 
-def _pairs_in(spans: Spans, weights: AnyArray, counts: AnyArray) -> AnyArray:
-    """The weight of the comparable pairs, and their number, which is exactly 0 when there are none."""
-    number = _comparable_weight(*spans[:3], counts)
-    return number if weights is counts else _comparable_weight(*spans[:3], weights), number
-
-
 @jax.jit
-def _share(counted: tuple[Array, ...], left_out: tuple[Array, ...]) -> Array:
-    ordered, weight, number = map(jnp.subtract, counted, left_out)
+def _share(weights: Array, *selections: tuple[tuple[Array, Array, Array], _Marks]) -> Array:
+    """The concordant share of the pairs of the first selection, less those of the second if there is one."""
+
+    def totals(spans: tuple[Array, Array, Array], marks: _Marks) -> Array:
+        # Unlike their weight, the number of pairs is exactly 0 when there are none.
+        weight = _comparable_weight(*spans, weights)
+        number = weight if weights.dtype == np.int32 else _comparable_weight(*spans, (weights > 0).astype(np.int32))
+        return jnp.stack([_ordered_weight(marks), weight, number])
+
+    ordered, weight, number = totals(*selections[0]) - sum(totals(*selection) for selection in selections[1:])
     return jnp.where(number > 0, jnp.clip(ordered / jnp.where(number > 0, weight, 1), 0, 1), 0.5)
 
 
 def concordance(score: AnyArray, weights: AnyArray, risk: RiskSets, subject: AnyArray | None = None) -> AnyArray:
     """Harrell's C over the pairs in the risk sets, leaving out pairs of rows from one subject."""
-    xp, kept = namespace(weights), weights > 0
+    kept = weights > 0
     ranked, counts = _ranked(score, kept), kept.astype(np.int32)
     if not is_traced(weights) and (weights == kept).all():
         weights = counts  # integers move and add faster
     else:
-        weights = weights / xp.maximum(weights.max(), np.finfo(weights.dtype).tiny)  # pairs weigh wᵢwⱼ
-    spans = Spans(risk.event, risk.first, risk.end, risk.stratum, risk.has_start)
-    weight, number = _pairs_in(spans, weights, counts)
-    ordered = _ordered_weight(_marks(spans, weights, *ranked))
-    own = (0, 0, 0)
+        weights = weights / namespace(weights).maximum(weights.max(), np.finfo(weights.dtype).tiny)  # pairs weigh wᵢwⱼ
+    selections = [Spans(risk.event, risk.first, risk.end, risk.stratum, risk.has_start)]
     if subject is not None:
         # Slots serve as times, and subjects as strata, to find the pairs within each subject.
         line = timeline(risk.end, risk.event, risk.first, subject)
-        spans = Spans(risk.event, line.first, line.end, line.stratum, has_start=True)
-        own_weight, own_number = _pairs_in(spans, weights, counts)
-        if is_traced(own_number) or np.asarray(own_number) > 0:
-            own = (_ordered_weight(_marks(spans, weights, *ranked)), own_weight, own_number)
-    return _share((ordered, weight, number), own)
+        own = _comparable_weight(risk.event, line.first, line.end, counts)
+        if is_traced(own) or np.asarray(own) > 0:
+            selections.append(Spans(risk.event, line.first, line.end, line.stratum, has_start=True))
+    return _share(weights, *((spans[:3], _marks(spans, weights, *ranked)) for spans in selections))

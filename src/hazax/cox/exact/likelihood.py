@@ -74,7 +74,7 @@ class ExactLikelihood:
         (value, slope), bend = jax.linearize(both, eta)
         return value, slope, map_columns(lambda column: dot(columns, bend(column)[1]), columns)
 
-    def derivatives(self, eta: Array, columns: Array) -> Derivatives:
+    def derivatives(self, eta: Array, columns: Array, old_means: Array | None = None) -> Derivatives:
         ordered, X, parts = eta[self._order], columns.T[self._order], []
         if self._plan.depth > 1:
             parts.append(recurrence.derivatives(ordered, X, self._runs, self._plan.depth, self._emphasis))
@@ -83,8 +83,9 @@ class ExactLikelihood:
         logs, expected, information = (sum(terms[1:], terms[0]) for terms in zip(*parts, strict=True))
         residuals = self._numerators - add_up(expected, self._order, len(eta))
         value, moments = jnp.sum(self._numerators * eta) - logs, dot(expected, X**2)
-        tied = Derivatives(value, residuals, (information + information.T) / 2, moments)
-        return jax.tree.map(jnp.add, self._untied.derivatives(eta, columns), tied)
+        untied = self._untied.derivatives(eta, columns, old_means)
+        tied = (value, residuals, (information + information.T) / 2, moments)
+        return Derivatives._make([*map(jnp.add, untied, tied), untied.means])
 
     def attribution(self, eta: Array) -> Callable[[Array], tuple[Array, Array]]:
         risk, untied = self.risk, self._untied.attribution(eta)
