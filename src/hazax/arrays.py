@@ -19,16 +19,22 @@ _ALIGNMENT = 64  # bytes; XLA copies any host buffer that is not aligned to this
 _BLOCK_ITEMS = 1 << 17  # this many numbers at a time stay in cache
 
 
+def _holds(kind: type, trees: tuple[Any, ...]) -> bool:
+    for tree in trees:  # small fits ask this a hundred times, so plain NumPy arrays are dismissed first
+        if tree is not None and type(tree) is not np.ndarray:
+            for leaf in jax.tree_util.tree_leaves(tree):
+                if type(leaf) is not np.ndarray and isinstance(leaf, kind):
+                    return True
+    return False
+
+
 def is_traced(*trees: Any) -> bool:
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+    return _holds(jax.core.Tracer, trees)
 
 
 def namespace(*trees: Any) -> Any:
     """`jax.numpy` if any leaf is a JAX array, otherwise NumPy."""
-    for leaf in jax.tree_util.tree_leaves(trees):
-        if type(leaf) is not np.ndarray and isinstance(leaf, jax.Array):  # the first test is much the quicker
-            return jnp
-    return np
+    return jnp if _holds(jax.Array, trees) else np
 
 
 def peek(values: Any) -> Any:

@@ -101,6 +101,7 @@ def test_missing_rows_leave_every_argument_alike(frame, convert):
         (FORMULA, {"age": ["NA", "12", "7"] * 40}, "such as 'NA'"),
         ("Surv(time, event) ~ np.log(age)", {"age": ["12 ", "7"] * 60}, "such as '12 '"),
         (FORMULA, {"arm": ["a", "A ", "b"] * 40}, "differ only in case or spaces"),
+        (FORMULA, {"arm": ["\xe9", "e\u0301", "b"] * 40}, "differ only in"),
         (FORMULA, {"arm": ["a", "NA", "b"] * 40}, "mark a missing value"),
         ("Surv(time, event) ~ age + strata(event)", {}, "leaks"),
         ("Surv(time - w, event) ~ time", {}, "leaks"),

@@ -12,9 +12,7 @@ from hazax.cox.design import Rows
 from hazax.cox.fitting import Controls, Fit, derivatives_at, differentiable_fit, score_at
 from hazax.cox.rows import (
     cast,
-    checked_coef,
-    checked_penalty,
-    checked_rows,
+    checked_model,
     checked_vector,
     checked_weights,
     checker_for,
@@ -88,10 +86,8 @@ def score(
     workspace_mib: float = WORKSPACE_MIB,
 ) -> Any:
     """The (p,) gradient of `log_likelihood(X @ coef + offset, ...)` in `coef`, by autodiff."""
-    checker = checker_for(risk)
-    rows = checked_rows(X, risk, weights, offset, checker)
-    method = prepare(ties, risk, rows.weights, checker, max_ties, workspace_mib)
-    return _score(checked_coef("coef", coef, rows.columns, checker), rows, checker.status, method)
+    coef, rows, method, _, checker = checked_model(coef, X, risk, weights, offset, (ties, max_ties, workspace_mib))
+    return _score(coef, rows, checker.status, method)
 
 
 @adapted
@@ -107,10 +103,8 @@ def information(
     workspace_mib: float = WORKSPACE_MIB,
 ) -> Any:
     """The (p, p) negative Hessian of `log_likelihood(X @ coef + offset, ...)` in `coef`, by autodiff."""
-    checker = checker_for(risk)
-    rows = checked_rows(X, risk, weights, offset, checker)
-    method = prepare(ties, risk, rows.weights, checker, max_ties, workspace_mib)
-    return _information(checked_coef("coef", coef, rows.columns, checker), rows, checker.status, method)
+    coef, rows, method, _, checker = checked_model(coef, X, risk, weights, offset, (ties, max_ties, workspace_mib))
+    return _information(coef, rows, checker.status, method)
 
 
 def checked_controls(init: AnyArray, tol: AnyArray, max_iter: AnyArray) -> Controls:
@@ -160,9 +154,7 @@ def fit(
     >>> print(fit([[1.0], [0.0], [1.0]], hazax.risk_sets([1, 2, 3], [1, 1, 0])).coef.round(4))
     [-0.3466]
     """
-    checker = checker_for(risk)
-    rows = checked_rows(X, risk, weights, offset, checker)
-    penalty = checked_penalty(penalty, rows, checker)
-    controls = checked_controls(checked_coef("init", init, rows.columns, checker), tol, max_iter)
-    method = prepare(ties, risk, rows.weights, checker, max_ties, workspace_mib)
-    return differentiable_fit(rows, penalty, controls, checker.status, method)
+    init, rows, method, penalty, checker = checked_model(
+        init, X, risk, weights, offset, (ties, max_ties, workspace_mib), penalty, "init"
+    )
+    return differentiable_fit(rows, penalty, checked_controls(init, tol, max_iter), checker.status, method)

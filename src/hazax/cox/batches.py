@@ -15,7 +15,7 @@ from hazax.cox.api import checked_controls
 from hazax.cox.design import Rows, centred
 from hazax.cox.diagnostics import Units, inverse_at, sandwich_at
 from hazax.cox.fitting import Controls, differentiable_fit, solve
-from hazax.cox.rows import checked_penalty, checked_rows, checker_for
+from hazax.cox.rows import checked_model
 from hazax.cox.ties import WORKSPACE_MIB, Method, prepare
 from hazax.errors import Status
 from hazax.interop.adapter import adapted
@@ -126,14 +126,13 @@ def screen(
     Returns:
         A `Screen`, with model-based errors. A column that is constant, or collinear with the covariates, gets NaN.
     """
-    checker = checker_for(risk)
-    candidates = checked_rows(X, risk, weights, offset, checker)
+    _, candidates, method, penalty, checker = checked_model(
+        None, X, risk, weights, offset, (ties, max_ties, workspace_mib), penalty
+    )
     covariates, dtype = X[:, :0] if covariates is None else covariates, candidates.weights.dtype
     check_matrix(covariates, risk.n_rows, "covariates")
     checker.covariates(covariates, candidates.weights, name="covariates")
     columns = padded_columns(namespace(covariates, candidates).asarray(covariates), len(X), len(X), dtype)
     rows = centred(columns, candidates.offset, candidates.weights, risk)
     controls = checked_controls(np.zeros(len(columns), dtype), tol, max_iter)
-    penalty = checked_penalty(penalty, rows, checker)
-    method = prepare(ties, risk, rows.weights, checker, max_ties, workspace_mib)
     return fit_candidates(rows, candidates, penalty, controls, method, None, checker.status, workspace_mib)

@@ -9,8 +9,8 @@ import numpy as np
 from hazax.arrays import AnyArray, changes, is_traced, namespace, on_host, placed, running_count, sort_order
 from hazax.checks import Checker, check_choice, check_shape
 from hazax.cox.diagnostics import RESIDUALS, Units, inverse_at, residuals_at, sandwich_at, trend_score
-from hazax.cox.rows import checked_coef, checked_penalty, checked_rows, checker_for, unless_bad
-from hazax.cox.ties import WORKSPACE_MIB, prepare
+from hazax.cox.rows import checked_model, unless_bad
+from hazax.cox.ties import WORKSPACE_MIB
 from hazax.cox.trends import time_trend
 from hazax.inference import chi_square_tail, quadratic_form
 from hazax.interop.adapter import adapted
@@ -54,10 +54,9 @@ def residuals(
             get 0, and so do censored rows' Schoenfeld residuals.
     """
     check_choice("kind", kind, RESIDUALS)
-    checker = checker_for(risk)
-    rows = checked_rows(X, risk, weights, offset, checker)
-    coef, penalty = checked_coef("coef", coef, rows.columns, checker), checked_penalty(penalty, rows, checker)
-    method = prepare(ties, risk, rows.weights, checker, max_ties, workspace_mib)
+    coef, rows, method, penalty, checker = checked_model(
+        coef, X, risk, weights, offset, (ties, max_ties, workspace_mib), penalty
+    )
     inverse = inverse_at(coef, rows, method, penalty) if kind in ("dfbeta", "scaled_schoenfeld") else None
     return unless_bad(checker.status, residuals_at(coef, rows, method, inverse, kind).T)
 
@@ -82,10 +81,9 @@ def robust_covariance(
         cluster: (n,) integer codes of the units by which residuals are summed; rows by default. The other arguments
             are those of `fit`.
     """
-    checker = checker_for(risk)
-    rows = checked_rows(X, risk, weights, offset, checker)
-    coef, penalty = checked_coef("coef", coef, rows.columns, checker), checked_penalty(penalty, rows, checker)
-    method = prepare(ties, risk, rows.weights, checker, max_ties, workspace_mib)
+    coef, rows, method, penalty, checker = checked_model(
+        coef, X, risk, weights, offset, (ties, max_ties, workspace_mib), penalty
+    )
     units = _checked_units(cluster, risk.n_rows, checker)
     return unless_bad(checker.status, sandwich_at(coef, rows, method, inverse_at(coef, rows, method, penalty), units))
 
@@ -136,12 +134,11 @@ def ph_test(
         robust: use the sandwich variance, which sampling weights need. `cluster` implies it.
         cluster: (n,) integer codes of the independent units.
     """
-    checker = Checker()
     time, event, start, strata = outcome_columns(time, event, start, strata)
-    risk = build(time, event, start, strata, checker)
-    rows = checked_rows(X, risk, weights, offset, checker)
-    coef, penalty = checked_coef("coef", coef, rows.columns, checker), checked_penalty(penalty, rows, checker)
-    method = prepare(ties, risk, rows.weights, checker, max_ties, workspace_mib)
+    risk = build(time, event, start, strata, Checker())
+    coef, rows, method, penalty, checker = checked_model(
+        coef, X, risk, weights, offset, (ties, max_ties, workspace_mib), penalty
+    )
     trend = time_trend(transform, time, risk.event, start, rows.weights > 0, rows.weights.dtype, checker)
     units = _checked_units(cluster, risk.n_rows, checker) if robust or cluster is not None else None
     score, variance = unless_bad(checker.status, trend_score(coef, rows, method, penalty, trend, units))

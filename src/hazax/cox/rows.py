@@ -1,6 +1,6 @@
 """Checked, same-precision arguments for the compiled Cox kernels."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +9,7 @@ import numpy as np
 from hazax.arrays import AnyArray, is_traced, namespace, padded_columns, peek
 from hazax.checks import Checker, check_matrix, check_shape
 from hazax.cox.design import Rows, centred
+from hazax.cox.ties import Method, prepare
 from hazax.risk.index import RiskSets
 
 
@@ -67,6 +68,31 @@ def checked_penalty(penalty: Any, rows: Rows, checker: Checker) -> AnyArray:
     penalty = namespace(penalty).asarray(penalty)
     checker.penalty(penalty)
     return cast(penalty, rows.weights.dtype)
+
+
+class Model(NamedTuple):
+    coef: AnyArray
+    rows: Rows
+    method: Method
+    penalty: AnyArray
+    checker: Checker
+
+
+def checked_model(
+    coef: AnyArray,
+    X: AnyArray,
+    risk: RiskSets,
+    weights: AnyArray,
+    offset: AnyArray,
+    ties: tuple[str, int | None, float],
+    penalty: Any = 0.0,
+    coef_name: str = "coef",
+) -> Model:
+    """`ties` is the method's name, `max_ties` and `workspace_mib`."""
+    checker = checker_for(risk)
+    rows = checked_rows(X, risk, weights, offset, checker)
+    coef, penalty = checked_coef(coef_name, coef, rows.columns, checker), checked_penalty(penalty, rows, checker)
+    return Model(coef, rows, prepare(ties[0], risk, rows.weights, checker, *ties[1:]), penalty, checker)
 
 
 def unless_bad(status: AnyArray, result: Any) -> Any:

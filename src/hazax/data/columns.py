@@ -16,7 +16,7 @@ Column = Any
 """A pandas Series indexed by position, or a NumPy or JAX vector of numbers."""
 
 _NUMBER = r"\s*[-+−]?[$€£]?\s*(?:\d[\d.,'’\s]*|[.,]\d+)(?:[eE][-+]?\d+)?\s*[%$€£]?\s*"
-_MISSING_MARKS = ["", ".", "?", "#n/a", "n/a", "na", "nan", "null", "<na>"]
+_MISSING_MARKS = ["", "?", "#n/a", "n/a", "na", "nan", "null", "<na>"]
 _NUMERIC_KINDS = ("boolean", "decimal", "empty", "floating", "integer", "mixed-integer-float")
 _DURATION_REMEDY = "Divide by a unit, as in `duration / np.timedelta64(1, 'D')`."
 _DATE_REMEDY = "Subtract an origin and divide by a unit, as in `(date - origin) / np.timedelta64(1, 'D')`."
@@ -96,7 +96,7 @@ def event_numbers(values: Column, checker: Checker) -> AnyArray:
 def check_is_labels(name: str, values: pd.Series) -> None:
     """Refuse text that would silently become the wrong dummies: numbers read as text, or labels spelled two ways."""
     distinct = pd.Series(values.dropna().unique()).astype(str).astype(object)
-    plain = distinct.str.strip().str.casefold()
+    plain = distinct.str.normalize("NFKC").str.casefold().str.strip().str.rstrip(".\0")
     marks, numeric = plain.isin(_MISSING_MARKS), distinct.str.fullmatch(_NUMBER)
     # "<0.5" among numbers is a number at its detection limit, but among ranges it is a label.
     bounded = distinct.str.fullmatch(r"\s*[<>≤≥]=?" + _NUMBER)
@@ -115,8 +115,9 @@ def check_is_labels(name: str, values: pd.Series) -> None:
     if plain.duplicated().any():
         twins = distinct[plain == plain[plain.duplicated()].iloc[0]]
         raise ValueError(
-            f"Column {name!r} has labels that differ only in case or spaces: {twins.iloc[0]!r} and {twins.iloc[1]!r}. "
-            f"Clean them, for example with .str.strip().str.lower(). {keep}"
+            f"Column {name!r} has labels that differ only in case or spaces or the like: {twins.iloc[0]!a} and "
+            f"{twins.iloc[1]!a}. "
+            f"Clean them, for example with .str.normalize('NFKC').str.strip(' .').str.lower(). {keep}"
         )
 
 

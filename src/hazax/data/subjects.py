@@ -29,7 +29,7 @@ def _complete(table: Table) -> Table:
     return table
 
 
-def _prediction_parts(role: str, value: Any, recipe: Recipe, frame: Any, n_rows: int) -> list[Column]:
+def _prediction_parts(role: str, value: Any, recipe: Recipe, frame: Any, n_rows: int, required: bool) -> list[Column]:
     """Strata or offsets: as passed, or else from the frame wherever the fit took them from one."""
     if role == "strata" and recipe.strata is None and value is not None:
         raise ValueError("The model was fitted without strata, so leave `strata` out.")
@@ -40,7 +40,7 @@ def _prediction_parts(role: str, value: Any, recipe: Recipe, frame: Any, n_rows:
     given = [] if value is None else parts_of(role, value, frame, n_rows)
     if role == "strata" and not given and (recipe.strata is None or len(recipe.strata) == 1):
         return []
-    if not given and role in recipe.arguments:
+    if not given and role in recipe.arguments and required:
         raise ValueError(f"The model was fitted with {role}, so each row needs its own. Pass `{role}=`.")
     formula = recipe.coding.formula
     if formula is None or (given and role not in recipe.arguments):
@@ -49,7 +49,7 @@ def _prediction_parts(role: str, value: Any, recipe: Recipe, frame: Any, n_rows:
     return from_formula(expressions, _complete(formula.table(frame, expressions)), n_rows, role) + given
 
 
-def read_subjects(X: Any, recipe: Recipe, device: str, **per_row: Any) -> Subjects:
+def read_subjects(X: Any, recipe: Recipe, device: str, required: bool = True, **per_row: Any) -> Subjects:
     """Read rows to predict for. Of `strata` and `offset`, only those named in the call are looked for."""
     coding, checker = recipe.coding, Checker()
     X = as_table_or_matrix(X) if coding.formula is None else as_frame("X", X)
@@ -58,7 +58,7 @@ def read_subjects(X: Any, recipe: Recipe, device: str, **per_row: Any) -> Subjec
         matrix = plain_matrix(X, coding, checker)
     else:
         matrix = apply_coding(coding, _complete(coding.formula.table(X, coding.formula.factors)), n_rows, checker)
-    parts = {role: _prediction_parts(role, value, recipe, frame, n_rows) for role, value in per_row.items()}
+    parts = {role: _prediction_parts(role, value, recipe, frame, n_rows, required) for role, value in per_row.items()}
     offset = strata = None
     if parts.get("offset"):
         offset = as_numbers("offset", parts["offset"], checker)

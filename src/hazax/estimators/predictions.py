@@ -54,22 +54,22 @@ class _Request(NamedTuple):
 class CoxPredictions(Estimator):
     """Predictions from coefficients and a baseline hazard. Results come back in the array type of `X`.
 
-    `X` has the columns of the fit; after a formula it is a frame. `strata` and `offset` are needed if the fit had
-    them, unless the frame has the columns that they came from.
+    `X` has the columns of the fit; after a formula it is a frame. Curves need `strata` and `offset` if the fit
+    had them, unless the frame has the columns that they came from.
     """
 
     def _subjects(self, X: Any, **per_row: Any) -> Subjects:
         return read_subjects(X, self._result.recipe, self._result.effective_device, **per_row)
 
     def predict_risk_score(self, X: Any, *, offset: Any = None) -> Any:
-        """Xβ, not centred, plus the offset."""
+        """Xβ, not centred, plus the offset if one is passed or the frame has it."""
         with computing_on(self._result.effective_device):
-            return Home.of(X).receive(_scores(self._subjects(X, offset=offset), self._result.coef))
+            return Home.of(X).receive(_scores(self._subjects(X, required=False, offset=offset), self._result.coef))
 
     def predict_hazard_ratio(self, X: Any, *, offset: Any = None) -> Any:
         """exp of the risk score. It raises `FloatingPointError` rather than overflow or underflow."""
         with computing_on(self._result.effective_device):
-            eta = _scores(self._subjects(X, offset=offset), self._result.coef)
+            eta = _scores(self._subjects(X, required=False, offset=offset), self._result.coef)
             return Home.of(X).receive(checked_exp(eta, "row", "Use predict_risk_score, which is its logarithm."))
 
     predict = predict_hazard_ratio

@@ -122,7 +122,7 @@ def _inversions(marks: _Marks) -> Array:
         keys, weights, total = state
         bit = marks.n_bits - step
         high = (keys >> bit) & 1
-        opens = (keys ^ jnp.roll(keys, 1)) >> bit > 1
+        opens = (keys ^ lax.pad(keys, np.int32(0), [(1, -1, 0)])) >> bit > 1
         _, later, highs = prefix(_within_runs, (False, 0, 0), (opens, high * weights, high))
         total += _pair_total((high == 0) & (keys & 1 == 1), weights, later)
         position = jnp.arange(len(keys), dtype=jnp.int32)
