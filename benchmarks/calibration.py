@@ -1,11 +1,13 @@
 """Simulate whether robust intervals cover, and whether the proportional-hazards test holds its level."""
 
+from functools import partial
+
 import numpy as np
 from scipy.special import expit, ndtr
 
 from hazax import CoxPH
 
-REPLICATES = 2000
+REPLICATES = 6000
 TRUE_COEF = 0.5
 
 
@@ -21,7 +23,7 @@ def clustered_periods(rng, n_clusters=100, size=5):
     return {"X": x[:, None], "time": np.minimum(period, 8), "event": period <= 8}, cluster
 
 
-def weighted_sample(rng, population=3000):
+def weighted_sample(rng, population):
     """Proportional hazards hold. Half the events and a tenth of the others are sampled, and weighted to make up."""
     X = rng.normal(size=(population, 2))
     latent, censored = rng.exponential(2 * np.exp(-TRUE_COEF * X[:, 0])), rng.uniform(0, 1.5, population)
@@ -37,16 +39,23 @@ def covers(model):
     return low <= TRUE_COEF <= high
 
 
-def replicate(seed):
-    rng = np.random.default_rng(seed)
-    (data, cluster), sample = clustered_periods(rng), weighted_sample(rng)
-    intervals = [covers(CoxPH(ties="exact").fit(**data, cluster=labels)) for labels in (cluster, None)]
-    tests = [CoxPH(cov_type=kind).fit(**sample).ph_test(**sample).loc["GLOBAL", "p"] for kind in ("auto", "nonrobust")]
-    return [*intervals, *(p < 0.05 for p in tests)]
+def coverage(rng):
+    data, cluster = clustered_periods(rng)
+    return [covers(CoxPH(ties="exact").fit(**data, cluster=labels)) for labels in (cluster, None)]
+
+
+def rejections(rng, population):
+    sample = weighted_sample(rng, population)
+    models = (CoxPH(cov_type=kind).fit(**sample) for kind in ("auto", "nonrobust"))
+    return [model.ph_test(**sample).loc["GLOBAL", "p"] < 0.05 for model in models]
 
 
 if __name__ == "__main__":
-    shares = 100 * np.mean([replicate(seed) for seed in range(REPLICATES)], axis=0)
     print("| simulation | nominal | robust | model-based |\n| --- | --- | --- | --- |")
-    print(f"| coverage under exact ties, 100 clusters of 5 | 95% | {shares[0]:.1f}% | {shares[1]:.1f}% |")
-    print(f"| rejections by the PH test, sampling weights | 5% | {shares[2]:.1f}% | {shares[3]:.1f}% |")
+    for name, nominal, replicate in [
+        ("coverage under exact ties, 100 clusters of 5", 95, coverage),
+        ("PH test rejections, about 650 weighted rows", 5, partial(rejections, population=3000)),
+        ("PH test rejections, about 4,500 weighted rows", 5, partial(rejections, population=20_000)),
+    ]:
+        robust, plain = 100 * np.mean([replicate(np.random.default_rng(seed)) for seed in range(REPLICATES)], axis=0)
+        print(f"| {name} | {nominal}% | {robust:.1f}% | {plain:.1f}% |", flush=True)

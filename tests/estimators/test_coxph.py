@@ -248,3 +248,10 @@ def test_the_ph_test_survives_nearly_collinear_columns():
     near, apart = (np.c_[X[:, 0], X[:, 0] + gap * X[:, 1], X[:, 2]] for gap in (1e-5, 1))
     tests = [CoxPH().fit(design, TIME, EVENT).ph_test(design, TIME, EVENT) for design in (near, apart)]
     assert_allclose(*(test.loc["GLOBAL"] for test in tests), rtol=1e-3)
+
+
+def test_a_matched_fit_keeps_no_case_even_relative_to_its_centre():
+    cases = np.arange(60) % 4 == 0
+    result = CoxPH().fit(X, np.ones(60), cases, strata=np.arange(60) // 4)._result
+    kept = np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(result.curves)])
+    assert np.abs(kept[:, None] - (X - result.centre).ravel()).min() > 1e-9

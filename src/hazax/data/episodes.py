@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from hazax.arrays import owners
+from hazax.arrays import owners, starting_true
 from hazax.checks import Checker
 from hazax.cox.steps import count_up_to
 from hazax.data.columns import as_column, event_numbers, known_codes, label_codes, numbers
@@ -31,7 +31,7 @@ def _are_distinct(times: np.ndarray) -> np.ndarray:
     if times.dtype.kind != "f" or not len(times):
         return np.diff(times, prepend=times[:1] - 1) != 0
     gap = _MARGIN * rounding_gap(np.abs(times[:-1]), np.ptp(times))
-    return np.append(True, np.diff(times) > gap)
+    return starting_true(np.diff(times) > gap)
 
 
 def _split(data: Any, names: tuple[str, str, str | None], cuts: np.ndarray, low: Any, high: Any) -> _Episodes:
@@ -58,7 +58,11 @@ def _split(data: Any, names: tuple[str, str, str | None], cuts: np.ndarray, low:
     counts = np.broadcast_to(np.maximum(end - first, 0) + 1, len(stop))
     row = owners(counts, int(counts.sum()))
     place = np.arange(len(row)) - (np.cumsum(counts) - counts)[row]
-    passed, is_last, cuts = np.broadcast_to(first, len(stop))[row] + place, place == counts[row] - 1, np.append(cuts, 0)
+    passed, is_last, cuts = (
+        np.broadcast_to(first, len(stop))[row] + place,
+        place == counts[row] - 1,
+        np.pad(cuts, (0, 1)),
+    )
     events = event_numbers(event, checker)[row]
     columns = {
         start_name or "start": np.where(place == 0, start[row], cuts[passed - 1]),

@@ -19,6 +19,7 @@ from hazax.estimators.convergence import constant_error, verdict
 from hazax.estimators.covariance import COV_TYPES, check_cluster, choose, infer
 from hazax.estimators.result import CoxResult, Curves
 from hazax.interop.exchange import Home, take_in
+from hazax.risk.index import RiskSets
 from hazax.risk.pairs import concordance
 
 
@@ -58,19 +59,21 @@ def _estimate(rows: Rows, penalty: AnyArray, controls: Controls, method: Method)
     """The solution and all that follows from it, as one program: on small data each call costs as much as the work."""
     solution, means = solve_with_means(rows, penalty, controls, method)
     centre, eta = scores_about_mean(rows, solution.final.x)
+    # A stratum's centre can be one of its rows, so the means are kept relative to the overall centre instead.
+    origins = rows.centres - centre[:, None]
+    means += origins if rows.risk.labels is None else origins[:, rows.risk.slot_label]
     baseline, uncertainty = baseline_hazard(eta, rows.weights, rows.risk, method.efron, means)
     return solution, centre, eta, (baseline.log_cumulative_hazard, baseline.log_jump, *uncertainty)
 
 
-def _curves(hazard: tuple[AnyArray, ...], rows: Rows, centre: np.ndarray) -> Curves:
+def _curves(hazard: tuple[AnyArray, ...], risk: RiskSets) -> Curves:
     """Without the padding, and with each stratum's code once."""
-    risk, used = rows.risk, int(rows.risk.end.max())
+    used = int(risk.end.max())
     time, stratum, total, jump, *rest = (
         np.asarray(take_in(x)[..., :used]) for x in (risk.slot_time, risk.slot_label, *hazard)
     )
     strata = None if risk.labels is None else np.arange(int(risk.labels[-1]) + 1, dtype=np.int32)
-    origins = np.asarray(rows.centres[:, : 1 if strata is None else len(strata)]).T - centre
-    return Curves(Baseline(time, stratum, total, jump, strata), Uncertainty(*rest), origins)
+    return Curves(Baseline(time, stratum, total, jump, strata), Uncertainty(*rest))
 
 
 def fit_cohort(cohort: Cohort, options: Options, init: Any, home: Home, device: str) -> CoxResult:
@@ -120,6 +123,6 @@ def fit_cohort(cohort: Cohort, options: Options, init: Any, home: Home, device: 
         log_likelihood=-float(solution.final.unpenalised.value),
         convergence=convergence,
         inference=inference,
-        curves=None if choice is None else _curves(hazard, rows, centre),
+        curves=None if choice is None else _curves(hazard, rows.risk),
         concordance_index=None if index is None else float(index),
     )

@@ -124,11 +124,10 @@ class CoxPredictions(Estimator):
     ) -> tuple[Any, Any, Any]:
         """(lower, upper, times): pointwise limits of `predict_survival`, as R's `survfit` gives them."""
         with self._request(X, strata, offset) as rows:
-            times, xp = rows.times(times), namespace(rows.columns)
-            centred = rows.columns.T - xp.asarray(rows.curves.origins)[0 if rows.strata is None else rows.strata]
+            times = rows.times(times)
             model = (rows.baseline, rows.curves.uncertainty, self._result.inference.covariance)
             return rows.answer(
-                (*cox.survival_interval(*model, centred, rows.eta, times, rows.strata, level=level), times)
+                (*cox.survival_interval(*model, rows.columns.T, rows.eta, times, rows.strata, level=level), times)
             )
 
     def predict_quantile(self, X: Any, q: Any = 0.5, strata: Any = None, *, offset: Any = None) -> Any:

@@ -68,7 +68,7 @@ class _Sampler:
 
 def _largest_tie(rows: Rows, picks: np.ndarray, strata: np.ndarray | None) -> int:
     """A power of two that bounds the resamples' ties."""
-    slots, largest = np.append(np.asarray(rows.risk.event_slot), rows.risk.n_slots), 1
+    slots, largest = np.pad(np.asarray(rows.risk.event_slot), (0, 1), constant_values=rows.risk.n_slots), 1
     for picked in picks if strata is None else [np.arange(rows.risk.n_rows)]:
         largest = max(largest, np.bincount(slots[picked])[: rows.risk.n_slots].max(initial=1))
     return 1 << int(largest - 1).bit_length()

@@ -111,8 +111,6 @@ class Curves(NamedTuple):
 
     baseline: Baseline
     uncertainty: Uncertainty
-    origins: np.ndarray
-    """(strata, columns): where the uncertainty's means are measured from, relative to `centre`."""
 
     @property
     def event_times(self) -> np.ndarray:
