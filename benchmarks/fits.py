@@ -82,24 +82,37 @@ def lifelines(data, ties):
     return call
 
 
-R_SCRIPT = """
-library(survival); given <- commandArgs(TRUE); names <- strsplit(given[2], ",")[[1]]
-frame <- as.data.frame(matrix(readBin(given[1], "double", file.size(given[1]) / 8), ncol = length(names)))
+R_PROGRAM = """
+library(survival); names <- readLines("names"); since <- function(began) as.numeric(Sys.time() - began, units = "secs")
+frame <- as.data.frame(matrix(readBin("data", "double", file.size("data") / 8), ncol = length(names)))
 names(frame) <- names; invisible(coxph(Surv(time, status) ~ age, lung)); began <- Sys.time()
-fit <- coxph(as.formula(given[3]), frame, ties = given[4])
-cat(sprintf("%.17g", c(as.numeric(Sys.time() - began, units = "secs"), coef(fit), sqrt(diag(vcov(fit))))))
+{script}
+writeBin(as.double(c(seconds, answer)), "result")
 """
 
 
+def run_r(script, data):
+    """The `seconds` and the `answer` that a script sets, given the data as `frame`."""
+    columns = columns_of(data)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        np.array(list(columns.values()), float).tofile(folder / "data")
+        (folder / "names").write_text("\n".join([*columns, ""]))
+        (folder / "program.R").write_text(R_PROGRAM.format(script=script))
+        subprocess.run(["Rscript", "program.R"], cwd=folder, check=True, capture_output=True)
+        result = np.fromfile(folder / "result")
+    return result[0], result[1:]
+
+
 def r_survival(data, ties):
+    script = f"""
+    fit <- coxph({formula_for(data)}, frame, ties = "{ties}")
+    seconds <- since(began); answer <- c(coef(fit), sqrt(diag(vcov(fit))))
+    """
+
     def call():
-        columns = columns_of(data)
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder) / "data"
-            np.array(list(columns.values()), float).tofile(path)
-            command = ["Rscript", "-e", R_SCRIPT, path, ",".join(columns), formula_for(data), ties]
-            seconds, *numbers = map(float, subprocess.run(command, check=True, capture_output=True).stdout.split())
-        return {"seconds": seconds, "answer": np.reshape(numbers, (2, -1))}
+        seconds, numbers = run_r(script, data)
+        return {"seconds": seconds, "answer": numbers.reshape(2, -1)}
 
     return call
 

@@ -36,6 +36,8 @@ class Job(NamedTuple):
     peers: dict[str, Contender]
     agreement: float = 1e-4
     """The peers stop iterating at about this relative error."""
+    violation: Callable | None = None
+    """From the data and an answer, how far it is from optimal. hazax's must be no larger than a peer's."""
 
 
 class Measurement(NamedTuple):
@@ -111,6 +113,10 @@ def run(job, skip=()):
             agreed &= bool(worst <= job.agreement)
             ratio = f"{next(iter(peers.values())).seconds / result.seconds:.1f}×"
             difference = f"{worst:.0e}" + ("" if worst <= job.agreement else " DISAGREE")
+        if peers and job.violation:
+            own, *others = (job.violation(job.workload.make(), one.answer) for one in (result, *peers.values()))
+            agreed &= bool(own <= min(others))
+            difference += f"; KKT {own:.0e} against {min(others):.0e}"
         # On small inputs the compiler's own memory is all that would show.
         memory = "{:.1f}, {:.1f}".format(*result.memory) if job.workload.rows * job.workload.columns >= 1e7 else "–"
         cells = [job.name, label, _duration(result.seconds), listed, ratio, _duration(result.first_seconds), memory]

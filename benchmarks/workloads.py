@@ -18,6 +18,8 @@ class Workload:
     cases: int = 0
     """If given, the sets have one time, and up to this many events each."""
     clusters: int = 0
+    signals: int = 0
+    """If given, only this many columns have an effect."""
     seed: int = 0
 
     def make(self) -> dict[str, np.ndarray]:
@@ -27,7 +29,8 @@ class Workload:
         X *= 0.8
         X += 0.6 * rng.standard_normal((n, 1))
         X[:, ::3] = X[:, ::3] > 0.5
-        risk = np.exp(X @ (rng.standard_normal(p) * 0.7 / np.sqrt(p)))
+        signals = self.signals or p
+        risk = np.exp(X[:, :signals] @ (rng.standard_normal(signals) * 0.7 / np.sqrt(signals)))
         X *= 10 ** rng.uniform(-2, 2, p)
         latent, censored = rng.exponential(1200 / risk), rng.uniform(0, 3600, n)
         time = np.minimum(latent, censored)

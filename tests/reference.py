@@ -70,6 +70,27 @@ def derivatives(data, coef, ties):
     return value, score, information
 
 
+def column_spread(data):
+    w = case_weights(data)
+    return np.sqrt(np.average((data.X - np.average(data.X, 0, w)) ** 2, 0, w))
+
+
+def kkt_violation(data, coef, ties, alpha, penalty, factor=1.0, standardize=True):
+    """The largest, for columns of unit variance. The elastic net is half lasso, and gamma is the usual one."""
+    spread = column_spread(data)
+    scale, level = spread if standardize else np.ones(len(coef)), alpha * factor
+    gradient, size = derivatives(data, coef, ties)[1] / case_weights(data).sum() / scale, np.abs(coef) * scale
+    slope = {
+        "l1": level,
+        "l2": level * size,
+        "elasticnet": level * (1 + size) / 2,
+        "scad": np.where(size <= level, level, np.maximum(3.7 * level - size, 0) / 2.7),
+        "mcp": np.maximum(level - size / 3, 0),
+    }[penalty]
+    excess = np.where(coef == 0, np.abs(gradient) - slope, np.abs(gradient - slope * np.sign(coef)))
+    return (excess * scale / spread).max()
+
+
 def subset_distribution(X, eta, rows, size):
     """Every subset of `size` rows, its summed covariates, its probability, and the log of the normaliser."""
     subsets = np.array(list(itertools.combinations(rows, size)))

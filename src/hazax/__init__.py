@@ -13,11 +13,16 @@ if TYPE_CHECKING:
     from hazax.data.episodes import merge_changes, split_episodes
     from hazax.estimators.comparison import compare
     from hazax.estimators.coxph import CoxPH
+    from hazax.estimators.penalized import PenalizedCoxPH, PenalizedCoxPHCV
+    from hazax.estimators.ridge_cv import CoxPHCV
 
 __version__ = "0.1.0"
 __all__ = [
     "CoxFitNumericalError",
     "CoxPH",
+    "CoxPHCV",
+    "PenalizedCoxPH",
+    "PenalizedCoxPHCV",
     "RiskSets",
     "Status",
     "TooLargeError",
@@ -35,6 +40,9 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 # These load pandas or scikit-learn, which users of the pure functions should not wait for.
 _ON_DEMAND = {
     "CoxPH": "hazax.estimators.coxph",
+    "CoxPHCV": "hazax.estimators.ridge_cv",
+    "PenalizedCoxPH": "hazax.estimators.penalized",
+    "PenalizedCoxPHCV": "hazax.estimators.penalized",
     "compare": "hazax.estimators.comparison",
     "merge_changes": "hazax.data.episodes",
     "split_episodes": "hazax.data.episodes",
@@ -42,6 +50,8 @@ _ON_DEMAND = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plot":  # Matplotlib is an extra, so `import *` leaves this out
+        return importlib.import_module("hazax.plot")
     if name not in _ON_DEMAND:
         raise AttributeError(f"module 'hazax' has no attribute {name!r}")
     return getattr(importlib.import_module(_ON_DEMAND[name]), name)

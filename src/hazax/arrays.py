@@ -5,6 +5,7 @@ sorts faster than XLA. Traced and accelerator data goes through JAX.
 """
 
 import math
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
@@ -30,6 +31,11 @@ def _holds(kind: type, trees: tuple[Any, ...]) -> bool:
 
 def is_traced(*trees: Any) -> bool:
     return _holds(jax.core.Tracer, trees)
+
+
+def is_sparse(values: Any) -> bool:
+    """SciPy is not imported here: if it is not loaded, `values` cannot be its matrix."""
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(values)
 
 
 def namespace(*trees: Any) -> Any:
@@ -84,13 +90,17 @@ def sort_within_runs(keys: AnyArray, opens: AnyArray) -> AnyArray:
     return sort_order(running_count(opens).astype(np.int64) << 32 | keys)
 
 
+def written(target: AnyArray, positions: AnyArray, values: AnyArray) -> AnyArray:
+    """`target` with `values` at `positions`: in place, unless any of them is a JAX array."""
+    if namespace(target, positions, values) is jnp:
+        return jnp.asarray(target).at[positions].set(values)
+    target[positions] = values
+    return target
+
+
 def placed(values: AnyArray, positions: AnyArray, size: int) -> AnyArray:
     """An array of `size` zeros with `values` written at `positions`."""
-    if namespace(values, positions) is jnp:
-        return jnp.zeros(size, values.dtype).at[positions].set(values)
-    result = np.zeros(size, values.dtype)
-    result[positions] = values
-    return result
+    return written(namespace(values, positions).zeros(size, values.dtype), positions, values)
 
 
 def totals(codes: AnyArray, size: int, weights: AnyArray | None = None) -> AnyArray:
@@ -172,6 +182,13 @@ def padded(values: AnyArray, size: int, dtype: Any = None) -> AnyArray:
     return result
 
 
+def gathered(values: AnyArray, chosen: AnyArray) -> AnyArray:
+    """A copy of `values[chosen]`."""
+    if namespace(values, chosen) is jnp:
+        return jnp.asarray(values)[chosen]
+    return np.take(values, chosen, axis=0, mode="clip", out=_aligned((len(chosen), *values.shape[1:]), values.dtype))
+
+
 def _row_blocks(n_rows: int, n_columns: int) -> Iterator[slice]:
     step = max(_BLOCK_ITEMS // max(n_columns, 1), 256)
     return (slice(begin, min(begin + step, n_rows)) for begin in range(0, n_rows, step))
@@ -179,6 +196,11 @@ def _row_blocks(n_rows: int, n_columns: int) -> Iterator[slice]:
 
 def padded_columns(X: AnyArray | list[np.ndarray], n_rows: int, size: int, dtype: Any = np.float64) -> AnyArray:
     """A copy of a (rows, columns) matrix, or of a list of columns, as (columns, size) with zeros appended."""
+    if is_sparse(X):
+        result = sys.modules["scipy.sparse"].csr_array(X.T, dtype=dtype, copy=True)  # type: ignore[union-attr]
+        result.sum_duplicates()
+        result.resize(result.shape[0], size)
+        return result
     if namespace(X) is jnp:
         return jnp.pad(jnp.asarray(X, dtype).T, [(0, 0), (0, size - n_rows)])
     result = _aligned((len(X) if isinstance(X, list) else X.shape[1], size), dtype)

@@ -1,12 +1,13 @@
 """The rules for numeric input. Concrete input that breaks one raises; traced input sets a status."""
 
+import numbers
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
-from hazax.arrays import AnyArray, is_traced, namespace, peek
+from hazax.arrays import AnyArray, is_sparse, is_traced, namespace, peek
 from hazax.errors import Status
 
 _FLOAT32_EXACT = 2**24
@@ -16,6 +17,21 @@ EVENT_REMEDY = "Pass a comparison that is true for the event of interest, such a
 def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def check_flag(name: str, value: Any) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}.")
+
+
+def check_number(name: str, value: Any) -> None:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {value!r}.")
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
 
 
 def check_shape(name: str, values: AnyArray, n_rows: int | None = None) -> AnyArray:
@@ -29,14 +45,16 @@ def check_shape(name: str, values: AnyArray, n_rows: int | None = None) -> AnyAr
 
 
 def check_length(name: str, values: AnyArray, n_rows: int | None) -> None:
-    if n_rows is not None and len(values) != n_rows:
+    if n_rows is not None and values.shape[0] != n_rows:
         raise ValueError(
-            f"{name} has length {len(values)}, but there are {n_rows} rows. "
+            f"{name} has length {values.shape[0]}, but there are {n_rows} rows. "
             "Give every per-row argument the same rows, in the same order."
         )
 
 
-def check_matrix(X: AnyArray, n_rows: int | None = None, name: str = "X") -> None:
+def check_matrix(X: AnyArray, n_rows: int | None = None, name: str = "X", may_be_sparse: bool = False) -> None:
+    if is_sparse(X) and not may_be_sparse:
+        raise TypeError(f"{name} is a sparse matrix, but this needs a dense one. Pass {name}.toarray().")
     if X.ndim != 2:
         raise ValueError(
             f"{name} must have shape (rows, columns), not {X.shape}. "
@@ -86,6 +104,12 @@ class Checker:
     def covariates(
         self, X: AnyArray, weights: AnyArray | None = None, names: Sequence[str] | None = None, name: str = "X"
     ) -> None:
+        if is_sparse(X):
+            entries = X.tocoo()
+            for j in np.unique(entries.col[~np.isfinite(entries.data)]).tolist():
+                label = j if names is None else repr(names[j])
+                self.finite(f"{name} column {label}", X.tocsc()[:, [j]].toarray().ravel(), weights)
+            return
         X = peek(X)
         finite = namespace(X).isfinite(X)
         if is_traced(finite, weights):
@@ -134,8 +158,16 @@ class Checker:
         remedy = "Use 0 to leave a row out."
         self.require(weights >= 0, weights, "weights", "must not be negative", remedy, Status.BAD_WEIGHTS)
 
+    def strengths(self, name: str, values: AnyArray) -> None:
+        ok = (peek(values) >= 0) & (peek(values) < np.inf)
+        self.require(ok, peek(values), name, "must be finite and not negative", "Use 0 for none.", Status.BAD_PENALTY)
+
     def penalty(self, penalty: AnyArray) -> None:
         if penalty.ndim:
             raise ValueError(f"penalty must be one number, not shape {penalty.shape}. Use jax.vmap for a grid.")
-        ok = (penalty >= 0) & (penalty < np.inf)
-        self.require(ok, penalty, "penalty", "must be finite and not negative", "Use 0 for none.", Status.BAD_PENALTY)
+        self.strengths("penalty", penalty)
+
+    def grid(self, name: str, values: AnyArray) -> None:
+        if values.ndim != 1 or not len(values):
+            raise ValueError(f"{name} must be a list of one or more numbers, not shape {values.shape}.")
+        self.strengths(name, values)

@@ -4,7 +4,7 @@ import enum
 
 
 class Status(enum.IntEnum):
-    """Why a fit ended. Every value from `NO_EVENTS` on comes with NaN results."""
+    """Why a fit ended. Every value from `NO_EVENTS` to `TOO_MANY_TIES` comes with NaN results."""
 
     CONVERGED = 0
     MAX_ITER = 1
@@ -25,6 +25,8 @@ class Status(enum.IntEnum):
     BAD_PENALTY = 12
     TOO_MANY_TIES = 13
     """A tie is larger than `max_ties`."""
+    TOO_MANY_ACTIVE = 14
+    """A sparse solution needs more columns than `max_active`."""
 
 
 class TooLargeError(MemoryError, ValueError):

@@ -7,11 +7,15 @@ from hazax.errors import TooLargeError
 _NEVER_REFUSED = 1 << 28  # bytes
 
 
+def check_fits(n_bytes: int, subject: str, remedy: str) -> None:
+    """`subject` begins the message, and ends in "needs" or "need"."""
+    if n_bytes > _NEVER_REFUSED and n_bytes > (free := psutil.virtual_memory().available):
+        raise TooLargeError(
+            f"{subject} about {n_bytes / 2**30:,.1f} GiB of memory, and {free / 2**30:,.1f} GiB is free. {remedy}"
+        )
+
+
 def check_curves_fit(n_rows: int, n_times: int, copies: int) -> None:
     """`copies` counts the float64 arrays of that size that exist at once."""
-    needed = 8 * n_rows * n_times * copies
-    if needed > _NEVER_REFUSED and needed > (free := psutil.virtual_memory().available):
-        raise TooLargeError(
-            f"Curves for {n_rows:,} rows at {n_times:,} times need about {needed / 2**30:,.1f} GiB of memory, and "
-            f"{free / 2**30:,.1f} GiB is free. Pass fewer `times`, or predict for the rows in batches."
-        )
+    remedy = "Pass fewer `times`, or predict for the rows in batches."
+    check_fits(8 * n_rows * n_times * copies, f"Curves for {n_rows:,} rows at {n_times:,} times need", remedy)

@@ -1,6 +1,5 @@
 """Many fits as one compiled program: bootstrap samples, and a screen of candidate columns."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,16 +18,8 @@ from hazax.cox.rows import checked_model
 from hazax.cox.ties import WORKSPACE_MIB, Method, prepare
 from hazax.errors import Status
 from hazax.interop.adapter import adapted
-from hazax.optimize.batching import map_fits
+from hazax.optimize.batching import fits_within, map_fits
 from hazax.risk.index import RiskSets, build
-
-_BYTES_PER_NUMBER = 40  # of a fit's workspace, for each entry of its design and 10 more columns
-
-
-def _within_workspace(fit_one: Callable[[Any], Any], items: Any, shape: tuple[int, ...], workspace_mib: float) -> Any:
-    """Map over fits to (columns, rows) designs."""
-    most = int(workspace_mib * 2**20) // (_BYTES_PER_NUMBER * (shape[0] + 10) * shape[1])
-    return map_fits(fit_one, items, shape[1], most)
 
 
 @partial(jax.jit, static_argnames=("ties", "max_ties", "workspace_mib"))
@@ -60,7 +51,8 @@ def fit_resamples(
         solution = solve(sample, penalty, controls, prepare(ties, index, weights, Checker(), max_ties, workspace_mib))
         return solution.final.x, solution.status
 
-    return _within_workspace(fit_one, (picks, strata), (len(rows.columns), picks.shape[1]), workspace_mib)
+    n_rows = picks.shape[1]
+    return map_fits(fit_one, (picks, strata), n_rows, fits_within(workspace_mib, len(rows.columns), n_rows))
 
 
 class Screen(NamedTuple):
@@ -103,7 +95,7 @@ def fit_candidates(
         return Screen(coef, error, fit.log_likelihood, fit.converged, fit.status)
 
     items = (candidates.columns, candidates.centres, candidates.reach)
-    return _within_workspace(fit_one, items, rows.columns.shape, workspace_mib)
+    return map_fits(fit_one, items, rows.risk.n_rows, fits_within(workspace_mib, *rows.columns.shape))
 
 
 @adapted

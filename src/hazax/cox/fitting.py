@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.custom_derivatives import SymbolicZero, zero_from_primal
 
@@ -46,10 +47,12 @@ class Controls(NamedTuple):
     max_iter: AnyArray
 
 
-def solve_with_means(rows: Rows, penalty: Array, controls: Controls, method: Method) -> tuple[Solution, Array]:
-    """Minimise the negative penalised log likelihood, and give the slots' means there. Not differentiable."""
-    chex.assert_shape(rows.columns, (len(controls.init), rows.risk.n_rows))
-    chex.assert_rank([penalty, controls.tol, controls.max_iter], 0)
+def reachable_tol(tol: Array) -> Array:
+    return tol if tol.dtype == jnp.float64 else jnp.maximum(tol, _TIGHTEST_FLOAT32_TOL)
+
+
+def problem_for(rows: Rows, method: Method, penalty: Array, unit: Any = 1) -> Problem:
+    """Minimise −ℓ / unit. The by-product of its curvature is the slots' means."""
     model = method.likelihood(rows.risk, rows.weights)
     eps = jnp.finfo(rows.weights.dtype).eps
     events = model.event_weights.sum()
@@ -57,19 +60,30 @@ def solve_with_means(rows: Rows, penalty: Array, controls: Controls, method: Met
 
     def value_and_gradient(coef: Array) -> tuple[Array, Array]:
         value, residuals = jax.value_and_grad(model.value)(rows.linear_predictor(coef))
-        return -value, -dot(rows.columns, residuals)
+        return -value / unit, -dot(rows.columns, residuals) / unit
 
-    def curvature(coef: Array, old_means: Array) -> tuple[Curvature, Array]:
+    def curvature(coef: Array, old_means: Array | None) -> tuple[Curvature, Array]:
         at = model.derivatives(rows.linear_predictor(coef), rows.columns, old_means)
         noise = _SUM_NOISE * eps * at.moments + (_DATA_NOISE * eps) ** 2 * removed
-        return Curvature(-at.log_likelihood, -dot(rows.columns, at.residuals), at.information, noise), at.means
+        parts = (-at.log_likelihood, -dot(rows.columns, at.residuals), at.information, noise)
+        return Curvature(*(part / unit for part in parts)), at.means
 
-    problem = Problem(value_and_gradient, curvature, jnp.where(events > 0, events, 1), rows.reach, penalty)
-    tol = controls.tol if rows.weights.dtype == jnp.float64 else jnp.maximum(controls.tol, _TIGHTEST_FLOAT32_TOL)
+    return Problem(value_and_gradient, curvature, jnp.where(events > 0, events, 1) / unit, rows.reach, penalty)
+
+
+def unless_eventless(status: Array, rows: Rows, penalty: Array) -> Array:
+    has_events = jnp.any(rows.risk.event & (rows.weights > 0))
+    return jnp.where(has_events | (penalty > 0), status, np.int32(Status.NO_EVENTS))
+
+
+def solve_with_means(rows: Rows, penalty: Array, controls: Controls, method: Method) -> tuple[Solution, Array]:
+    """Minimise the negative penalised log likelihood, and give the slots' means there. Not differentiable."""
+    chex.assert_shape(rows.columns, (len(controls.init), rows.risk.n_rows))
+    chex.assert_rank([penalty, controls.tol, controls.max_iter], 0)
     means = jnp.zeros((len(rows.columns), rows.risk.n_slots), rows.weights.dtype)
-    solution, means = minimize(problem, controls.init, tol, controls.max_iter, means)
-    status = jnp.where((events > 0) | (penalty > 0), solution.status, int(Status.NO_EVENTS))
-    return solution._replace(status=status), means
+    problem = problem_for(rows, method, penalty)
+    solution, means = minimize(problem, controls.init, reachable_tol(controls.tol), controls.max_iter, means)
+    return solution._replace(status=unless_eventless(solution.status, rows, penalty)), means
 
 
 @jax.jit
@@ -140,6 +154,15 @@ def _maximum_jvp(primals: Any, tangents: Any) -> tuple[_Maximum, _Maximum]:
 
 
 _maximum.defjvp(_maximum_jvp, symbolic_zeros=True)
+
+
+@jax.custom_jvp
+def known_maximum(rows: Rows, penalty: Array, controls: Controls, method: Method) -> Array:
+    """`controls.init`, which is the maximum already, with the derivatives of a maximum."""
+    return controls.init
+
+
+known_maximum.defjvp(lambda *arguments: tuple(part.coef for part in _maximum_jvp(*arguments)), symbolic_zeros=True)
 
 
 @jax.jit

@@ -11,6 +11,7 @@ from hazax.interop.exchange import take_in
 
 OUTCOME = ("time", "event", "start")
 LABELS = ("strata", "subject_id", "cluster")
+DATA_ARGUMENTS = {"y", "start", "entry", "sample_weight", "offset", "formula", "data", *LABELS}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,7 +48,9 @@ def _split_outcome(y: Any) -> dict[str, Any]:
     return roles
 
 
-def gather(X: Any, formula: Any, data: Any, y: Any = None, entry: Any = None, **per_row: Any) -> Arguments:
+def gather(
+    X: Any, formula: Any = None, data: Any = None, y: Any = None, entry: Any = None, **per_row: Any
+) -> Arguments:
     if isinstance(X, str) and "~" in X and formula is None:
         X, formula = None, X
         if data is None and is_frame(per_row.get("time")):

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hazax.arrays import AnyArray, namespace, padded, padded_columns
+from hazax.arrays import AnyArray, is_sparse, namespace, padded, padded_columns
 from hazax.background import in_background
-from hazax.checks import Checker
+from hazax.checks import Checker, check_matrix
+from hazax.cox import candidates
 from hazax.cox.design import Rows, centred
 from hazax.data.arguments import LABELS, OUTCOME, Arguments, parts_of
 from hazax.data.columns import Column, as_column, event_numbers, is_missing, label_codes, numbers, select
@@ -27,8 +28,10 @@ from hazax.data.expressions import Expression, Table, evaluate, for_arithmetic
 from hazax.data.formula import SurvivalFormula, aliases_in, parse
 from hazax.data.frames import as_frame, has_columns, is_frame
 from hazax.interop.devices import move_to
-from hazax.risk.index import build
+from hazax.risk.index import RiskSets, build
 from hazax.risk.sizes import row_capacity
+
+_SMALL_STRATUM = 10
 
 Parts = dict[str, list[Column]]
 
@@ -52,6 +55,8 @@ class Recipe:
 class Cohort:
     """The rows that count, as numbers."""
 
+    source: Any
+    """X or the frame, as it was given."""
     X: Matrix
     values: dict[str, AnyArray]
     """The per-row arguments, with labels as codes."""
@@ -65,12 +70,22 @@ class Cohort:
     def n_rows(self) -> int:
         return len(self.values["time"])
 
+    @property
+    def has_small_strata(self) -> bool:
+        """Such as matched sets."""
+        return self.recipe.strata is not None and self.n_rows < _SMALL_STRATUM * len(self.recipe.strata)
+
     def padded(self, role: str, device: str) -> AnyArray | None:
         """One argument, if it was given, with as many rows as `indexed` has."""
         return padded(move_to(device, self.values[role]), row_capacity(self.n_rows)) if role in self.values else None
 
-    def indexed(self, device: str) -> Rows:
-        """Check the numbers and index them on `device`, padded with rows of weight 0 to a size that data share."""
+    def indexed(self, device: str, used: np.ndarray | None = None) -> Rows:
+        """`assembled`, with the `used` columns dense and centred."""
+        columns, *rest = self.assembled(device)
+        return centred(dense_columns(columns, used, device), *rest)
+
+    def assembled(self, device: str) -> tuple[Any, AnyArray, AnyArray, RiskSets]:
+        """The checked columns, offset, weights and index on `device`, padded to a size that data share."""
         n_rows, size, checker = self.n_rows, row_capacity(self.n_rows), self.checker
         values = move_to(device, self.values)
         copy = functools.partial(checked_columns, self.X, n_rows, size, self.recipe.coding, checker, device)
@@ -80,14 +95,23 @@ class Cohort:
             weights = padded(values.get("sample_weight", xp.ones(n_rows)), size, np.float64)
             offset = padded(values.get("offset", xp.zeros(n_rows)), size, np.float64)
             checker.finite("offset", offset)
-            return centred(columns(), offset, weights, risk)
+            return columns(), offset, weights, risk
 
 
 def checked_columns(X: Matrix, n_rows: int, size: int, coding: Coding, checker: Checker, device: str) -> AnyArray:
-    # A GPU transposes a matrix faster than the host does.
-    X = X if isinstance(X, list) else move_to(device, X)
-    columns = move_to(device, padded_columns(X, n_rows, size))
+    if is_sparse(X):
+        columns = padded_columns(X, n_rows, size)
+    else:  # a GPU transposes a matrix faster than the host does
+        columns = move_to(device, padded_columns(X if isinstance(X, list) else move_to(device, X), n_rows, size))
     checker.covariates(columns.T, names=None if coding.inputs is None else coding.names)
+    return columns
+
+
+def dense_columns(columns: Any, used: np.ndarray | None, device: str) -> AnyArray:
+    """The `used` columns. `None` stands for all, which a sparse matrix is not expanded to."""
+    if used is not None:
+        return move_to(device, candidates.dense(columns, used))
+    check_matrix(columns)
     return columns
 
 
@@ -161,7 +185,7 @@ def _roles_in(formula: SurvivalFormula | None, data: Any, given: set[str], recip
 def read_cohort(arguments: Arguments, recipe: Recipe | None = None) -> Cohort:
     """Read data to fit, or, given a fitted model's `recipe`, data to judge that model on."""
     X, formula, data = _sources(arguments, recipe)
-    n_given = len(data if X is None else X)
+    n_given = (data if X is None else X).shape[0]
     remembered = {} if recipe is None else recipe.column_names
     remembered = {role: names for role, names in remembered.items() if has_columns(data, names)}
     given = remembered | arguments.per_row
@@ -201,6 +225,5 @@ def read_cohort(arguments: Arguments, recipe: Recipe | None = None) -> Cohort:
     labelled = {role: label_codes(role, group, checker) for role, group in parts.items() if role in LABELS}
     values = {role: labelled[role][0] if role in LABELS else as_numbers(role, parts[role], checker) for role in parts}
     strata = labelled["strata"][1] if "strata" in labelled else None
-    return Cohort(
-        matrix, values, Recipe(coding, strata, frozenset(given), arguments.column_names), checker, n_given, dropped
-    )
+    recipe = Recipe(coding, strata, frozenset(given), arguments.column_names)
+    return Cohort(data if X is None else X, matrix, values, recipe, checker, n_given, dropped)

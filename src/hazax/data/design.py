@@ -9,7 +9,7 @@ from formulaic import Formula, ModelSpec
 from formulaic.errors import FormulaicError
 from formulaic.parser.types import Factor, Term
 
-from hazax.arrays import AnyArray
+from hazax.arrays import AnyArray, is_sparse
 from hazax.checks import Checker, check_matrix
 from hazax.data.columns import Column, check_has_unit, check_is_labels, kind_of, known_codes, numbers
 from hazax.data.expressions import CONTEXT, Expression, Table, called, evaluate
@@ -18,7 +18,7 @@ from hazax.data.frames import as_series, column, is_frame
 from hazax.interop.exchange import take_in
 
 Matrix = AnyArray | list[np.ndarray]
-"""(rows, columns), or a list of columns."""
+"""(rows, columns), dense or sparse, or a list of columns."""
 
 _NEEDS_CODING = "Convert it with pd.to_numeric or, if it holds labels, fit with a formula, which codes them."
 
@@ -48,10 +48,8 @@ def as_table_or_matrix(X: Any) -> Any:
         X = X.to_frame()
     if is_frame(X):
         return X
-    if hasattr(X, "toarray"):
-        raise TypeError("X is a sparse matrix, but this estimator needs a dense one. Pass X.toarray().")
-    X = take_in(X)
-    check_matrix(X)
+    X = X.tocsr() if is_sparse(X) else take_in(X)
+    check_matrix(X, may_be_sparse=True)
     return X
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from hazax.arrays import AnyArray
 from hazax.checks import Checker
 from hazax.data.arguments import parts_of
-from hazax.data.cohort import Recipe, as_numbers, checked_columns, from_formula
+from hazax.data.cohort import Recipe, as_numbers, checked_columns, dense_columns, from_formula
 from hazax.data.columns import Column, check_complete, known_codes
 from hazax.data.design import apply_coding, as_table_or_matrix, plain_matrix
 from hazax.data.expressions import Table
@@ -49,11 +49,13 @@ def _prediction_parts(role: str, value: Any, recipe: Recipe, frame: Any, n_rows:
     return from_formula(expressions, _complete(formula.table(frame, expressions)), n_rows, role) + given
 
 
-def read_subjects(X: Any, recipe: Recipe, device: str, required: bool = True, **per_row: Any) -> Subjects:
+def read_subjects(
+    X: Any, recipe: Recipe, device: str, used: np.ndarray | None, required: bool = True, **per_row: Any
+) -> Subjects:
     """Read rows to predict for. Of `strata` and `offset`, only those named in the call are looked for."""
     coding, checker = recipe.coding, Checker()
     X = as_table_or_matrix(X) if coding.formula is None else as_frame("X", X)
-    n_rows, frame = len(X), X if is_frame(X) else None
+    n_rows, frame = X.shape[0], X if is_frame(X) else None
     if coding.formula is None:
         matrix = plain_matrix(X, coding, checker)
     else:
@@ -66,6 +68,5 @@ def read_subjects(X: Any, recipe: Recipe, device: str, required: bool = True, **
     if "strata" in parts and recipe.strata is not None:
         strata = np.zeros(n_rows, np.int32)
         strata = known_codes("strata", parts["strata"], recipe.strata, checker) if parts["strata"] else strata
-    return Subjects(
-        checked_columns(matrix, n_rows, n_rows, coding, checker, device), *move_to(device, (offset, strata))
-    )
+    columns = dense_columns(checked_columns(matrix, n_rows, n_rows, coding, checker, device), used, device)
+    return Subjects(columns, *move_to(device, (offset, strata)))

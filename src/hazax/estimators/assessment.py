@@ -7,21 +7,18 @@ import pandas as pd
 
 from hazax.arrays import AnyArray, namespace, padded, placed
 from hazax.checks import check_choice
-from hazax.cox.design import Rows, scores_about_mean
+from hazax.cox.design import Rows
 from hazax.cox.diagnostics import RESIDUALS, inverse_at, residuals_at, trend_score
 from hazax.cox.inference import trend_tests
 from hazax.cox.ties import Method, prepare
 from hazax.cox.trends import time_trend
-from hazax.data.arguments import gather
-from hazax.data.cohort import Cohort, read_cohort
+from hazax.data.cohort import Cohort
 from hazax.estimators.covariance import units_for
 from hazax.estimators.predictions import CoxPredictions
 from hazax.interop.devices import computing_on, move_to
 from hazax.interop.exchange import Home, take_in
-from hazax.risk.pairs import concordance
 
 SHAPE_THE_LIKELIHOOD = ("start", "strata", "sample_weight", "offset")
-_DATA_ARGUMENTS = {"y", "entry", "subject_id", "cluster", "formula", "data", *SHAPE_THE_LIKELIHOOD}
 
 
 def _in_callers_rows(values: AnyArray, cohort: Cohort) -> AnyArray:
@@ -38,53 +35,10 @@ def _in_callers_rows(values: AnyArray, cohort: Cohort) -> AnyArray:
 class CoxAssessment(CoxPredictions):
     """A model keeps no rows, so these take the data as `fit` does. Arguments that were column names are remembered."""
 
-    def _cohort(self, X: Any, time: Any, event: Any, arguments: dict[str, Any], needed: Any) -> Cohort:
-        recipe = self._result.recipe
-        for name in set(arguments) - _DATA_ARGUMENTS:
-            raise TypeError(f"Unknown argument {name!r}. The data arguments are {sorted(_DATA_ARGUMENTS)}.")
-        formula, data = arguments.pop("formula", None), arguments.pop("data", None)
-        if formula is not None and formula != getattr(recipe.coding.formula, "text", None):
-            raise ValueError("formula is not the one that the model was fitted with. Leave it out, and pass data=.")
-        given = gather(X, None, data, time=time, event=event, **arguments)
-        cohort = read_cohort(given, recipe)
-        for role in needed:
-            single_stratum = role == "strata" and recipe.strata is not None and len(recipe.strata) == 1
-            absent = role not in cohort.values or role in recipe.arguments - cohort.recipe.arguments
-            if recipe.had(role) and absent and not single_stratum:
-                raise ValueError(f"The model was fitted with {role}, so pass `{role}=` here too.")
-        return cohort
-
     def _indexed(self, cohort: Cohort) -> tuple[Rows, Method]:
         result = self._result
         rows = cohort.indexed(result.effective_device)
         return rows, prepare(result.ties, rows.risk, rows.weights, cohort.checker, None, result.workspace_mib)
-
-    def score(
-        self,
-        X: Any = None,
-        time: Any = None,
-        event: Any = None,
-        *,
-        y: Any = None,
-        start: Any = None,
-        entry: Any = None,
-        strata: Any = None,
-        subject_id: Any = None,
-        cluster: Any = None,
-        sample_weight: Any = None,
-        offset: Any = None,
-        formula: str | None = None,
-        data: Any = None,
-    ) -> float:
-        """Harrell's concordance on these rows."""
-        # Spelled out, since scikit-learn routes metadata by the signature.
-        arguments = {name: value for name, value in locals().items() if name in _DATA_ARGUMENTS}
-        device = self._result.effective_device
-        with computing_on(device):
-            cohort = self._cohort(X, time, event, arguments, needed=("strata", "offset"))
-            rows = cohort.indexed(device)
-            eta = scores_about_mean(rows, self._result.coef)[1]
-            return float(concordance(eta, rows.weights, rows.risk, cohort.padded("subject_id", device)))
 
     def residuals(
         self, X: Any = None, time: Any = None, event: Any = None, *, kind: str = "martingale", **data: Any

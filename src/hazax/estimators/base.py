@@ -14,6 +14,11 @@ class Estimator(BaseEstimator):
 
     _fitted: Any = None
 
+    def _keep(self, options: dict[str, Any]) -> None:
+        """Store the constructor's `locals()` untouched, as scikit-learn requires."""
+        for name in self._get_param_names():
+            setattr(self, name, options[name])
+
     @property
     def _result(self) -> Any:
         if self._fitted is None:
@@ -46,11 +51,18 @@ class Fitted:
             return self
         result = estimator._result
         source = result if self._part is None else getattr(result, self._part)
-        value = None if source is None else copy.copy(getattr(source, self._field))
-        if not isinstance(value, np.ndarray) or value.dtype == object:
-            return value
+        value = None if source is None else getattr(source, self._field)
+
+        def handed_out(value: Any) -> Any:
+            value = copy.copy(value)
+            return (
+                result.setting.home.receive(value) if isinstance(value, np.ndarray) and value.dtype != object else value
+            )
+
         with jax.enable_x64(True):
-            return result.home.receive(value)
+            return (
+                {key: handed_out(part) for key, part in value.items()} if isinstance(value, dict) else handed_out(value)
+            )
 
     def __set__(self, estimator: Estimator, value: Any) -> None:
         raise AttributeError(f"{self._field}_ is a result of fit and cannot be set.")

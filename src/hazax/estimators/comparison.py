@@ -36,7 +36,8 @@ def compare(small: CoxPH, big: CoxPH) -> ChiSquareTest:
         raise ValueError(f"The models use different ties ({a.ties!r} and {b.ties!r}). Refit with one method.")
     if a.fingerprint != b.fingerprint or (_same_offset(a, b) and not _shared_columns_agree(a, b)):
         raise ValueError(
-            f"The models were fitted to different rows ({a.n_samples} and {b.n_samples} of them), outcomes, strata or "
+            f"The models were fitted to different rows ({a.setting.n_samples} and {b.setting.n_samples} of them), "
+            "outcomes, strata or "
             "weights. If a covariate has missing values, drop those rows before fitting either model."
         )
     statistic, df = 2 * (b.log_likelihood - a.log_likelihood), len(b.coef) - len(a.coef)

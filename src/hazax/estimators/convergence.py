@@ -15,39 +15,40 @@ def _listed(names: list[str], chosen: AnyArray) -> str:
     return ", ".join(picked[:12]) + (f" and {len(picked) - 12} more" if len(picked) > 12 else "")
 
 
-def constant_error(names: str, stratified: bool) -> ValueError:
+def constant_error(names: str, stratified: bool, remedy: str = _PENALTY) -> ValueError:
     where = "within every stratum or risk set" if stratified else "overall or within every risk set"
-    return ValueError(f"No effect can be estimated for {names}: constant {where}. Drop it, {_PENALTY}")
+    return ValueError(f"No effect can be estimated for {names}: constant {where}. Drop it, {remedy}")
 
 
-def _singular_error(point: Point, names: list[str], stratified: bool) -> ValueError:
+def _singular_error(point: Point, names: list[str], stratified: bool, remedy: str = _PENALTY) -> ValueError:
     constant = np.diag(point.at.hessian) <= point.at.noise
     if constant.any():
-        return constant_error(_listed(names, constant), stratified)
+        return constant_error(_listed(names, constant), stratified, remedy)
     return ValueError(
         f"Columns {_listed(names, point.singular)} are collinear: among the rows at risk, one is a linear combination "
-        f"of the others. Drop one (for a factor, its reference level), {_PENALTY}"
+        f"of the others. Drop one (for a factor, its reference level), {remedy}"
     )
 
 
-def verdict(solution: Solution, names: list[str], stratified: bool) -> Convergence:
+def verdict(solution: Solution, names: list[str], stratified: bool, remedy: str = _PENALTY) -> Convergence:
     """Raises if the fit has no usable result."""
     status, n_iter, kkt = Status(int(solution.status)), int(solution.n_iter), float(solution.kkt)
     if status == Status.SINGULAR:
-        raise _singular_error(solution.final, names, stratified)
+        raise _singular_error(solution.final, names, stratified, remedy)
     if status == Status.NOT_FINITE:
         raise CoxFitNumericalError(
             "The likelihood or its derivatives are not finite in float64. "
             "Rescale very large or very small columns, weights or offsets, and check init_coef."
         )
-    unfinished = f"CoxPH did not converge: after {n_iter} steps the normalised score is {kkt:.2g}"
+    unfinished = f"The fit did not converge: after {n_iter} steps the normalised score is {kkt:.2g}"
+    diverging = _listed(names, solution.diverging) if status == Status.SEPARATION else ""
     warning = {
         Status.SEPARATION: (
-            f"Separation in {_listed(names, solution.diverging)}: the likelihood keeps rising as the coefficient goes "
+            f"Separation in {diverging}: the likelihood keeps rising as the coefficient goes "
             "to infinity, as when a group has no events, so that estimate and its error mean nothing. "
-            f"Merge or drop such groups, {_PENALTY}"
+            f"Merge or drop such groups, {remedy}"
         ),
         Status.MAX_ITER: f"{unfinished}. Raise max_iter.",
-        Status.LINE_SEARCH_FAILED: f"{unfinished}, and the line search finds no better point. Raise tol, {_PENALTY}",
+        Status.LINE_SEARCH_FAILED: f"{unfinished}, and the line search finds no better point. Raise tol, {remedy}",
     }.get(status)
     return Convergence(status, n_iter, float(np.abs(solution.final.at.gradient).max(initial=0)), kkt, warning)

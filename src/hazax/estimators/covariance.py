@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hazax.arrays import totals
+from hazax.arrays import AnyArray, totals
 from hazax.cox.design import Rows
 from hazax.cox.diagnostics import Units, sandwich_at
 from hazax.cox.fitting import model_covariance
@@ -12,12 +12,11 @@ from hazax.cox.inference import units_of
 from hazax.cox.ties import Method
 from hazax.data.cohort import Cohort
 from hazax.errors import CoxFitNumericalError
-from hazax.estimators.result import Inference
+from hazax.estimators.result import Inference, variances_along
 from hazax.inference import chi_square_test, quadratic_form
 from hazax.optimize.newton import Point
 
 COV_TYPES = ("auto", "nonrobust", "hc0", "hc1", "cluster")
-_SMALL_STRATUM = 10
 _VANISHED = 1e-12  # a robust variance this far below the model-based one is zero but for rounding
 
 
@@ -52,8 +51,7 @@ def dependence_doubt(cohort: Cohort) -> str | None:
     """What the rows are, if that gives reason to doubt that they are independent."""
     if "start" in cohort.values:
         return "(start, stop] rows"
-    strata = cohort.recipe.strata
-    return "rows of small strata" if strata is not None and cohort.n_rows < _SMALL_STRATUM * len(strata) else None
+    return "rows of small strata" if cohort.has_small_strata else None
 
 
 def _automatic(cohort: Cohort) -> tuple[str, str]:
@@ -91,13 +89,26 @@ def units_for(role: str | None, cohort: Cohort, device: str) -> Units:
     return units_of(codes, 0 if codes is None else codes.max() + 1, 0 if codes is None else len(codes))
 
 
-def _robust(
-    final: Point, model_based: np.ndarray, rows: Rows, method: Method, choice: Choice, cohort: Cohort, device: str
-) -> np.ndarray:
+class Prepared(NamedTuple):
+    """A cohort, ready for the solver."""
+
+    rows: Rows
+    basis: np.ndarray | None
+    """The basis that the columns of `rows` are in, if there were far more of them than rows."""
+    method: Method
+    choice: Choice | None
+
+    def expanded(self, vector: AnyArray) -> np.ndarray:
+        return np.array(vector) if self.basis is None else self.basis @ vector
+
+
+def _robust(final: Point, model_based: np.ndarray, data: Prepared, cohort: Cohort, device: str) -> np.ndarray:
+    rows, basis, method, choice = data
+    assert choice is not None
     covariance = np.array(sandwich_at(final.x, rows, method, final.inverse, units_for(choice.role, cohort, device)))
     covariance *= choice.small_sample_factor(len(covariance))
     typical_weight = float((rows.weights**2).sum() / rows.weights.sum())
-    vanished = np.diag(covariance) <= _VANISHED * typical_weight * np.maximum(np.diag(model_based), 0)
+    vanished = variances_along(basis, covariance) <= _VANISHED * typical_weight * variances_along(basis, model_based)
     if vanished.any():
         raise RuntimeError(
             f"The robust variance of {cohort.recipe.coding.names[vanished.argmax()]!r} is not positive: its score is "
@@ -107,42 +118,37 @@ def _robust(
 
 
 def infer(
-    final: Point,
-    null: Point,
-    penalty: float,
-    converged: bool,
-    rows: Rows,
-    method: Method,
-    choice: Choice,
-    cohort: Cohort,
-    device: str,
+    final: Point, null: Point, penalty: float, converged: bool, data: Prepared, cohort: Cohort, device: str
 ) -> Inference:
-    coef, information = final.x, final.unpenalised.hessian
+    coef, information, choice = final.x, final.unpenalised.hessian, data.choice
+    assert choice is not None
     with np.errstate(all="ignore"):
         covariance = model_covariance(final.inverse, information, penalty)
     wald, failure = quadratic_form(final.at.hessian @ coef, information), "the covariance is rank-deficient"
     if choice.cov_type != "nonrobust":
         # Under separation the model-based variance is no yardstick, since it is nearly infinite.
-        covariance = _robust(final, covariance * converged, rows, method, choice, cohort, device)
+        covariance = _robust(final, covariance * converged, data, cohort, device)
         # At an unpenalised maximum the units' scores sum to zero, which costs one more dimension.
         wald = quadratic_form(coef, covariance) if choice.n_units - (not penalty) >= len(coef) else np.nan
-        failure += f", with {choice.n_units} {choice.unit_name} for {len(coef)} coefficients"
+        failure += f", with {choice.n_units} {choice.unit_name} for {len(cohort.recipe.coding.names)} coefficients"
     if not np.isfinite(covariance).all():
         raise CoxFitNumericalError("The covariance is not finite in float64. Rescale very small or very large columns.")
+    has_wald = data.basis is None and not np.isnan(wald)
     likelihood_ratio = chi_square_test(2 * (null.at.value - final.at.value), len(coef))
     score = chi_square_test(null.at.gradient @ null.inverse @ null.at.gradient, len(coef))
     return Inference(
-        coef=np.asarray(coef),
-        penalised=penalty > 0,
-        covariance=covariance,
-        inverse=np.asarray(final.inverse),
+        coef=data.expanded(coef),
+        penalty=penalty,
+        basis=data.basis,
+        basis_covariance=covariance,
+        basis_inverse=np.asarray(final.inverse),
         cov_type=choice.cov_type,
         cov_reason=choice.sentence,
         unit_role=choice.role,
         small_sample_factor=choice.small_sample_factor(len(coef)),
-        wald_test=None if np.isnan(wald) else chi_square_test(wald, len(coef)),
-        wald_test_failure_reason=failure if np.isnan(wald) else None,
-        null_score=-np.asarray(null.at.gradient),
+        wald_test=chi_square_test(wald, len(coef)) if has_wald else None,
+        wald_test_failure_reason=None if has_wald else failure,
+        null_score=-data.expanded(null.at.gradient),
         likelihood_ratio_test=None if penalty else likelihood_ratio,
         score_test=None if penalty else score,
     )

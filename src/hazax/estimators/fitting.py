@@ -1,24 +1,24 @@
 """The steps of `CoxPH.fit`, from a checked cohort to a result."""
 
-import numbers
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from hazax.arrays import AnyArray, namespace, on_host
-from hazax.checks import Checker, check_choice
+from hazax.checks import Checker, check_choice, check_flag, check_number
 from hazax.cox.api import checked_controls
 from hazax.cox.design import Rows, scores_about_mean
 from hazax.cox.fitting import Controls, solve_with_means
 from hazax.cox.hazard import Baseline, Uncertainty, baseline_hazard
 from hazax.cox.rows import checked_coef
 from hazax.cox.ties import Method, check_ties, prepare
+from hazax.cox.wide import narrowed
 from hazax.data.cohort import Cohort
 from hazax.estimators.convergence import constant_error, verdict
-from hazax.estimators.covariance import COV_TYPES, check_cluster, choose, infer
-from hazax.estimators.result import CoxResult, Curves
-from hazax.interop.exchange import Home, take_in
+from hazax.estimators.covariance import COV_TYPES, Prepared, check_cluster, choose, infer
+from hazax.estimators.result import CoxResult, Curves, Setting
+from hazax.interop.exchange import take_in
 from hazax.risk.index import RiskSets
 from hazax.risk.pairs import concordance
 
@@ -36,12 +36,10 @@ class Options(NamedTuple):
     def check(self) -> None:
         check_ties(self.ties)
         check_choice("cov_type", self.cov_type, COV_TYPES)
-        for name, value in self._asdict().items():
-            is_flag = isinstance(value, bool | np.bool_)
-            if name.startswith("compute_") and not is_flag:
-                raise TypeError(f"{name} must be True or False, not {value!r}.")
-            if Options.__annotations__[name] in (int, float) and (is_flag or not isinstance(value, numbers.Real)):
-                raise TypeError(f"{name} must be a number, not {value!r}.")
+        for name in ("compute_inference", "compute_cindex"):
+            check_flag(name, getattr(self, name))
+        for name in ("penalty", "tol", "max_iter", "workspace_mib"):
+            check_number(name, getattr(self, name))
         Checker().penalty(np.asarray(self.penalty))
 
 
@@ -66,35 +64,46 @@ def _estimate(rows: Rows, penalty: AnyArray, controls: Controls, method: Method)
     return solution, centre, eta, (baseline.log_cumulative_hazard, baseline.log_jump, *uncertainty)
 
 
-def _curves(hazard: tuple[AnyArray, ...], risk: RiskSets) -> Curves:
+def kept_curves(hazard: tuple[AnyArray, ...], risk: RiskSets) -> Curves:
     """Without the padding, and with each stratum's code once."""
     used = int(risk.end.max())
     time, stratum, total, jump, *rest = (
         np.asarray(take_in(x)[..., :used]) for x in (risk.slot_time, risk.slot_label, *hazard)
     )
     strata = None if risk.labels is None else np.arange(int(risk.labels[-1]) + 1, dtype=np.int32)
-    return Curves(Baseline(time, stratum, total, jump, strata), Uncertainty(*rest))
+    return Curves(Baseline(time, stratum, total, jump, strata), Uncertainty(*rest) if rest else None)
 
 
-def fit_cohort(cohort: Cohort, options: Options, init: Any, home: Home, device: str) -> CoxResult:
-    check_cluster(options.cov_type, cohort)
-    rows, coding, stratified = cohort.indexed(device), cohort.recipe.coding, cohort.recipe.strata is not None
-    n_events = int(rows.risk.event.sum())
-    if not n_events:
+def count_events(risk: RiskSets) -> int:
+    if not (n_events := int(risk.event.sum())):
         raise ValueError("There are no events: every row is censored or has weight 0. Check how the event is coded.")
-    if not options.penalty and (empty := [repr(term) for term, where in coding.terms.items() if not where]):
-        raise constant_error(", ".join(empty), stratified=False)
+    return n_events
+
+
+def prepared(cohort: Cohort, options: Options, device: str) -> Prepared:
+    check_cluster(options.cov_type, cohort)
+    rows = cohort.indexed(device)
+    count_events(rows.risk)
     method = prepare(options.ties, rows.risk, rows.weights, cohort.checker, None, options.workspace_mib)
     choice = choose(options.cov_type, cohort) if options.compute_inference else None
+    rows, basis = narrowed(rows, cohort.n_rows) if options.penalty else (rows, None)
+    return Prepared(rows, on_host(basis), method, choice)
 
-    start = checked_coef("init_coef", None if init is None else np.asarray(take_in(init)), rows.columns, Checker())
+
+def fit_prepared(data: Prepared, cohort: Cohort, options: Options, init: Any, setting: Setting) -> CoxResult:
+    (rows, basis, method, choice), coding, device = data, cohort.recipe.coding, setting.effective_device
+    if not options.penalty and (empty := [repr(term) for term, where in coding.terms.items() if not where]):
+        raise constant_error(", ".join(empty), stratified=False)
+    init = None if init is None else np.asarray(take_in(init))
+    start = checked_coef("init_coef", init, rows.columns if basis is None else basis, Checker())
+    start = start if basis is None else start @ basis
     controls = checked_controls(start, options.tol, options.max_iter)
     penalty = np.float64(options.penalty)
     # Kernels run in the background, so each is started before the host work that it can overlap with.
     solution, centre, eta, hazard = _estimate(rows, penalty, controls, method)
     fingerprint = _fingerprint(cohort, rows)
     solution, centre = on_host((solution, centre))
-    convergence = verdict(solution, coding.names, stratified)
+    convergence = verdict(solution, coding.names, cohort.recipe.strata is not None)
     inference = index = None
     if options.compute_cindex:
         index = concordance(take_in(eta), rows.weights, rows.risk, cohort.padded("subject_id", device))
@@ -103,26 +112,19 @@ def fit_cohort(cohort: Cohort, options: Options, init: Any, home: Home, device: 
         if start.any():
             at_zero = controls._replace(init=np.zeros_like(start), max_iter=np.int32(0))
             null = on_host(_estimate(rows, penalty, at_zero, method)[0]).initial
-        inference = infer(
-            solution.final, null, float(penalty), convergence.converged, rows, method, choice, cohort, device
-        )
+        inference = infer(solution.final, null, float(penalty), convergence.converged, data, cohort, device)
     return CoxResult(
-        recipe=cohort.recipe,
-        home=home,
-        effective_device=device,
-        full_host_transfer_performed=device == "cpu" and namespace(cohort.X, cohort.values) is not np,
+        setting=setting,
         ties=options.ties,
         penalty=float(penalty),
         workspace_mib=options.workspace_mib,
-        n_samples=cohort.n_rows,
-        n_events=n_events,
-        n_dropped=len(cohort.dropped),
+        n_events=count_events(rows.risk),
         fingerprint=fingerprint,
-        coef=np.array(solution.final.x),
-        centre=centre,
+        coef=data.expanded(solution.final.x),
+        centre=data.expanded(centre),
         log_likelihood=-float(solution.final.unpenalised.value),
         convergence=convergence,
         inference=inference,
-        curves=None if choice is None else _curves(hazard, rows.risk),
+        curves=None if choice is None else kept_curves(hazard, rows.risk),
         concordance_index=None if index is None else float(index),
     )

@@ -15,7 +15,8 @@ from hazax.data.columns import as_column, numbers
 from hazax.data.frames import is_frame
 from hazax.data.subjects import Subjects, read_subjects
 from hazax.errors import CoxFitNumericalError
-from hazax.estimators.base import Estimator
+from hazax.estimators.base import Fitted
+from hazax.estimators.regression import Regression
 from hazax.estimators.result import Curves, checked_exp
 from hazax.interop.devices import computing_on, move_to
 from hazax.interop.exchange import Home
@@ -51,25 +52,28 @@ class _Request(NamedTuple):
         return self.curves.event_times if times is None else _numbers("times", times).reshape(-1)
 
 
-class CoxPredictions(Estimator):
+class CoxPredictions(Regression):
     """Predictions from coefficients and a baseline hazard. Results come back in the array type of `X`.
 
     `X` has the columns of the fit; after a formula it is a frame. Curves need `strata` and `offset` if the fit
     had them, unless the frame has the columns that they came from.
     """
 
+    hazard_ratios_ = Fitted()
+    concordance_index_ = Fitted()
+
     def _subjects(self, X: Any, **per_row: Any) -> Subjects:
-        return read_subjects(X, self._result.recipe, self._result.effective_device, **per_row)
+        return read_subjects(X, self._result.recipe, self._result.effective_device, self._result.used, **per_row)
 
     def predict_risk_score(self, X: Any, *, offset: Any = None) -> Any:
         """Xβ, not centred, plus the offset if one is passed or the frame has it."""
         with computing_on(self._result.effective_device):
-            return Home.of(X).receive(_scores(self._subjects(X, required=False, offset=offset), self._result.coef))
+            return Home.of(X).receive(_scores(self._subjects(X, required=False, offset=offset), self._result.risk_coef))
 
     def predict_hazard_ratio(self, X: Any, *, offset: Any = None) -> Any:
         """exp of the risk score. It raises `FloatingPointError` rather than overflow or underflow."""
         with computing_on(self._result.effective_device):
-            eta = _scores(self._subjects(X, required=False, offset=offset), self._result.coef)
+            eta = _scores(self._subjects(X, required=False, offset=offset), self._result.risk_coef)
             return Home.of(X).receive(checked_exp(eta, "row", "Use predict_risk_score, which is its logarithm."))
 
     predict = predict_hazard_ratio
@@ -82,7 +86,10 @@ class CoxPredictions(Estimator):
         with computing_on(result.effective_device):
             subjects = self._subjects(X, strata=strata, offset=offset)
             subjects = subjects._replace(columns=subjects.columns - result.centre[:, None])
-            baseline, eta = move_to(result.effective_device, result.curves.baseline), _scores(subjects, result.coef)
+            baseline, eta = (
+                move_to(result.effective_device, result.curves.baseline),
+                _scores(subjects, result.risk_coef),
+            )
             receive = Home.of(X).receive
             yield _Request(
                 result.curves,
@@ -101,7 +108,7 @@ class CoxPredictions(Estimator):
     @staticmethod
     def _per_row(name: str, values: Any, X: Any) -> AnyArray:
         if isinstance(values, str):
-            (values,) = parts_of(name, values, X if is_frame(X) else None, len(X))
+            (values,) = parts_of(name, values, X if is_frame(X) else None, np.shape(X)[0])
         return _numbers(name, values)
 
     def predict_survival(
@@ -124,11 +131,16 @@ class CoxPredictions(Estimator):
     ) -> tuple[Any, Any, Any]:
         """(lower, upper, times): pointwise limits of `predict_survival`, as R's `survfit` gives them."""
         with self._request(X, strata, offset) as rows:
-            times = rows.times(times)
-            model = (rows.baseline, rows.curves.uncertainty, self._result.inference.covariance)
-            return rows.answer(
-                (*cox.survival_interval(*model, rows.columns.T, rows.eta, times, rows.strata, level=level), times)
+            times, inference = rows.times(times), self._result.inference
+            if inference is None or rows.curves.uncertainty is None:
+                raise RuntimeError("A sparse fit has no standard errors, so no intervals. Use CoxPH or CoxPHCV.")
+            model = (
+                rows.baseline,
+                rows.curves.uncertainty,
+                inference.basis_covariance,
+                inference.in_basis(rows.columns.T),
             )
+            return rows.answer((*cox.survival_interval(*model, rows.eta, times, rows.strata, level=level), times))
 
     def predict_quantile(self, X: Any, q: Any = 0.5, strata: Any = None, *, offset: Any = None) -> Any:
         """The first time by which a share `q` has failed; NaN if there is none. Several `q` give columns."""

@@ -8,11 +8,11 @@ import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
 from hazax.arrays import on_host, owners
-from hazax.checks import check_choice, check_length
+from hazax.checks import check_choice, check_count, check_length
 from hazax.cox.api import checked_controls
 from hazax.cox.batches import fit_candidates, fit_resamples
 from hazax.cox.design import Rows, centred
-from hazax.data.cohort import Cohort, checked_columns
+from hazax.data.cohort import Cohort, checked_columns, dense_columns
 from hazax.data.columns import select
 from hazax.data.design import as_table_or_matrix, plain_coding, plain_matrix
 from hazax.data.frames import check_same_order
@@ -89,6 +89,7 @@ def _unit_of(unit: str, cohort: Cohort) -> str:
 class CoxResampling(CoxAssessment):
     tol: float
     max_iter: int
+    workspace_mib: float
 
     def bootstrap(
         self,
@@ -111,8 +112,7 @@ class CoxResampling(CoxAssessment):
         result = self._result
         check_choice("unit", unit, ("auto", *_ROLES))
         normal_quantile(level)
-        if not isinstance(n_resamples, int | np.integer) or n_resamples < 2:
-            raise ValueError(f"n_resamples must be a whole number of at least 2, not {n_resamples!r}.")
+        check_count("n_resamples", n_resamples, 2)
         with computing_on(result.effective_device):
             needed = (*SHAPE_THE_LIKELIHOOD, *(("subject_id", "cluster") if unit == "auto" else ()))
             cohort = self._cohort(X, time, event, data, needed)
@@ -167,7 +167,7 @@ class CoxResampling(CoxAssessment):
             coding = plain_coding(candidates)
             matrix = select(plain_matrix(candidates, coding, cohort.checker), cohort.checker.rows)
             columns = checked_columns(matrix, cohort.n_rows, rows.risk.n_rows, coding, cohort.checker, device)
-            extra = centred(columns, rows.offset, rows.weights, rows.risk)
+            extra = centred(dense_columns(columns, None, device), rows.offset, rows.weights, rows.risk)
             controls = checked_controls(result.coef * result.convergence.converged, self.tol, self.max_iter)
             units = units_for(inference.unit_role, cohort, device) if robust else None
             fits = on_host(

@@ -1,17 +1,19 @@
-"""What a Cox fit keeps. None of it is a training row."""
+"""What a fit keeps. None of it is a training row."""
 
 import dataclasses
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hazax.arrays import namespace
+from hazax.arrays import AnyArray, namespace
 from hazax.cox.hazard import Baseline, Uncertainty
-from hazax.data.cohort import Recipe
+from hazax.data.cohort import Cohort, Recipe
 from hazax.errors import CoxFitNumericalError, Status
 from hazax.inference import ChiSquareTest, normal_quantile, z_test
 from hazax.interop.exchange import Home
+from hazax.linalg import dot
+from hazax.memory import check_fits
 
 
 def checked_exp(logs: np.ndarray, what: str, remedy: str) -> np.ndarray:
@@ -27,10 +29,15 @@ def checked_exp(logs: np.ndarray, what: str, remedy: str) -> np.ndarray:
     return xp.exp(logs)
 
 
+def variances_along(directions: np.ndarray | None, covariance: np.ndarray) -> np.ndarray:
+    """Along each row of `directions`, or along the axes."""
+    return np.maximum(np.diag(covariance) if directions is None else np.sum(directions @ covariance * directions, 1), 0)
+
+
 class Convergence(NamedTuple):
     status: Status
     n_iter: int
-    final_kkt_inf: float
+    final_kkt_inf: float | None
     final_kkt_normalized: float
     warning: str | None
 
@@ -51,10 +58,11 @@ class Convergence(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class Inference:
     coef: np.ndarray
-    penalised: bool
-    covariance: np.ndarray
-    inverse: np.ndarray
-    """A⁻¹, the inverse of the penalised information."""
+    penalty: float
+    basis: np.ndarray | None
+    """Of the rows' span, after a ridge fit to far more columns than rows. The next two are then in that basis."""
+    basis_covariance: np.ndarray
+    basis_inverse: np.ndarray
     cov_type: str
     cov_reason: str
     """A sentence for the summary: which covariance this is, and why."""
@@ -69,8 +77,42 @@ class Inference:
     score_test: ChiSquareTest | None
 
     @property
+    def penalised(self) -> bool:
+        return self.penalty > 0
+
+    def in_basis(self, X: AnyArray) -> AnyArray:
+        return X if self.basis is None else dot(X, self.basis)
+
+    def _expanded(self, matrix: np.ndarray) -> np.ndarray:
+        if self.basis is None:
+            return matrix
+        check_fits(24 * len(self.coef) ** 2, f"A matrix over {len(self.coef):,} columns needs", "Read bse_ instead.")
+        return self.basis @ matrix @ self.basis.T
+
+    @property
+    def covariance(self) -> np.ndarray:
+        return self._expanded(self.basis_covariance)
+
+    @property
+    def inverse(self) -> np.ndarray:
+        """A⁻¹, the inverse of the penalised information."""
+        if self.basis is None:
+            return self.basis_inverse
+        beyond = 0.5 / self.penalty  # outside the span of the rows, only the penalty has curvature
+        return self._expanded(self.basis_inverse - beyond * np.eye(len(self.basis.T))) + beyond * np.eye(len(self.coef))
+
+    def block(self, at: list[int]) -> np.ndarray:
+        """The covariance of some coefficients."""
+        if self.basis is None:
+            return self.basis_covariance[np.ix_(at, at)]
+        return self.basis[at] @ self.basis_covariance @ self.basis[at].T
+
+    def variances(self, contrasts: np.ndarray) -> np.ndarray:
+        return variances_along(self.in_basis(contrasts), self.basis_covariance)
+
+    @property
     def bse(self) -> np.ndarray:
-        return np.sqrt(np.maximum(np.diag(self.covariance), 0))
+        return np.sqrt(variances_along(self.basis, self.basis_covariance))
 
     @property
     def zvalues(self) -> np.ndarray:
@@ -110,35 +152,60 @@ class Curves(NamedTuple):
     """The baseline at the result's `centre`."""
 
     baseline: Baseline
-    uncertainty: Uncertainty
+    uncertainty: Uncertainty | None
 
     @property
     def event_times(self) -> np.ndarray:
         return np.unique(self.baseline.time)
 
 
-@dataclasses.dataclass(frozen=True)
-class CoxResult:
+class Setting(NamedTuple):
+    """What a fit's data looked like, where it came from, and where it was fitted."""
+
     recipe: Recipe
     home: Home
     effective_device: str
     full_host_transfer_performed: bool
-    ties: str
-    penalty: float
-    workspace_mib: float
     n_samples: int
-    n_events: int
     n_dropped: int
-    fingerprint: tuple[int, ...]
-    """Tells whether two fits had the same outcomes."""
+
+    @classmethod
+    def of(cls, cohort: Cohort, home: Home, device: str) -> "Setting":
+        transferred = device == "cpu" and namespace(cohort.X, cohort.values) is not np
+        return cls(cohort.recipe, home, device, transferred, cohort.n_rows, len(cohort.dropped))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Result:
+    """What every regression keeps."""
+
+    setting: Setting
+    n_events: int
     coef: np.ndarray
-    centre: np.ndarray
-    """The covariates at which the baseline is taken. Far from 0, X @ coef alone would lose digits."""
     log_likelihood: float
-    concordance_index: float | None
     convergence: Convergence
-    inference: Inference | None
-    curves: Curves | None
+    used: np.ndarray | None = None
+    """The columns that predictions need, if they are only those with nonzero coefficients."""
+    inference: Inference | None = None
+    selection: Any = None
+    """How the penalty was chosen, if it was."""
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.setting.recipe
+
+    @property
+    def effective_device(self) -> str:
+        return self.setting.effective_device
+
+    @property
+    def warnings(self) -> list[str]:
+        return [part.warning for part in (self.selection, self.convergence) if part is not None and part.warning]
+
+    @property
+    def risk_coef(self) -> np.ndarray:
+        """For the `used` columns, coefficients by which a higher score means an earlier event."""
+        return self.coef if self.used is None else self.coef[self.used]
 
     @property
     def needed_inference(self) -> Inference:
@@ -160,6 +227,19 @@ class CoxResult:
     @property
     def n_features_in(self) -> int:
         return len(self.recipe.coding.inputs or self.coef)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CoxResult(Result):
+    ties: str
+    penalty: float
+    workspace_mib: float
+    centre: np.ndarray
+    """The `used` covariates at which the baseline is taken. Far from 0, X @ coef alone would lose digits."""
+    concordance_index: float | None
+    curves: Curves | None
+    fingerprint: tuple[int, ...] = ()
+    """Tells whether two fits had the same outcomes."""
 
     @property
     def hazard_ratios(self) -> np.ndarray:

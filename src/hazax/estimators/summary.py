@@ -6,7 +6,7 @@ import html
 import numpy as np
 import pandas as pd
 
-from hazax.estimators.result import CoxResult, Inference
+from hazax.estimators.result import CoxResult, Inference, Result
 from hazax.inference import ChiSquareTest
 
 
@@ -73,16 +73,40 @@ def _inference_notes(inference: Inference) -> list[str]:
     return notes
 
 
-def summarise(result: CoxResult, level: float) -> Summary:
-    inference, formula, strata = result.inference, result.recipe.coding.formula, result.recipe.strata
-    penalty = f", ridge penalty {result.penalty:g}" if result.penalty else ""
-    counts = f"n = {result.n_samples}, events = {result.n_events}"
+def heading_of(title: str, result: Result) -> list[str]:
+    setting, formula, strata = result.setting, result.recipe.coding.formula, result.recipe.strata
+    counts = f"n = {setting.n_samples}, events = {result.n_events}"
     counts += "" if strata is None else f", strata = {len(strata)}"
-    if result.n_dropped:
-        counts += f" ({result.n_dropped} row{'s' * (result.n_dropped > 1)} dropped for missing values)"
-    heading = [f"Cox proportional hazards model, {result.ties.capitalize()} ties{penalty}"]
-    heading += [*([] if formula is None else [formula.text]), counts]
+    if setting.n_dropped:
+        counts += f" ({setting.n_dropped} row{'s' * (setting.n_dropped > 1)} dropped for missing values)"
+    return [title, *([] if formula is None else [formula.text]), counts]
 
+
+def _cox_heading(result: CoxResult, penalty: str) -> list[str]:
+    title = f"Cox proportional hazards model, {result.ties.capitalize()} ties"
+    title += f", {penalty} {result.penalty:g}" if result.penalty else ""
+    return heading_of(title + ("" if result.selection is None else " (cross-validated)"), result)
+
+
+def _fit_notes(result: CoxResult) -> list[str]:
+    fit = f"{'Log likelihood':<21} = {result.log_likelihood:.2f}"
+    notes = [fit + ("" if result.aic is None else f", AIC = {result.aic:.2f}, BIC = {result.bic:.2f}")]
+    return notes + (
+        [] if result.concordance_index is None else [f"{'Concordance':<21} = {result.concordance_index:.3f}"]
+    )
+
+
+def summarise_sparse(result: CoxResult, penalty: str) -> Summary:
+    names = [name for name, value in zip(result.coef_names, result.coef, strict=True) if value]
+    with np.errstate(over="ignore"):
+        table = pd.DataFrame({"coef": result.risk_coef, "exp(coef)": np.exp(result.risk_coef)}, index=names)
+    notes = [*_fit_notes(result), f"{len(names)} of {len(result.coef)} coefficients are nonzero."]
+    notes += [f"Warning: {warning}" for warning in result.warnings]
+    return Summary(_cox_heading(result, f"{penalty} penalty, alpha"), table, notes)
+
+
+def summarise(result: CoxResult, level: float) -> Summary:
+    inference = result.inference
     with np.errstate(over="ignore"):
         table = {"coef": result.coef, "exp(coef)": np.exp(result.coef)}
         if inference is not None:
@@ -90,12 +114,6 @@ def summarise(result: CoxResult, level: float) -> Summary:
             table |= {f"lower {100 * level:g}%": lower, f"upper {100 * level:g}%": upper}
             table |= {"se(coef)": inference.bse, "z": inference.zvalues, "p": inference.pvalues}
 
-    fit = f"{'Log likelihood':<21} = {result.log_likelihood:.2f}"
-    notes = [fit + ("" if result.aic is None else f", AIC = {result.aic:.2f}, BIC = {result.bic:.2f}")]
-    if result.concordance_index is not None:
-        notes.append(f"{'Concordance':<21} = {result.concordance_index:.3f}")
-    if inference is not None and len(result.coef):
-        notes += _inference_notes(inference)
-    if result.convergence.warning is not None:
-        notes.append(f"Warning: {result.convergence.warning}")
-    return Summary(heading, pd.DataFrame(table, index=result.coef_names), notes)
+    notes = _fit_notes(result) + (_inference_notes(inference) if inference is not None and len(result.coef) else [])
+    notes += [f"Warning: {warning}" for warning in result.warnings]
+    return Summary(_cox_heading(result, "ridge penalty"), pd.DataFrame(table, index=result.coef_names), notes)

@@ -11,7 +11,7 @@ import jax.extend
 import jax.numpy as jnp
 import numpy as np
 
-from hazax.arrays import AnyArray
+from hazax.arrays import AnyArray, is_sparse
 from hazax.interop.exchange import Home, library_of, take_in
 from hazax.risk.index import RiskSets
 
@@ -39,7 +39,7 @@ def _numbers(name: str, values: Any) -> AnyArray:
 
 
 def _is_opaque(value: Any) -> bool:
-    return isinstance(value, RiskSets)
+    return isinstance(value, RiskSets) or is_sparse(value)
 
 
 def _is_leaf(value: Any) -> bool:

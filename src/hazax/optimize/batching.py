@@ -11,24 +11,35 @@ from jax import lax
 from hazax.risk.scan import by_platform
 
 _CPU_BATCH_ROWS = 1 << 13  # beyond this a batch only spills out of the cache, and waits longer for its slowest fit
+_BYTES_PER_NUMBER = 40  # of a fit's workspace, for each entry of its design and 10 more columns
 
 
-def _in_batches(fit_one: Callable[[Any], Any], size: int, items: Any) -> Any:
+def fits_within(workspace_mib: float, n_columns: int, n_rows: int) -> int:
+    """How many fits may run together."""
+    return int(workspace_mib * 2**20) // (_BYTES_PER_NUMBER * (n_columns + 10) * (n_rows + 3 * n_columns))
+
+
+def in_batches(fit_one: Callable[[Any], Any], size: int, items: Any) -> Any:
+    """`vmap` over `size` items at a time."""
     count = len(jax.tree.leaves(items)[0])
+    if min(size, count) <= 1:
+        return lax.map(fit_one, items)
     if size >= count:
         return jax.vmap(fit_one)(items)
-    if size <= 1:
-        return lax.map(fit_one, items)
     # A last, smaller batch would be compiled separately, so it is filled with repeats.
     size = -(-count // -(-count // size))
     filled = jax.tree.map(lambda values: jnp.concatenate([values, values[: -count % size]]), items)
     return jax.tree.map(lambda values: values[:count], lax.map(fit_one, filled, batch_size=size))
 
 
+def with_batch_size(run: Callable[..., Any], n_rows: int, most: int, *arguments: Any) -> Any:
+    """`run(size, *arguments)`, where size fits of `n_rows` rows each, at most `most`, suit the device."""
+    return by_platform(partial(run, min(most, _CPU_BATCH_ROWS // n_rows)), partial(run, most), *arguments)
+
+
 def map_fits(fit_one: Callable[[Any], Any], items: Any, n_rows: int, most: int) -> Any:
     """`vmap` over fits of `n_rows` rows each, at most `most` at a time."""
-    on_cpu = partial(_in_batches, fit_one, min(most, _CPU_BATCH_ROWS // n_rows))
-    return by_platform(on_cpu, partial(_in_batches, fit_one, most), items)
+    return with_batch_size(partial(in_batches, fit_one), n_rows, most, items)
 
 
 def batched_under_vmap(solver: Callable[..., Any], n_rows: int) -> Callable[..., Any]:

@@ -7,17 +7,14 @@ from it. A typical fit needs two Hessians: one at the start, and one that certif
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from hazax.errors import Status
 from hazax.linalg import dot
+from hazax.optimize.line_search import MOST_BACKTRACKS, RUNNING, is_acceptable, select, shortening
 
-_RUNNING = -1
 _STEPS_PER_ROUND = 25
-_MOST_BACKTRACKS = 60
-_SUFFICIENT_DECREASE = 0.1
 _COLLAPSE = 1e3  # a variance that grew this much on the way belongs to a parameter that the data no longer hold
 
 
@@ -79,10 +76,6 @@ class _Walk(NamedTuple):
     backtracks: Array
 
 
-def _select(condition: Array, if_true: Any, if_false: Any) -> Any:
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
-
-
 def _penalised(problem: Problem, x: Array, value: Array, gradient: Array) -> tuple[Array, Array]:
     pull = problem.penalty * x
     return value + dot(pull, x), gradient + 2 * pull
@@ -111,24 +104,18 @@ def _examine(problem: Problem, x: Array, plain: Curvature) -> Point:
 
 def _descend(problem: Problem, point: Point, tol: Array, most_steps: Array) -> _Walk:
     """Take BFGS steps with a backtracking line search. The objective is evaluated in one place, to compile once."""
-    eps = jnp.finfo(point.x.dtype).eps
 
     def unfinished(walk: _Walk) -> Array:
         decrement = dot(walk.gradient, dot(walk.inverse, walk.gradient))
         far = (walk.steps == 0) | (decrement > tol**2 * problem.size)
-        return far & (walk.steps < most_steps) & (walk.backtracks < _MOST_BACKTRACKS)
+        return far & (walk.steps < most_steps) & (walk.backtracks < MOST_BACKTRACKS)
 
     def try_step(walk: _Walk) -> _Walk:
         step = -walk.length * dot(walk.inverse, walk.gradient)
         x = walk.x + step
         value, gradient = _penalised(problem, x, *problem.value_and_gradient(x))
         slope, new_slope, rise = dot(walk.gradient, step), dot(gradient, step), value - walk.value
-        # Near the minimum the decrease is lost in the value's rounding, but the slope still shows it.
-        level = jnp.abs(rise) <= eps ** (2 / 3) * (jnp.abs(walk.value) + problem.size)
-        decreased = jnp.where(
-            level, new_slope <= (2 * _SUFFICIENT_DECREASE - 1) * slope, rise <= _SUFFICIENT_DECREASE * slope
-        )
-        accept = decreased & jnp.isfinite(new_slope)
+        accept = is_acceptable(rise, slope, new_slope, jnp.abs(walk.value) + problem.size)
 
         bend = new_slope - slope
         image = dot(walk.inverse, gradient - walk.gradient)
@@ -136,15 +123,15 @@ def _descend(problem: Problem, point: Point, tol: Array, most_steps: Array) -> _
         inverse = jnp.where(bend > -1e-3 * slope, walk.inverse + half + half.T, walk.inverse)
         moved = _Walk(x, value, gradient, inverse, jnp.ones_like(value), walk.steps + 1, 0 * walk.backtracks)
 
-        to_vertex = jnp.clip(jnp.nan_to_num(slope / (2 * (slope - rise))), 0.1, 0.5)
-        return _select(accept, moved, walk._replace(length=walk.length * to_vertex, backtracks=walk.backtracks + 1))
+        refused = walk._replace(length=walk.length * shortening(rise, slope), backtracks=walk.backtracks + 1)
+        return select(accept, moved, refused)
 
     zero = jnp.zeros((), jnp.int32)
     start = _Walk(point.x, point.at.value, point.at.gradient, point.inverse, jnp.ones_like(point.at.value), zero, zero)
     return lax.while_loop(unfinished, try_step, start)
 
 
-def _judge(problem: Problem, point: Point, initial: Point, tol: Array, n_iter: Array, fallback: Array) -> Solution:
+def _judge(problem: Problem, point: Point, initial: Point, tol: Array, n_iter: Array, fallback: Any) -> Solution:
     """Decide from an exact Hessian whether to stop. `fallback` is the status if nothing is found."""
     at, eps = point.at, jnp.finfo(point.x.dtype).eps
     scale = jnp.sqrt(jnp.maximum(jnp.diag(at.hessian), at.noise) * problem.size)
@@ -158,9 +145,9 @@ def _judge(problem: Problem, point: Point, initial: Point, tol: Array, n_iter: A
     # A small gradient says little along nearly collinear columns, so the decrement must be small as well.
     converged = (kkt <= tol) & (decrement <= (30 * tol) ** 2) & ~moving.any() & ~singular
     # The start is judged by its step, since a heavy penalty makes the whole solution smaller than any tolerance.
-    converged &= (n_iter > 0) | (fallback != _RUNNING) | jnp.all(jnp.abs(step) <= 1e-6 * jnp.abs(point.x))
+    converged &= (n_iter > 0) | (fallback != RUNNING) | jnp.all(jnp.abs(step) <= 1e-6 * jnp.abs(point.x))
 
-    out_of_steps = fallback != _RUNNING
+    out_of_steps = fallback != RUNNING
     flat = decrement <= jnp.where(singular, eps ** (2 / 3), eps)
     collapsed = jnp.diag(point.inverse) > _COLLAPSE * jnp.diag(initial.inverse)
     extent = jnp.where(collapsed & (moving | singular), jnp.abs(point.x) * problem.reach, 0)
@@ -179,8 +166,25 @@ def _judge(problem: Problem, point: Point, initial: Point, tol: Array, n_iter: A
     return Solution(point, initial, status, n_iter, kkt, diverging)
 
 
-def minimize(problem: Problem, init: Array, tol: Array, max_iter: Array, by_product: Any) -> tuple[Solution, Any]:
-    """Minimise from `init`, taking at most `max_iter` steps. Everything returned is computed at the final point."""
+def _with_borrowed(problem: Problem, init: Array, borrowed: Curvature, tol: Array, max_iter: Array) -> Solution:
+    """Descend with a Hessian from elsewhere. That is conclusive only with a penalty, which rules out divergence."""
+    start = _examine(problem, init, borrowed)
+    most_steps = min(_STEPS_PER_ROUND, 8 + len(init) // 8)  # by then a fresh Hessian would have been cheaper
+    walk = _descend(problem, start, tol / 3, jnp.where(problem.penalty > 0, jnp.minimum(max_iter, most_steps), 0))
+    value, gradient = _penalised(problem._replace(penalty=-problem.penalty), walk.x, walk.value, walk.gradient)
+    at, plain = start.at._replace(value=walk.value, gradient=walk.gradient), Curvature(value, gradient, *borrowed[2:])
+    solution = _judge(problem, Point(walk.x, at, plain, walk.inverse, start.singular), start, tol, walk.steps, RUNNING)
+    settled = (solution.status == Status.CONVERGED) & (problem.penalty > 0)
+    return solution._replace(status=jnp.where(settled, solution.status, RUNNING))
+
+
+def minimize(
+    problem: Problem, init: Array, tol: Array, max_iter: Array, by_product: Any, borrowed: Curvature | None = None
+) -> tuple[Solution, Any]:
+    """Minimise from `init`, taking at most `max_iter` steps. Everything returned is computed at the final point.
+
+    `borrowed` has the value and gradient at `init`, and a Hessian from nearby, which may then be the one returned.
+    """
 
     def one_round(state: tuple[Array, Solution, Any]) -> tuple[Array, Solution, Any]:
         begun, last, by_product = state
@@ -190,18 +194,20 @@ def minimize(problem: Problem, init: Array, tol: Array, max_iter: Array, by_prod
         plain, by_product = problem.curvature(walk.x, by_product)
         point, n_iter = _examine(problem, walk.x, plain), last.n_iter + walk.steps
         stuck = begun & (walk.steps == 0)
-        fallback = jnp.select([n_iter >= max_iter, stuck], [Status.MAX_ITER, Status.LINE_SEARCH_FAILED], _RUNNING)
+        fallback = jnp.select([n_iter >= max_iter, stuck], [Status.MAX_ITER, Status.LINE_SEARCH_FAILED], RUNNING)
         return (
             jnp.array(True),
-            _judge(problem, point, _select(begun, last.initial, point), tol, n_iter, fallback),
+            _judge(problem, point, select(begun, last.initial, point), tol, n_iter, fallback),
             by_product,
         )
 
-    p, no = len(init), jnp.zeros(len(init), bool)
-    scalar, vector, matrix = (jnp.zeros((p,) * rank, init.dtype) for rank in range(3))
-    zeros = Curvature(scalar, vector, matrix, vector)
-    blank = Point(init, zeros, zeros, matrix, no)
-    before = Solution(blank, blank, jnp.int32(_RUNNING), jnp.int32(0), scalar, no)
-    return lax.while_loop(lambda state: state[1].status == _RUNNING, one_round, (jnp.array(False), before, by_product))[
-        1:
-    ]
+    if borrowed is None:
+        p, no = len(init), jnp.zeros(len(init), bool)
+        scalar, vector, matrix = (jnp.zeros((p,) * rank, init.dtype) for rank in range(3))
+        zeros = Curvature(scalar, vector, matrix, vector)
+        blank = Point(init, zeros, zeros, matrix, no)
+        before = Solution(blank, blank, jnp.int32(RUNNING), jnp.int32(0), scalar, no)
+    else:
+        before = _with_borrowed(problem, init, borrowed, tol, max_iter)
+    state = (jnp.array(False), before, by_product)
+    return lax.while_loop(lambda state: state[1].status == RUNNING, one_round, state)[1:]

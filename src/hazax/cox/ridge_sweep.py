@@ -1,0 +1,150 @@
+"""Cross-validate ridge penalties as one compiled program. A fold is a vector of weights on one index and one X."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from hazax.arrays import AnyArray, namespace
+from hazax.checks import Checker, check_choice
+from hazax.cox.api import checked_controls
+from hazax.cox.design import Rows
+from hazax.cox.fitting import Controls, known_maximum, problem_for, reachable_tol, unless_eventless
+from hazax.cox.fold_scores import CV_SCORES, fold_score
+from hazax.cox.rows import cast, checked_model, unless_bad
+from hazax.cox.ties import WORKSPACE_MIB, Method
+from hazax.cox.wide import narrowed
+from hazax.errors import Status
+from hazax.interop.adapter import adapted
+from hazax.linalg import dot
+from hazax.optimize.batching import fits_within, in_batches, with_batch_size
+from hazax.optimize.line_search import select
+from hazax.optimize.newton import Curvature, minimize
+from hazax.risk.index import RiskSets
+
+
+class CrossValidation(NamedTuple):
+    """The result of `cox.cross_validate`. Each array begins with the axes (folds, penalties)."""
+
+    scores: Array
+    coefs: Array
+    converged: Array
+    status: Array
+
+
+def _descend_penalties(rows: Rows, penalties: Array, controls: Controls, method: Method, width: int) -> Any:
+    """Fit `width` penalties at a time, each batch from the solution and the Hessian that the last one left."""
+    with_means = problem_for(rows, method, penalties[0])
+    shared = with_means._replace(curvature=lambda coef, _: (with_means.curvature(coef, None)[0], None))
+
+    def batch(last: tuple[Array, Curvature], penalties: Array) -> tuple[Any, tuple[Array, Array]]:
+        def one(penalty: Array) -> tuple[tuple[Array, Curvature], Array]:
+            problem, tol = shared._replace(penalty=penalty), reachable_tol(controls.tol)
+            solution = minimize(problem, last[0], tol, controls.max_iter, None, borrowed=last[1])[0]
+            return (solution.final.x, solution.final.unpenalised), unless_eventless(solution.status, rows, penalty)
+
+        ends, status = in_batches(one, width, penalties)
+        end = jax.tree.map(lambda values: values[-1], ends)
+        return select(status[-1] == Status.CONVERGED, end, last), (ends[0], status)
+
+    batches = jnp.pad(penalties, (0, -len(penalties) % width), mode="edge").reshape(-1, width)
+    fits = lax.scan(batch, (controls.init, shared.curvature(controls.init, None)[0]), batches)[1]
+    return jax.tree.map(lambda values: lax.collapse(values, 0, 2)[: len(penalties)], fits)
+
+
+@partial(jax.jit, static_argnames=("cv_score", "workspace_mib"))
+def sweep(
+    rows: Rows,
+    folds: tuple[Array, Array],
+    penalties: Array,
+    controls: Controls,
+    method: Method,
+    cv_score: str,
+    workspace_mib: float,
+) -> CrossValidation:
+    """`controls.init` has a row for each fold."""
+    order = jnp.argsort(-lax.stop_gradient(penalties))
+
+    def run(size: int, folds: tuple[Array, Array], penalties: Array) -> CrossValidation:
+        together = max(min(size, len(folds[0])), 1)
+        width = int(np.clip(size // together, 1, len(penalties)))
+
+        def one_fold(item: tuple[tuple[Array, Array], Array]) -> CrossValidation:
+            fold, start = item[0], controls._replace(init=item[1])
+            training = rows._replace(weights=rows.weights * fold[0])
+            coefs, status = _descend_penalties(*lax.stop_gradient((training, penalties, start)), method, width)
+
+            @jax.checkpoint  # or reverse mode would keep vectors of the rows for every fit
+            def judged(fit: tuple[Array, Array, Array]) -> CrossValidation:
+                coef, penalty, status = fit
+                coef = known_maximum(training, penalty, start._replace(init=coef), method)
+                score = fold_score(rows.linear_predictor(coef), rows.weights, rows.risk, method, fold, cv_score)
+                result = CrossValidation(score, coef, status == Status.CONVERGED, status)
+                return unless_bad(status >= Status.NO_EVENTS, result)
+
+            return in_batches(judged, width, (coefs, penalties, status))
+
+        return in_batches(one_fold, together, (folds, controls.init))
+
+    most = fits_within(workspace_mib, *rows.columns.shape)
+    result = with_batch_size(run, rows.risk.n_rows, most, folds, penalties[order])
+    return jax.tree.map(lambda values: values[:, jnp.argsort(order)], result)
+
+
+def _checked_masks(train: AnyArray, test: AnyArray, n_rows: int, checker: Checker) -> tuple[AnyArray, AnyArray]:
+    if train.ndim != 2 or train.shape != test.shape or train.shape[1] != n_rows or not len(train):
+        raise ValueError(
+            f"train and test must be masks of shape (folds, {n_rows}), not {train.shape} and {test.shape}."
+        )
+    for name, masks in {"train": train, "test": test}.items():
+        ok, remedy = ((masks == 0) | (masks == 1)).all(axis=0), "Pass masks, such as fold_of_row == fold[:, None]."
+        checker.require(ok, masks.max(axis=0), name, "must be 0 or 1, or boolean", remedy, Status.BAD_WEIGHTS)
+    shared = ((train == 1) & (test == 1)).sum(axis=0)
+    rule, remedy = "must be 0", "A fold must not be scored on the rows that it was fitted to."
+    checker.require(shared == 0, shared, "The overlap of train and test", rule, remedy, Status.BAD_WEIGHTS)
+    return train == 1, test == 1
+
+
+@partial(adapted, static=("cv_score",))
+def cross_validate(
+    X: Any,
+    risk: RiskSets,
+    train: Any,
+    test: Any,
+    penalties: Any,
+    *,
+    ties: str = "breslow",
+    cv_score: str = "held_out",
+    weights: Any = None,
+    offset: Any = None,
+    tol: Any = 1e-9,
+    max_iter: Any = 100,
+    max_ties: int | None = None,
+    workspace_mib: float = WORKSPACE_MIB,
+) -> CrossValidation:
+    """Fit every ridge penalty to every fold's training rows, and score it. The other arguments are as for `fit`.
+
+    Args:
+        train, test: (folds, n) masks, which must not overlap within a fold.
+        penalties: (k,) in any order. The scores and coefficients are differentiable in them.
+        cv_score: "held_out" is ℓ(test), and "difference" is ℓ(train ∪ test) − ℓ(train). Neither has the penalty.
+        workspace_mib: the memory for the fits that run together.
+
+    Returns:
+        A `CrossValidation`. Higher scores are better, and count only where `converged`.
+    """
+    check_choice("cv_score", cv_score, CV_SCORES)
+    _, rows, method, _, checker = checked_model(None, X, risk, weights, offset, (ties, max_ties, workspace_mib))
+    folds, dtype = _checked_masks(train, test, risk.n_rows, checker), rows.weights.dtype
+    checker.grid("penalties", penalties)
+    rows, basis = narrowed(rows, risk.n_rows)
+    xp, status = namespace(checker.status), checker.status
+    controls = checked_controls(np.zeros((len(train), len(rows.columns)), dtype), tol, max_iter)
+    controls = controls._replace(max_iter=controls.max_iter * xp.asarray(status == 0))
+    result = sweep(rows, folds, cast(penalties, dtype), controls, method, cv_score, workspace_mib)
+    coefs = result.coefs if basis is None else dot(result.coefs, basis.T)
+    statuses = jnp.where(status == 0, result.status, status).astype(np.int32)
+    return unless_bad(status, CrossValidation(result.scores, coefs, statuses == Status.CONVERGED, statuses))

@@ -1,0 +1,188 @@
+"""Follow a sparse path on a dense working set of columns, and check each solution against all the others."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from hazax.arrays import AnyArray, namespace, placed, written
+from hazax.cox import candidates
+from hazax.cox.design import Rows, centred
+from hazax.cox.fitting import problem_for, reachable_tol
+from hazax.cox.ties import Method
+from hazax.errors import Status
+from hazax.interop.adapter import inside_transform
+from hazax.interop.exchange import take_in
+from hazax.linalg import dot
+from hazax.memory import check_fits
+from hazax.optimize.line_search import RUNNING
+from hazax.optimize.penalties import Penalty
+from hazax.optimize.proximal import Solutions, ends_path, follow
+from hazax.risk.index import RiskSets
+
+CHUNK = 10
+"""Penalty strengths solved between two checks of all the columns."""
+_WHOLE_CHUNK = 128
+_SMALL_COLUMNS, _SMALL_ITEMS = 640, 1 << 22  # within both, a working set saves less than it costs to compile
+_GROWTH = 2.5
+_MOST_RETRIES = 100  # each lowers the objective, so only rounding could need more
+
+
+class Sample(NamedTuple):
+    """One data set, or one fold of it, before any columns are chosen."""
+
+    columns: candidates.Candidates
+    offset: AnyArray
+    weights: AnyArray
+    risk: RiskSets
+    method: Method
+    spread: AnyArray
+
+    @classmethod
+    def of(cls, columns: Any, offset: AnyArray, weights: AnyArray, risk: RiskSets, method: Method) -> "Sample":
+        return cls(columns, offset, weights, risk, method, candidates.spread(columns, weights))
+
+    def rows(self, chosen: AnyArray) -> Rows:
+        return centred(candidates.dense(self.columns, chosen), self.offset, self.weights, self.risk)
+
+
+@jax.jit
+def values_and_residuals(
+    etas: Array, count: Array, offset: Array, weights: Array, risk: RiskSets, method: Method
+) -> tuple[Array, Array]:
+    """ℓ, and its slope in eta, for the first `count` of the (fits, rows) linear predictors."""
+    model = method.likelihood(risk, weights)
+
+    def one(index: Array, results: tuple[Array, Array]) -> tuple[Array, Array]:
+        eta = jnp.where(weights > 0, etas[index] + offset, 0)
+        value, slope = jax.value_and_grad(model.value)(eta - dot(eta, weights) / jnp.maximum(weights.sum(), 1e-30))
+        return results[0].at[index].set(value), results[1].at[index].set(slope)
+
+    return lax.fori_loop(0, count, one, (jnp.zeros(len(etas), etas.dtype), jnp.zeros_like(etas)))
+
+
+def gradients(sample: Sample, etas: AnyArray, count: AnyArray) -> AnyArray:
+    """(fits, columns): the gradient of ℓ / n."""
+    residuals = values_and_residuals(etas, count, *sample[1:5])[1]
+    return candidates.scores(residuals, sample.columns) / sample.weights.sum()
+
+
+@partial(jax.jit, static_argnames="with_etas")
+def _follow(
+    rows: Rows, method: Method, penalty: Penalty, init: Array, alphas: Array, *controls: Array, with_etas: bool
+) -> tuple[Solutions, Array | None]:
+    count, tols, max_iter = controls
+    problem = problem_for(rows, method, jnp.zeros((), init.dtype), unit=rows.weights.sum())
+    solutions = follow(problem, penalty, init, alphas, count, reachable_tol(tols), max_iter)
+    return solutions, dot(solutions.x, rows.columns) if with_etas else None
+
+
+class _Progress(NamedTuple):
+    solutions: Solutions
+    done: AnyArray
+    coef: AnyArray
+    """Where the next solve starts."""
+    pressure: AnyArray
+    """Per column, its latest gradient over its threshold."""
+    retries: AnyArray
+    stride: AnyArray
+    """How many strengths to try next. It is short after a violation, which wastes the solutions beyond it."""
+
+
+def _pressure(sizes: AnyArray, thresholds: AnyArray) -> AnyArray:
+    return sizes / namespace(thresholds).maximum(thresholds, np.finfo(thresholds.dtype).tiny ** 0.5)
+
+
+def _needed(coef: AnyArray, penalty: Penalty) -> AnyArray:
+    return (coef != 0) | (penalty.factor == 0)
+
+
+def _advance(
+    sample: Sample, penalty: Penalty, alphas: AnyArray, tols: AnyArray, max_iter: AnyArray, size: int, at: _Progress
+) -> _Progress:
+    """Solve the next chunk on `size` columns, and keep its solutions up to the first that another column violates."""
+    xp, (p, n) = namespace(sample, penalty, alphas, tols, at), sample.columns.shape
+    chunk = _WHOLE_CHUNK if size == p and p * n <= _SMALL_ITEMS else CHUNK
+    lanes, count = xp.arange(chunk, dtype=np.int32), xp.minimum(len(alphas) - at.done, xp.minimum(at.stride, chunk))
+    strengths, tols = (xp.asarray(values)[xp.minimum(at.done + lanes, len(alphas) - 1)] for values in (alphas, tols))
+    chosen = xp.sort(xp.argsort(xp.where(_needed(at.coef, penalty), -np.inf, -at.pressure))[:size])
+    working = Penalty(penalty.shape, xp.asarray(penalty.factor)[chosen], xp.asarray(penalty.scale)[chosen])
+    controls = (strengths, count, tols, max_iter)
+    found, etas = _follow(sample.rows(chosen), sample.method, working, at.coef[chosen], *controls, with_etas=size < p)
+    found = jax.tree.map(take_in, found)
+    coefs = written(xp.zeros((p, chunk), at.coef.dtype), chosen, found.x.T).T
+
+    solved = (found.status != RUNNING).sum(dtype=np.int32)
+    kept, pressure = solved, at.pressure
+    if etas is not None:
+        sizes = abs(gradients(sample, etas, solved)) - tols[:, None] * sample.spread
+        pressures = _pressure(sizes, penalty.threshold(strengths[:, None]))
+        violations = (pressures > 1) & ~placed(xp.ones(size, bool), chosen, p)
+        violated = violations.any(axis=1) & (found.status == Status.CONVERGED)
+        hopeless = (at.retries >= _MOST_RETRIES) | ((found.x[0] != 0).all() & inside_transform())
+        kept = xp.where(violated.any(), xp.maximum(violated.argmax(), hopeless), solved).astype(np.int32)
+        found = found._replace(status=xp.where(violated, np.int32(Status.TOO_MANY_ACTIVE), found.status))
+        pressure = pressures.max(axis=0) * xp.where(violations[violated.argmax()], 1e6, 1).astype(sizes.dtype)
+
+    # Where the solver gave the path up, the remaining strengths share its reason and its last point.
+    last = found.status[xp.maximum(kept - 1, 0)]
+    lost = ends_path(last, penalty) & (kept > 0)
+    places = xp.where(lanes < kept, at.done + lanes, len(alphas))
+    solutions = jax.tree.map(lambda old, new: written(old, places, new), at.solutions, found._replace(x=coefs))
+    skipped = lost & (solutions.status == RUNNING)
+    solutions = solutions._replace(
+        x=xp.where(skipped[:, None], coefs[kept - 1], solutions.x), status=xp.where(skipped, last, solutions.status)
+    )
+    done = xp.where(lost, len(alphas), at.done + kept).astype(np.int32)
+    retries = (at.retries + 1) * (kept == 0)
+    return _Progress(solutions, done, coefs[xp.minimum(kept, solved - 1)], pressure, retries, 2 * kept + 2)
+
+
+def _size_for(sample: Sample, penalty: Penalty, at: _Progress) -> int:
+    """One of a few sizes, since each is compiled, with room for the columns about to enter."""
+    p, n = sample.columns.shape
+    if p <= _SMALL_COLUMNS and p * n <= _SMALL_ITEMS:
+        return p
+    wanted = 1.25 * int(_needed(at.coef, penalty).sum()) + 16
+    size = 256 if 256 * n <= _SMALL_ITEMS else 41
+    while size < wanted:
+        size = round(size * _GROWTH)
+    size = p if 1.25 * size >= p or penalty.shape.l1_ratio == 0 else size
+    remedy = "Use larger penalties (alpha_min_ratio), or a larger l1_ratio."
+    check_fits(8 * size * (3 * n + 6 * size), f"A working set of {size:,} columns of {n:,} rows needs", remedy)
+    return size
+
+
+def solve_path(
+    sample: Sample,
+    penalty: Penalty,
+    start: tuple[AnyArray, AnyArray],
+    alphas: AnyArray,
+    tols: AnyArray,
+    max_iter: AnyArray,
+    max_active: int,
+    report: Callable[[int], Any] = lambda count: None,
+) -> Solutions:
+    """Solve for descending `alphas`, from `start`: coefficients and their gradient.
+
+    Under a transform the working set has the fixed size `max_active`. Otherwise it grows, and `report` is told how many
+    more strengths are done.
+    """
+    xp, dtype = namespace(sample, penalty, start, alphas, tols, max_iter), sample.weights.dtype
+    p, room = sample.columns.shape[0], len(alphas) + 1  # the last row takes what is not kept
+    unknown, counts = xp.full(room, np.nan, dtype), xp.zeros(room, np.int32)
+    blank = Solutions(xp.full((room, p), np.nan, dtype), counts + RUNNING, counts, unknown)
+    pressure = _pressure(abs(start[1]), penalty.threshold(alphas[0]))
+    at = _Progress(blank, np.int32(0), start[0], pressure, np.int32(0), np.int32(_WHOLE_CHUNK))
+    advance = partial(_advance, sample, penalty, alphas, tols, max_iter)
+    if inside_transform():
+        at = lax.while_loop(lambda now: now.done < len(alphas), partial(advance, min(max_active, p)), at)
+    else:
+        while (done := int(at.done)) < len(alphas):
+            at = advance(_size_for(sample, penalty, at), at)
+            report(int(at.done) - done)
+    return jax.tree.map(lambda values: values[:-1], at.solutions)

@@ -1,0 +1,146 @@
+"""What every regression estimator shares: its data arguments, its device, and concordance as its score."""
+
+import warnings
+from typing import Any, Self
+
+import jax
+from sklearn.exceptions import ConvergenceWarning
+
+from hazax.cox.design import scores_about_mean
+from hazax.data.arguments import DATA_ARGUMENTS, gather
+from hazax.data.cohort import Cohort, read_cohort
+from hazax.estimators.base import Estimator, Fitted
+from hazax.estimators.result import Setting
+from hazax.interop.devices import choose_device, computing_on
+from hazax.interop.exchange import Home
+from hazax.risk.pairs import concordance
+
+
+def check_data_arguments(arguments: dict[str, Any]) -> None:
+    for name in set(arguments) - DATA_ARGUMENTS:
+        raise TypeError(f"Unknown argument {name!r}. The data arguments are {sorted(DATA_ARGUMENTS)}.")
+
+
+class Regression(Estimator):
+    """A subclass checks its options in `_check_options`, and turns a cohort into a result in `_fit`."""
+
+    device: str
+
+    coef_ = Fitted()
+    coef_names_ = Fitted()
+    feature_names_in_ = Fitted()
+    n_features_in_ = Fitted()
+    n_samples_ = Fitted("setting")
+    n_events_ = Fitted()
+    n_dropped_ = Fitted("setting")
+    log_likelihood_ = Fitted()
+    converged_ = Fitted("convergence")
+    n_iter_ = Fitted("convergence")
+    final_kkt_normalized_ = Fitted("convergence")
+    termination_reason_ = Fitted("convergence")
+    optimization_stop_reason_ = Fitted("convergence")
+    effective_device_ = Fitted("setting")
+    full_host_transfer_performed_ = Fitted("setting")
+
+    def _check_options(self) -> None:
+        raise NotImplementedError
+
+    def _fit(self, cohort: Cohort, setting: Setting, init: Any) -> Any:
+        raise NotImplementedError
+
+    def _read(self, X: Any, time: Any, event: Any, arguments: dict[str, Any]) -> tuple[Cohort, Setting]:
+        self._check_options()
+        check_data_arguments(arguments)
+        with jax.enable_x64(True):
+            cohort = read_cohort(gather(X, time=time, event=event, **arguments))
+        home = Home.of(X)
+        device = choose_device(self.device, home, cohort.n_rows * len(cohort.recipe.coding.names))
+        return cohort, Setting.of(cohort, home, device)
+
+    def fit(
+        self,
+        X: Any = None,
+        time: Any = None,
+        event: Any = None,
+        *,
+        y: Any = None,
+        start: Any = None,
+        entry: Any = None,
+        strata: Any = None,
+        subject_id: Any = None,
+        cluster: Any = None,
+        sample_weight: Any = None,
+        offset: Any = None,
+        init_coef: Any = None,
+        formula: str | None = None,
+        data: Any = None,
+    ) -> Self:
+        """Fit to `X, time, event`, to `X, y`, or to `formula` and `data`.
+
+        With `data`, any per-row argument may be a column name, and X a list of them.
+
+        Args:
+            X: (n, p) numbers, as an array or a pandas or polars frame.
+            time, event: when each row ends, and 1 or True if it ends in an event.
+            y: in place of those, the columns (time, event), or scikit-survival's structured array.
+            start, entry: two names for when each row begins. A row is at risk over (start, time].
+            strata: labels of the groups that have baseline hazards of their own.
+            subject_id: labels that join the rows of one subject.
+            cluster: labels of the independent units, for robust errors.
+            sample_weight: case weights. A weight of 0 deletes the row.
+            offset: a fixed term of the linear predictor.
+            init_coef: where the solver starts.
+            formula: such as "Surv(time, status == 2) ~ age + C(arm) + strata(site)". Rows with missing values are
+                dropped. A formula is Python code, so it must come from someone you trust.
+            data: a pandas or polars frame.
+        """
+        self._fitted = None
+        # Spelled out above, since scikit-learn routes metadata by the signature.
+        cohort, setting = self._read(X, time, event, {k: v for k, v in locals().items() if k in DATA_ARGUMENTS})
+        with computing_on(setting.effective_device):
+            result = self._fit(cohort, setting, init_coef)
+        for message in result.warnings:
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        self._fitted = result
+        return self
+
+    def _cohort(self, X: Any, time: Any, event: Any, arguments: dict[str, Any], needed: Any) -> Cohort:
+        recipe = self._result.recipe
+        check_data_arguments(arguments)
+        formula, data = arguments.pop("formula", None), arguments.pop("data", None)
+        if formula is not None and formula != getattr(recipe.coding.formula, "text", None):
+            raise ValueError("formula is not the one that the model was fitted with. Leave it out, and pass data=.")
+        given = gather(X, data=data, time=time, event=event, **arguments)
+        cohort = read_cohort(given, recipe)
+        for role in needed:
+            single_stratum = role == "strata" and recipe.strata is not None and len(recipe.strata) == 1
+            absent = role not in cohort.values or role in recipe.arguments - cohort.recipe.arguments
+            if recipe.had(role) and absent and not single_stratum:
+                raise ValueError(f"The model was fitted with {role}, so pass `{role}=` here too.")
+        return cohort
+
+    def score(
+        self,
+        X: Any = None,
+        time: Any = None,
+        event: Any = None,
+        *,
+        y: Any = None,
+        start: Any = None,
+        entry: Any = None,
+        strata: Any = None,
+        subject_id: Any = None,
+        cluster: Any = None,
+        sample_weight: Any = None,
+        offset: Any = None,
+        formula: str | None = None,
+        data: Any = None,
+    ) -> float:
+        """Harrell's concordance on these rows."""
+        arguments = {name: value for name, value in locals().items() if name in DATA_ARGUMENTS}
+        device = self._result.effective_device
+        with computing_on(device):
+            cohort = self._cohort(X, time, event, arguments, needed=("strata", "offset"))
+            rows = cohort.indexed(device, self._result.used)
+            eta = scores_about_mean(rows, self._result.risk_coef)[1]
+            return float(concordance(eta, rows.weights, rows.risk, cohort.padded("subject_id", device)))

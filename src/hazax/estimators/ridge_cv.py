@@ -1,0 +1,122 @@
+"""Cox regression with a cross-validated ridge penalty."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from hazax.arrays import on_host
+from hazax.checks import check_choice, check_count
+from hazax.cox.api import checked_controls
+from hazax.cox.fitting import problem_for
+from hazax.cox.fold_scores import CV_SCORES
+from hazax.cox.ridge_sweep import sweep
+from hazax.cox.ties import WORKSPACE_MIB
+from hazax.data.cohort import Cohort
+from hazax.estimators.covariance import Prepared
+from hazax.estimators.coxph import CoxPH
+from hazax.estimators.fitting import Options, fit_prepared, prepared
+from hazax.estimators.result import CoxResult, Setting
+from hazax.estimators.selection import Folds, Selecting, checked_grid, progress_bar, scorable_folds, select
+
+_EXTREME = 200  # the ends of the automatic grid shrink every direction by under 0.5% and by over 99.5%
+_WORK_AT_ONCE = 2e8  # numbers of the design, over all the fits between two chances to interrupt
+
+
+@jax.jit
+def _null_curvature(rows: Any, method: Any) -> Any:
+    return problem_for(rows, method, jnp.zeros(())).curvature(jnp.zeros(len(rows.columns)), None)[0]
+
+
+def _automatic_grid(data: Prepared, count: int) -> np.ndarray:
+    """Ridge shrinks a direction of information j by j / (j + 2λ), so the grid spans the information's eigenvalues."""
+    at = on_host(_null_curvature(data.rows, data.method))
+    varies = np.diag(at.hessian) > at.noise
+    information = at.hessian[np.ix_(varies, varies)]
+    if not np.isfinite(information).all() or not varies.any():
+        raise ValueError("No column has a finite, positive information, so there is no penalty to choose. Check X.")
+    # The smallest eigenvalue would be lost beside the largest, so it comes from the inverse, taken free of units.
+    unit = np.sqrt(np.diag(information))
+    inverse = np.linalg.pinv(information / unit / unit[:, None], 1e-10, hermitian=True) / unit / unit[:, None]
+    largest, smallest = np.linalg.eigvalsh(information)[-1], 1 / np.linalg.eigvalsh(inverse)[-1]
+    smallest = smallest if data.basis is None else max(smallest, 1e-20 * largest)
+    return np.geomspace(largest * _EXTREME / 2, smallest / _EXTREME / 2, count)
+
+
+class CoxPHCV(Selecting, CoxPH):
+    """`CoxPH` with its ridge penalty chosen by cross-validation. Inference is conditional on that choice.
+
+    Args:
+        penalties: the candidates. By default `n_penalties` of them, from almost no shrinkage to almost total.
+        cv: a number of folds, a scikit-learn splitter, or a list of (train, test) row positions.
+        cv_score: "held_out" is ℓ(test); "difference" is ℓ(train ∪ test) − ℓ(train), for small test sets.
+        random_state: seeds the automatic folds.
+        workspace_mib: the memory for the fits that run together. The rest is as for `CoxPH`.
+    """
+
+    def __init__(
+        self,
+        penalties: Any = None,
+        n_penalties: int = 100,
+        cv: Any = 5,
+        cv_score: str = "held_out",
+        random_state: Any = 0,
+        ties: str = "breslow",
+        cov_type: str = "auto",
+        tol: float = 1e-9,
+        max_iter: int = 100,
+        device: str = "auto",
+        compute_inference: bool = True,
+        compute_cindex: bool = True,
+        workspace_mib: float = WORKSPACE_MIB,
+    ):
+        self._keep(locals())
+
+    penalties: Any
+    n_penalties: int
+    cv_score: str
+
+    @property
+    def penalty_(self) -> float:
+        return self._result.selection.chosen
+
+    def _options(self) -> Options:
+        return self._unfitted(CoxPH, penalty=1.0)._options()
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        check_choice("cv_score", self.cv_score, CV_SCORES)
+        check_count("n_penalties", self.n_penalties)
+
+    def _scores(self, data: Prepared, folds: Folds, grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Sweep the grid from the top in equal chunks, each of which starts where the last one ended."""
+        order, rows, n_folds = np.argsort(-grid), data.rows, len(folds.train)
+        n_chunks = min(int(len(grid) * n_folds * rows.columns.size // _WORK_AT_ONCE) + 1, -(-len(grid) // 4))
+        chunks = np.pad(grid[order], (0, -len(grid) % n_chunks), "edge").reshape(n_chunks, -1)
+        controls, results = checked_controls(np.zeros((n_folds, len(rows.columns))), self.tol, self.max_iter), []
+        with progress_bar("Cross-validating", n_chunks) as bar:
+            for chunk in chunks:
+                result = on_host(
+                    sweep(rows, folds[:2], chunk, controls, data.method, self.cv_score, self.workspace_mib)
+                )
+                controls = controls._replace(
+                    init=np.where(result.converged[:, -1:], result.coefs[:, -1], controls.init)
+                )
+                results.append((result.scores, result.converged))
+                bar.update()
+        scores, converged = (np.hstack(parts)[:, np.argsort(order)] for parts in zip(*results, strict=True))
+        return scores, converged
+
+    def _fit(self, cohort: Cohort, setting: Setting, init: Any) -> CoxResult:
+        grid = None if self.penalties is None else checked_grid("penalties", self.penalties)
+        data = prepared(cohort, self._options(), setting.effective_device)
+        rows = data.rows
+        folds = scorable_folds(self, cohort, rows.columns, rows.reach, rows.weights, rows.risk, data.method)
+        grid = _automatic_grid(data, self.n_penalties) if grid is None else grid
+        scores = self._scores(data, folds, grid)
+        selection = select("penalties", grid, folds, *scores, lambda chosen: self._unfitted(CoxPH, penalty=chosen))
+        options = selection.refit._options()
+        data = data if selection.chosen or data.basis is None else prepared(cohort, options, setting.effective_device)
+        return dataclasses.replace(fit_prepared(data, cohort, options, init, setting), selection=selection)

@@ -1,0 +1,145 @@
+"""The steps of the sparse-penalty estimators, from a checked cohort to paths and results."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import pandas as pd
+
+from hazax.arrays import on_host
+from hazax.checks import Checker
+from hazax.cox import candidates
+from hazax.cox.api import checked_controls
+from hazax.cox.design import Rows, scores_about_mean
+from hazax.cox.fitting import solve
+from hazax.cox.fold_scores import fold_scores
+from hazax.cox.hazard import baseline_hazard
+from hazax.cox.sparse_path import Limits, Origin, checked_factor, origin_of, penalty_for, solve_alphas
+from hazax.cox.ties import Method, prepare
+from hazax.cox.working_set import CHUNK, Sample
+from hazax.data.cohort import Cohort
+from hazax.data.design import Coding
+from hazax.errors import CoxFitNumericalError, Status
+from hazax.estimators.convergence import verdict
+from hazax.estimators.fitting import count_events, kept_curves
+from hazax.estimators.result import Convergence, CoxResult, Setting
+from hazax.estimators.selection import checked_grid
+from hazax.interop.exchange import take_in
+from hazax.optimize.penalties import Penalty, Shape
+from hazax.optimize.proximal import Solutions
+from hazax.risk.pairs import concordance
+
+FAILURES = {
+    Status.SEPARATION: "some coefficients run to infinity, as the penalty is too weak to hold them. Raise alpha",
+    Status.MAX_ITER: "the steps ran out. Raise alpha or max_iter",
+    Status.LINE_SEARCH_FAILED: "the line search finds no better point. Raise alpha or tol",
+    Status.NOT_FINITE: "the likelihood is not finite in float64. Rescale very large or very small columns",
+    Status.TOO_MANY_ACTIVE: "columns outside the working set still violate the optimality conditions. Raise tol",
+}
+
+
+def _factors(given: Any, coding: Coding) -> np.ndarray:
+    """A name may be a coefficient's or a formula term's. Columns that are not named have the factor 1."""
+    if not isinstance(given, Mapping | pd.Series):
+        factor = None if given is None else checked_grid("penalty_factor", given)
+        return checked_factor(factor, len(coding.names), np.float64, Checker())
+    factor, places = np.ones(len(coding.names)), {name: [j] for j, name in enumerate(coding.names)} | coding.terms
+    # A coefficient's own name overrides its term's.
+    for name, value in sorted(given.items(), key=lambda item: -len(places.get(str(item[0]), ()))):
+        if str(name) not in places:
+            raise ValueError(f"penalty_factor names {name!r}, which is not a column. Some that are: {[*places][:10]}.")
+        factor[places[str(name)]] = checked_grid("penalty_factor", [value])
+    return factor
+
+
+class SparseProblem(NamedTuple):
+    """A penalty on one data set, or on the training rows of one fold."""
+
+    sample: Sample
+    penalty: Penalty
+    limits: Limits
+    standardize: bool
+
+    @classmethod
+    def of(cls, owner: Any, shape: Shape, cohort: Cohort, device: str) -> "SparseProblem":
+        if not cohort.recipe.coding.names:
+            raise ValueError("There are no covariates to penalise. Use CoxPH for a model without any.")
+        factor = _factors(owner.penalty_factor, cohort.recipe.coding)
+        columns, offset, weights, risk = cohort.assembled(device)
+        count_events(risk)
+        method = prepare(owner.ties, risk, weights, cohort.checker, None, owner.workspace_mib)
+        sample, controls = (
+            Sample.of(columns, offset, weights, risk, method),
+            checked_controls(factor, owner.tol, owner.max_iter),
+        )
+        limits = Limits(controls.tol, controls.max_iter, len(factor))
+        return cls(sample, penalty_for(sample, shape, factor, owner.standardize), limits, owner.standardize)
+
+    def among(self, rows: np.ndarray) -> "SparseProblem":
+        """Standardised by those rows alone, as a separate fit to them would be."""
+        sample = Sample.of(self.sample.columns, self.sample.offset, self.sample.weights * rows, *self.sample[3:5])
+        return self._replace(sample=sample, penalty=penalty_for(sample, *self.penalty[:2], self.standardize))
+
+    def origin(self) -> Origin:
+        return origin_of(self.sample, self.penalty, self.limits)
+
+    def solve(self, origin: Origin, alphas: np.ndarray, report: Callable[[float], Any]) -> Solutions:
+        return on_host(solve_alphas(self.sample, self.penalty, origin, alphas, self.limits, report))
+
+    def unpenalised_warning(self, is_free: np.ndarray, cohort: Cohort) -> str | None:
+        """Columns that no penalty holds are checked as `CoxPH` checks them: collinearity raises."""
+        if not len(free := np.flatnonzero(is_free)):
+            return None
+        controls = checked_controls(np.zeros(len(free)), self.limits.tol, 100)
+        solution = on_host(solve(self.sample.rows(free), np.float64(0), controls, self.sample.method))
+        names, remedy = [cohort.recipe.coding.names[j] for j in free], "or give it a positive penalty."
+        ending = verdict(solution, names, cohort.recipe.strata is not None, remedy)
+        return ending.warning if ending.status == Status.SEPARATION else None
+
+    def scores(self, coefs: np.ndarray, fold: tuple[np.ndarray, np.ndarray], cv_score: str) -> np.ndarray:
+        chunks = np.pad(np.nan_to_num(coefs), [(0, -len(coefs) % CHUNK), (0, 0)]).reshape(-1, CHUNK, coefs.shape[1])
+        etas = (candidates.predictors(chunk, self.sample.columns) for chunk in chunks)
+        return np.concatenate([np.asarray(fold_scores(eta, *self.sample[1:5], fold, cv_score)) for eta in etas])[
+            : len(coefs)
+        ]
+
+
+@jax.jit
+def _likelihood_and_hazard(eta: Any, weights: Any, risk: Any, method: Method) -> tuple[Any, ...]:
+    baseline = baseline_hazard(eta, weights, risk, method.efron)[0]
+    value = method.likelihood(risk, weights).value(eta * (weights > 0))
+    return value, (baseline.log_cumulative_hazard, baseline.log_jump)
+
+
+def fit_sparse(
+    problem: SparseProblem, owner: Any, cohort: Cohort, setting: Setting, report: Callable[[float], Any]
+) -> CoxResult:
+    warning = problem.unpenalised_warning(problem.penalty.factor * owner.alpha == 0, cohort)
+    found = Solutions(
+        *(values[0] for values in problem.solve(problem.origin(), np.array([owner.alpha], float), report))
+    )
+    status = Status.SEPARATION if warning else Status(int(found.status))
+    if status != Status.CONVERGED:
+        warning = warning or f"The fit did not converge at alpha={owner.alpha:.4g}: {FAILURES[status]}."
+    if status == Status.NOT_FINITE or not np.isfinite(found.x).all():
+        raise CoxFitNumericalError(warning)
+    used = np.flatnonzero(found.x)
+    rows: Rows = problem.sample.rows(used)
+    centre, eta = scores_about_mean(rows, found.x[used])
+    value, hazard = _likelihood_and_hazard(eta, rows.weights, rows.risk, problem.sample.method)
+    index = concordance(take_in(eta), rows.weights, rows.risk, cohort.padded("subject_id", setting.effective_device))
+    return CoxResult(
+        setting=setting,
+        n_events=count_events(rows.risk),
+        coef=np.array(found.x),
+        log_likelihood=float(value),
+        convergence=Convergence(status, int(found.n_iter), None, float(found.kkt), warning),
+        used=used,
+        ties=owner.ties,
+        penalty=float(owner.alpha),
+        workspace_mib=owner.workspace_mib,
+        centre=np.asarray(centre),
+        concordance_index=float(index),
+        curves=kept_curves(hazard, rows.risk),
+    )

@@ -1,0 +1,34 @@
+"""What the figures share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+
+from hazax.interop.exchange import take_in
+
+GREY = "0.45"
+
+
+def axes(ax: Axes | None, xlabel: str, ylabel: str, height: float = 4.0) -> Axes:
+    if ax is None:
+        ax = plt.subplots(figsize=(6.4, height), layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.set_xlabel(xlabel, parse_math=False)
+    ax.set_ylabel(ylabel, parse_math=False)
+    return ax
+
+
+def host(values: Any) -> np.ndarray:
+    with jax.enable_x64(True):
+        return np.asarray(take_in(values))
+
+
+def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[Any], **options: Any) -> None:
+    """Labels stay text: dollar signs are not mathematics, and a leading underscore hides nothing."""
+    entries = ax.legend(handles, ["-"] * len(handles), frameon=False, **options)
+    for text, label in zip(entries.get_texts(), labels, strict=True):
+        text.set(text=str(label), parse_math=False)
