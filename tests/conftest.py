@@ -1,8 +1,12 @@
+import os
+import sys
+
 import jax
 import numpy as np
 import pandas as pd
 import pytest
 
+os.environ["MPLBACKEND"] = "agg"
 # A second device shows whether results return to the caller's.
 jax.config.update("jax_num_cpu_devices", 2)
 
@@ -30,3 +34,10 @@ def frame():
             "event": rng.binomial(1, 0.75, n),
         }
     )
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")

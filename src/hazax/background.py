@@ -1,9 +1,11 @@
-"""Use a second core. Scans, scatters and sorts each run on one, and JAX runs one thread's kernels in turn."""
+"""Use more cores. Scans, scatters and sorts each run on one, and JAX runs one thread's kernels in turn."""
 
 import contextlib
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from typing import Any, TypeVar
 
 from hazax.interop.devices import computing_on
 
@@ -26,3 +28,29 @@ def in_background(task: Callable[[], Result], device: str, n_rows: int) -> Itera
 
     with ThreadPoolExecutor(1) as thread:
         yield thread.submit(run).result
+
+
+def map_on_cores(
+    task: Callable[[Any, Callable[[float], None]], Result],
+    items: Iterable[Any],
+    report: Callable[[float], Any],
+    device: str,
+    most: int,
+) -> list[Result]:
+    """`task(item, report)` for each item, at most `most` at once. After Ctrl-C or an error, a report ends its task."""
+    ended = threading.Event()
+
+    def checked_report(share: float) -> None:
+        if ended.is_set():
+            raise CancelledError
+        report(share)
+
+    def run(item: Any) -> Result:
+        with computing_on(device):
+            return task(item, checked_report)
+
+    with ThreadPoolExecutor(max(min(most, os.cpu_count() or 1), 1) if device == "cpu" else 1) as threads:
+        try:
+            return list(threads.map(run, items))
+        finally:
+            ended.set()

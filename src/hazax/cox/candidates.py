@@ -3,13 +3,12 @@
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from hazax.arrays import AnyArray, gathered, is_sparse, namespace
 from hazax.interop.exchange import take_in
-from hazax.linalg import dot
+from hazax.linalg import dot, map_columns
 
 Candidates = Any
 """(columns, rows), not centred, and 0 in rows of weight 0. A sparse one is a CSR array."""
@@ -26,9 +25,11 @@ def blanked(columns: Candidates, weights: AnyArray) -> Candidates:
 
 @jax.jit
 def _dense_moments(columns: Array, shares: Array) -> tuple[Array, Array]:
-    mean = dot(columns, shares)
-    deviations = columns - mean[:, None]
-    return mean, jnp.sum(deviations**2 * shares, axis=1) - jnp.sum(deviations * shares, axis=1) ** 2
+    def of_column(column: Array) -> tuple[Array, Array]:
+        deviations = column - (mean := dot(column, shares))
+        return mean, dot(deviations**2, shares) - dot(deviations, shares) ** 2
+
+    return map_columns(of_column, columns)
 
 
 def _sparse_moments(columns: Any, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -29,6 +29,7 @@ CHUNK = 10
 _WHOLE_CHUNK = 128
 _SMALL_COLUMNS, _SMALL_ITEMS = 640, 1 << 22  # within both, a working set saves less than it costs to compile
 _GROWTH = 2.5
+_WORK_AT_ONCE = 10**9  # numbers of the design, over all the strengths between two chances to interrupt
 _MOST_RETRIES = 100  # each lowers the objective, so only rounding could need more
 
 
@@ -106,8 +107,9 @@ def _advance(
 ) -> _Progress:
     """Solve the next chunk on `size` columns, and keep its solutions up to the first that another column violates."""
     xp, (p, n) = namespace(sample, penalty, alphas, tols, at), sample.columns.shape
-    chunk = _WHOLE_CHUNK if size == p and p * n <= _SMALL_ITEMS else CHUNK
-    lanes, count = xp.arange(chunk, dtype=np.int32), xp.minimum(len(alphas) - at.done, xp.minimum(at.stride, chunk))
+    chunk = _WHOLE_CHUNK if size == p else CHUNK
+    stride = xp.minimum(at.stride, min(chunk, max(_WORK_AT_ONCE // (size * n), 2)))
+    lanes, count = xp.arange(chunk, dtype=np.int32), xp.minimum(len(alphas) - at.done, stride)
     strengths, tols = (xp.asarray(values)[xp.minimum(at.done + lanes, len(alphas) - 1)] for values in (alphas, tols))
     chosen = xp.sort(xp.argsort(xp.where(_needed(at.coef, penalty), -np.inf, -at.pressure))[:size])
     working = Penalty(penalty.shape, xp.asarray(penalty.factor)[chosen], xp.asarray(penalty.scale)[chosen])
@@ -139,7 +141,14 @@ def _advance(
     )
     done = xp.where(lost, len(alphas), at.done + kept).astype(np.int32)
     retries = (at.retries + 1) * (kept == 0)
-    return _Progress(solutions, done, coefs[xp.minimum(kept, solved - 1)], pressure, retries, 2 * kept + 2)
+    return _Progress(
+        solutions,
+        done,
+        coefs[xp.minimum(kept, solved - 1)],
+        pressure,
+        retries,
+        2 * kept + 2 + _WHOLE_CHUNK * (size == p),
+    )
 
 
 def _size_for(sample: Sample, penalty: Penalty, at: _Progress) -> int:
@@ -151,7 +160,7 @@ def _size_for(sample: Sample, penalty: Penalty, at: _Progress) -> int:
     size = 256 if 256 * n <= _SMALL_ITEMS else 41
     while size < wanted:
         size = round(size * _GROWTH)
-    size = p if 1.25 * size >= p or penalty.shape.l1_ratio == 0 else size
+    size = p if 2 * size >= p or penalty.shape.l1_ratio == 0 else size
     remedy = "Use larger penalties (alpha_min_ratio), or a larger l1_ratio."
     check_fits(8 * size * (3 * n + 6 * size), f"A working set of {size:,} columns of {n:,} rows needs", remedy)
     return size

@@ -65,6 +65,8 @@ class Cohort:
     n_given: int
     dropped: np.ndarray
     """The caller's rows that had a missing value. Rows of weight 0 are left out too, but not counted here."""
+    size: int
+    """The number of rows with padding."""
 
     @property
     def n_rows(self) -> int:
@@ -77,7 +79,7 @@ class Cohort:
 
     def padded(self, role: str, device: str) -> AnyArray | None:
         """One argument, if it was given, with as many rows as `indexed` has."""
-        return padded(move_to(device, self.values[role]), row_capacity(self.n_rows)) if role in self.values else None
+        return padded(move_to(device, self.values[role]), self.size) if role in self.values else None
 
     def indexed(self, device: str, used: np.ndarray | None = None) -> Rows:
         """`assembled`, with the `used` columns dense and centred."""
@@ -86,7 +88,7 @@ class Cohort:
 
     def assembled(self, device: str) -> tuple[Any, AnyArray, AnyArray, RiskSets]:
         """The checked columns, offset, weights and index on `device`, padded to a size that data share."""
-        n_rows, size, checker = self.n_rows, row_capacity(self.n_rows), self.checker
+        n_rows, size, checker = self.n_rows, self.size, self.checker
         values = move_to(device, self.values)
         copy = functools.partial(checked_columns, self.X, n_rows, size, self.recipe.coding, checker, device)
         with in_background(copy, device, n_rows) as columns:
@@ -226,4 +228,4 @@ def read_cohort(arguments: Arguments, recipe: Recipe | None = None) -> Cohort:
     values = {role: labelled[role][0] if role in LABELS else as_numbers(role, parts[role], checker) for role in parts}
     strata = labelled["strata"][1] if "strata" in labelled else None
     recipe = Recipe(coding, strata, frozenset(given), arguments.column_names)
-    return Cohort(data if X is None else X, matrix, values, recipe, checker, n_given, dropped)
+    return Cohort(data if X is None else X, matrix, values, recipe, checker, n_given, dropped, row_capacity(n_rows))

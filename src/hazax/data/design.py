@@ -69,7 +69,10 @@ def _as_term(factors: tuple[Expression, ...]) -> Any:
     return Term([Factor(factor.code, eval_method="lookup" if factor.is_column else "python") for factor in factors])
 
 
-def _materialise(spec: Any, formula: SurvivalFormula, table: Table, n_rows: int) -> tuple[list[np.ndarray], Coding]:
+def _coded_terms(spec: Any, formula: SurvivalFormula, table: Table, n_rows: int) -> tuple[dict[Any, list[Any]], Any]:
+    """The (name, values) of each of the terms that `spec` has, and `spec` with what it learnt."""
+    if len(spec.formula) == 1:  # the intercept
+        return {}, spec
     frame = pd.DataFrame(table, index=pd.RangeIndex(n_rows), copy=False)
     try:
         with np.errstate(all="ignore"):
@@ -81,14 +84,18 @@ def _materialise(spec: Any, formula: SurvivalFormula, table: Table, n_rows: int)
         raise ValueError(
             f"The formula's terms cannot be coded: {reason} Wrap terms that give labels in C()."
         ) from error
+    coded = list(matrix.__wrapped__.items())
+    return {term: [coded[j] for j in at] for term, at in matrix.model_spec.term_indices.items()}, matrix.model_spec
 
+
+def _materialise(spec: Any, formula: SurvivalFormula, table: Table, n_rows: int) -> tuple[list[np.ndarray], Coding]:
     # Main effects had to be coded before their interactions; now the written order returns.
-    spec, coded = matrix.model_spec, list(matrix.__wrapped__.items())
-    positions = spec.term_indices
+    coded, spec = _coded_terms(spec, formula, table, n_rows)
     names: list[str] = []
     terms, columns = {}, []
     for factors in formula.terms:
-        own = [coded[j] for j in positions[_as_term(factors)]]
+        term = _as_term(factors)
+        own = coded[term] if term in coded else [(factors[0].code, table[factors[0].code])]
         terms[":".join(factor.text for factor in factors)] = list(range(len(names), len(names) + len(own)))
         for name, values in own:
             for factor in factors:
@@ -112,7 +119,13 @@ def learn_coding(formula: SurvivalFormula, table: Table, n_rows: int) -> tuple[M
                 if factor.is_column:
                     table[factor.code] = values.astype("category")
     # The intercept makes the coding treatment coding. Its column is not kept.
-    covariates = Formula(["1", *map(_as_term, formula.terms)])
+    interacting = {factor for term in formula.terms if len(term) > 1 for factor in term}
+    plain = {
+        (factor,)  # these need no coding, which is slow
+        for factor in set(formula.factors) - interacting
+        if factor.is_column and table[factor.code].dtype.kind == "f"
+    }
+    covariates = Formula(["1", *(_as_term(term) for term in formula.terms if term not in plain)])
     return _materialise(ModelSpec(formula=covariates, na_action="ignore", output="pandas"), formula, table, n_rows)
 
 

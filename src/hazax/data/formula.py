@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import functools
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -114,8 +115,13 @@ def parse(text: Any, available: list[Any]) -> SurvivalFormula:
     """`available` lists the data's columns."""
     if not isinstance(text, str):
         raise TypeError(f"formula must be a string such as {_EXAMPLE}, not a {type(text).__name__}.")
+    return _parsed(text, tuple(available))
+
+
+@functools.lru_cache(maxsize=16)  # parsing takes as long as fitting a small table
+def _parsed(text: str, available: tuple[Any, ...]) -> SurvivalFormula:
     aliases = Aliases()
-    code = aliases.encode(text, available)
+    code = aliases.encode(text, list(available))
     try:
         formula = _read(text, code, aliases, [])
         if re.search(r"(?<![\w.)])\.(?![\w.])", code):

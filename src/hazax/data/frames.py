@@ -47,16 +47,16 @@ def has_columns(frame: Any, names: str | list[str] | None) -> bool:
 
 
 def column(frame: Any, name: Any) -> pd.Series:
-    names = list(frame.columns)
-    if names.count(name) > 1:
-        raise ValueError(f"The data has {names.count(name)} columns called {name!r}. Rename or drop all but one.")
-    if name not in names:
+    if name not in (frame if is_polars(frame) else frame.columns):
+        names = list(frame.columns)
         close = difflib.get_close_matches(str(name), map(str, names), n=1)
         hint = f"Did you mean {close[0]!r}?" if close else f"Its columns are {names[:12]}{'...' * (len(names) > 12)}."
         if len(names) == 1:
             hint += " If it was read from a file, check the separator and the header row."
         raise ValueError(f"The data has no column {name!r}. {hint}")
-    return as_series(frame[name])
+    if is_frame(values := frame[name]):
+        raise ValueError(f"The data has {values.shape[1]} columns called {name!r}. Rename or drop all but one.")
+    return as_series(values)
 
 
 def take_rows(frame: Any, rows: np.ndarray, columns: Mapping[str, Any]) -> Any:

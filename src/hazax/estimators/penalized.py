@@ -2,11 +2,13 @@
 
 import dataclasses
 import warnings
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from hazax.background import map_on_cores
 from hazax.checks import Checker, check_choice, check_flag, check_number
 from hazax.cox.fold_scores import CV_SCORES
 from hazax.cox.sparse_path import Origin, alpha_grid
@@ -20,6 +22,7 @@ from hazax.estimators.sparse_fitting import FAILURES, SparseProblem, fit_sparse
 from hazax.estimators.summary import Summary, summarise_sparse
 from hazax.interop.devices import computing_on
 from hazax.optimize.penalties import Shape, shape_of
+from hazax.risk.sizes import snug_row_capacity
 
 
 class _Triple(NamedTuple):
@@ -42,6 +45,8 @@ class _Penalized(CoxPredictions):
     ties: str
     tol: float
     max_iter: int
+    workspace_mib: float
+    _row_capacity = staticmethod(snug_row_capacity)
 
     def _shape(self) -> Shape:
         return shape_of(self.penalty, self.l1_ratio, self.gamma)
@@ -196,14 +201,13 @@ class PenalizedCoxPHCV(Selecting, _Penalized):
             raise ValueError(warning)
         origin = problem.origin()
         grid = self._grid(cohort, origin, self.alphas, self.n_alphas, self.alpha_min_ratio)
+        together = int(self.workspace_mib * 2**20) // (24 * columns.shape[0] * (columns.shape[1] + 100))
         with progress_bar("Cross-validating", len(folds.train) + 0.3) as bar:
-
-            def judge(fold: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-                training = problem.among(fold[0])
-                found = training.solve(training.origin(), grid, bar.update)
-                return problem.scores(found.x, fold, self.cv_score), found.status == Status.CONVERGED
-
-            scores, converged = map(np.array, zip(*map(judge, zip(folds.train, folds.test, strict=True)), strict=True))
+            judge = partial(problem.validate, grid, self.cv_score)
+            pairs = zip(folds.train, folds.test, strict=True)
+            scores, converged = zip(
+                *map_on_cores(judge, pairs, bar.update, setting.effective_device, together), strict=True
+            )
             null_from = float(origin.alpha) if problem.penalty.shape.l1_ratio else np.inf
             selection = select(
                 "alphas",

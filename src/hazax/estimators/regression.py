@@ -1,5 +1,6 @@
 """What every regression estimator shares: its data arguments, its device, and concordance as its score."""
 
+import dataclasses
 import warnings
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from hazax.estimators.result import Setting
 from hazax.interop.devices import choose_device, computing_on
 from hazax.interop.exchange import Home
 from hazax.risk.pairs import concordance
+from hazax.risk.sizes import row_capacity
 
 
 def check_data_arguments(arguments: dict[str, Any]) -> None:
@@ -25,6 +27,7 @@ class Regression(Estimator):
     """A subclass checks its options in `_check_options`, and turns a cohort into a result in `_fit`."""
 
     device: str
+    _row_capacity = staticmethod(row_capacity)
 
     coef_ = Fitted()
     coef_names_ = Fitted()
@@ -53,7 +56,7 @@ class Regression(Estimator):
         check_data_arguments(arguments)
         with jax.enable_x64(True):
             cohort = read_cohort(gather(X, time=time, event=event, **arguments))
-        home = Home.of(X)
+        cohort, home = dataclasses.replace(cohort, size=self._row_capacity(cohort.n_rows)), Home.of(X)
         device = choose_device(self.device, home, cohort.n_rows * len(cohort.recipe.coding.names))
         return cohort, Setting.of(cohort, home, device)
 

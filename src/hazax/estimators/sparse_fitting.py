@@ -76,11 +76,6 @@ class SparseProblem(NamedTuple):
         limits = Limits(controls.tol, controls.max_iter, len(factor))
         return cls(sample, penalty_for(sample, shape, factor, owner.standardize), limits, owner.standardize)
 
-    def among(self, rows: np.ndarray) -> "SparseProblem":
-        """Standardised by those rows alone, as a separate fit to them would be."""
-        sample = Sample.of(self.sample.columns, self.sample.offset, self.sample.weights * rows, *self.sample[3:5])
-        return self._replace(sample=sample, penalty=penalty_for(sample, *self.penalty[:2], self.standardize))
-
     def origin(self) -> Origin:
         return origin_of(self.sample, self.penalty, self.limits)
 
@@ -97,12 +92,18 @@ class SparseProblem(NamedTuple):
         ending = verdict(solution, names, cohort.recipe.strata is not None, remedy)
         return ending.warning if ending.status == Status.SEPARATION else None
 
-    def scores(self, coefs: np.ndarray, fold: tuple[np.ndarray, np.ndarray], cv_score: str) -> np.ndarray:
-        chunks = np.pad(np.nan_to_num(coefs), [(0, -len(coefs) % CHUNK), (0, 0)]).reshape(-1, CHUNK, coefs.shape[1])
-        etas = (candidates.predictors(chunk, self.sample.columns) for chunk in chunks)
-        return np.concatenate([np.asarray(fold_scores(eta, *self.sample[1:5], fold, cv_score)) for eta in etas])[
-            : len(coefs)
-        ]
+    def validate(
+        self, alphas: np.ndarray, cv_score: str, fold: tuple[np.ndarray, np.ndarray], report: Callable[[float], Any]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A fold's scores, and whether its fits converged. Its training rows are standardised on their own."""
+        columns, offset, weights, risk, method, _ = self.sample
+        sample = Sample.of(columns, offset, weights * fold[0], risk, method)
+        training = self._replace(sample=sample, penalty=penalty_for(sample, *self.penalty[:2], self.standardize))
+        found = training.solve(training.origin(), alphas, report)
+        chunks = np.pad(found.x, [(0, -len(alphas) % CHUNK), (0, 0)]).reshape(-1, CHUNK, columns.shape[0])
+        etas = (candidates.predictors(chunk, columns) for chunk in chunks)
+        scores = [np.asarray(fold_scores(eta, offset, weights, risk, method, fold, cv_score)) for eta in etas]
+        return np.concatenate(scores)[: len(alphas)], found.status == Status.CONVERGED
 
 
 @jax.jit

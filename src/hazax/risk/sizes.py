@@ -18,6 +18,12 @@ def row_capacity(n_rows: int) -> int:
     return next(step * unit for step in _STEPS if step * unit >= n_rows)
 
 
+def snug_row_capacity(n_rows: int) -> int:
+    """At most 6% more, for work that takes about as long to run as to compile."""
+    step = 1 << max(n_rows.bit_length() - 5, 0)
+    return (n_rows // step + 1) * step if n_rows > _FEWEST_ITEMS else row_capacity(n_rows)
+
+
 def capacity(count: AnyArray, bound: int) -> int:
     """Room for `count` items, which cannot exceed `bound`. Shares of the bound change size only together with it."""
     if is_traced(count):
