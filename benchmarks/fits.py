@@ -40,6 +40,12 @@ def with_formula(library, data):
     return {"formula": formula_for(data), "data": __import__(library).DataFrame(columns_of(data))}
 
 
+def with_torch(data):
+    import torch
+
+    return {name: torch.from_numpy(values) for name, values in data.items()}
+
+
 def pure(data, ties):
     from hazax import cox, risk_sets
 
@@ -91,8 +97,8 @@ writeBin(as.double(c(seconds, answer)), "result")
 """
 
 
-def run_r(script, data):
-    """The `seconds` and the `answer` that a script sets, given the data as `frame`."""
+def run_r(script, data, unpack):
+    """The `seconds` and the unpacked `answer` that a script sets, given the data as `frame`."""
     columns = columns_of(data)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -101,7 +107,7 @@ def run_r(script, data):
         (folder / "program.R").write_text(R_PROGRAM.format(script=script))
         subprocess.run(["Rscript", "program.R"], cwd=folder, check=True, capture_output=True)
         result = np.fromfile(folder / "result")
-    return result[0], result[1:]
+    return {"seconds": result[0], "answer": unpack(result[1:])}
 
 
 def r_survival(data, ties):
@@ -109,12 +115,7 @@ def r_survival(data, ties):
     fit <- coxph({formula_for(data)}, frame, ties = "{ties}")
     seconds <- since(began); answer <- c(coef(fit), sqrt(diag(vcov(fit))))
     """
-
-    def call():
-        seconds, numbers = run_r(script, data)
-        return {"seconds": seconds, "answer": numbers.reshape(2, -1)}
-
-    return call
+    return partial(run_r, script, data, lambda numbers: numbers.reshape(2, -1))
 
 
 def fit_job(name, workload, ties="efron", interfaces=(), peers=("Rust", "R")):

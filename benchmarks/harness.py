@@ -74,6 +74,7 @@ def _measure(contender, workload):
     call = contender.prepare(data)
     (first, answer), first_bytes = _with_peak_memory(call)
     memory = (first_bytes / data["X"].nbytes, _with_peak_memory(call)[1] / data["X"].nbytes if first < 10 else np.nan)
+    answer = answer() if callable(answer) else answer  # a summary that is not part of the work
     repeats, began = [], time.perf_counter()
     while len(repeats) < (5 if first < 7 else 1) or time.perf_counter() - began < SECONDS_OF_REPEATS:
         repeats.append(_timed(call)[0])

@@ -8,10 +8,11 @@ import diagnostics
 import fits
 import gpu
 import harness
+import parametric
 import sweeps
 import training
 
-JOBS = [*fits.JOBS, *diagnostics.JOBS, *training.JOBS, *sweeps.JOBS, *gpu.JOBS]
+JOBS = [*fits.JOBS, *diagnostics.JOBS, *training.JOBS, *sweeps.JOBS, *parametric.JOBS, *gpu.JOBS]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

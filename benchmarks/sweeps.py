@@ -7,7 +7,7 @@ import warnings
 from functools import partial
 
 import numpy as np
-from fits import run_r, with_formula
+from fits import run_r, with_formula, with_torch
 from harness import Contender, Job
 from workloads import Workload
 
@@ -40,12 +40,6 @@ def violation(data, answer, ridge):
 
 def test_masks(data):
     return np.arange(len(data["time"])) % N_FOLDS == np.arange(N_FOLDS)[:, None]
-
-
-def with_torch(data):
-    import torch
-
-    return {name: torch.from_numpy(values) for name, values in data.items()}
 
 
 def estimator(data, ridge, validate, convert=lambda data: data):
@@ -102,12 +96,11 @@ def glmnet(data, ridge, validate):
         call="run(X, y, foldid = folds)" if validate else "run(X, y)",
     )
 
-    def call():
-        seconds, numbers = run_r(script, data)
+    def unpack(numbers):
         table = numbers.reshape(-1, data["X"].shape[1] + 1)
-        return {"seconds": seconds, "answer": [table[:, :-1] * data["X"].std(0), table[:, -1]]}
+        return [table[:, :-1] * data["X"].std(0), table[:, -1]]
 
-    return call
+    return partial(run_r, script, data, unpack)
 
 
 def sweep_job(name, workload, ridge=False, validate=False, interfaces=()):

@@ -4,7 +4,7 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
-from hazax import cox, metrics
+from hazax import cox, metrics, models
 from hazax.errors import CoxFitNumericalError, Status, TooLargeError
 from hazax.risk.api import risk_sets
 from hazax.risk.index import RiskSets
@@ -13,16 +13,22 @@ if TYPE_CHECKING:
     from hazax.data.episodes import merge_changes, split_episodes
     from hazax.estimators.comparison import compare
     from hazax.estimators.coxph import CoxPH
+    from hazax.estimators.markov import MarkovRegression
+    from hazax.estimators.parametric import AFTRegression, MixtureCureRegression, PiecewiseExponentialRegression
     from hazax.estimators.penalized import PenalizedCoxPH, PenalizedCoxPHCV
     from hazax.estimators.ridge_cv import CoxPHCV
 
 __version__ = "0.1.0"
 __all__ = [
+    "AFTRegression",
     "CoxFitNumericalError",
     "CoxPH",
     "CoxPHCV",
+    "MarkovRegression",
+    "MixtureCureRegression",
     "PenalizedCoxPH",
     "PenalizedCoxPHCV",
+    "PiecewiseExponentialRegression",
     "RiskSets",
     "Status",
     "TooLargeError",
@@ -30,6 +36,7 @@ __all__ = [
     "cox",
     "merge_changes",
     "metrics",
+    "models",
     "risk_sets",
     "split_episodes",
 ]
@@ -41,6 +48,10 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 _ON_DEMAND = {
     "CoxPH": "hazax.estimators.coxph",
     "CoxPHCV": "hazax.estimators.ridge_cv",
+    "AFTRegression": "hazax.estimators.parametric",
+    "MarkovRegression": "hazax.estimators.markov",
+    "MixtureCureRegression": "hazax.estimators.parametric",
+    "PiecewiseExponentialRegression": "hazax.estimators.parametric",
     "PenalizedCoxPH": "hazax.estimators.penalized",
     "PenalizedCoxPHCV": "hazax.estimators.penalized",
     "compare": "hazax.estimators.comparison",

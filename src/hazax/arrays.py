@@ -4,10 +4,11 @@ Checks and indexes are written once against `namespace`. Host data goes through 
 sorts faster than XLA. Traced and accelerator data goes through JAX.
 """
 
+import functools
 import math
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -36,6 +37,10 @@ def is_traced(*trees: Any) -> bool:
 def is_sparse(values: Any) -> bool:
     """SciPy is not imported here: if it is not loaded, `values` cannot be its matrix."""
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(values)
+
+
+def is_key(values: Any) -> bool:
+    return isinstance(values, jax.Array) and jnp.issubdtype(values.dtype, jax.dtypes.prng_key)
 
 
 def namespace(*trees: Any) -> Any:
@@ -129,6 +134,17 @@ def highest_bit(values: AnyArray) -> AnyArray:
 def constant(values: AnyArray) -> AnyArray:
     """`values` with no derivative."""
     return jax.lax.stop_gradient(values) if is_traced(values) else values
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def refusing_derivatives(tree: Any, reason: str) -> Any:
+    """`tree`. Differentiating it raises, where a derivative of 0 would be wrong."""
+    return tree
+
+
+@refusing_derivatives.defjvp
+def _refuse(reason: str, primals: Any, tangents: Any) -> NoReturn:
+    raise TypeError(reason)
 
 
 def running_count(flags: AnyArray) -> AnyArray:

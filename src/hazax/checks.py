@@ -144,6 +144,15 @@ class Checker:
             self.require(ok, event, "event", "must be 0 or 1, or boolean", EVENT_REMEDY, Status.BAD_EVENT)
         return event == 1
 
+    def causes(self, event: AnyArray, most: float = np.inf) -> AnyArray:
+        """Return `event` as int32."""
+        with np.errstate(invalid="ignore"):
+            numbered = event.astype(np.int32)
+        rule = "must be 0 for censoring, or the number of a cause" + ("" if most == np.inf else f" from 1 to {most}")
+        ok = (numbered == event) & (numbered >= 0) & (numbered <= most)
+        self.require(ok, event, "event", rule, "Number the causes from 1.", Status.BAD_EVENT)
+        return numbered
+
     def codes(self, name: str, codes: AnyArray) -> AnyArray:
         """Return group labels as int32."""
         with np.errstate(invalid="ignore"):
@@ -157,6 +166,15 @@ class Checker:
         self.finite("weights", weights, status=Status.BAD_WEIGHTS)
         remedy = "Use 0 to leave a row out."
         self.require(weights >= 0, weights, "weights", "must not be negative", remedy, Status.BAD_WEIGHTS)
+
+    def shares(self, q: AnyArray) -> None:
+        self.require((q > 0) & (q < 1), q, "q", "must lie between 0 and 1", "Use 0.5 for the median.", Status.BAD_TIME)
+
+    def horizon(self, horizon: AnyArray) -> None:
+        if horizon.ndim:
+            raise ValueError(f"horizon must be one time, not shape {horizon.shape}. Call again for each.")
+        ok, remedy = (horizon >= 0) & (horizon < np.inf), "Use a time within the follow-up."
+        self.require(ok, horizon, "horizon", "must be finite and not negative", remedy, Status.BAD_TIME)
 
     def strengths(self, name: str, values: AnyArray) -> None:
         ok = (peek(values) >= 0) & (peek(values) < np.inf)

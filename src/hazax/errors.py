@@ -4,7 +4,7 @@ import enum
 
 
 class Status(enum.IntEnum):
-    """Why a fit ended. Every value from `NO_EVENTS` to `TOO_MANY_TIES` comes with NaN results."""
+    """Why a fit ended. Every value from `NO_EVENTS` on, but `TOO_MANY_ACTIVE`, comes with NaN results."""
 
     CONVERGED = 0
     MAX_ITER = 1
@@ -27,6 +27,7 @@ class Status(enum.IntEnum):
     """A tie is larger than `max_ties`."""
     TOO_MANY_ACTIVE = 14
     """A sparse solution needs more columns than `max_active`."""
+    BAD_PARAMETER = 15
 
 
 class TooLargeError(MemoryError, ValueError):

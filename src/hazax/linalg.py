@@ -21,6 +21,14 @@ def dot(a: AnyArray, b: AnyArray) -> AnyArray:
     return jnp.matmul(a, b, precision=lax.Precision.HIGHEST) if namespace(a, b) is jnp else a @ b
 
 
+def square_root(covariance: AnyArray) -> AnyArray:
+    """R with R Rᵀ = `covariance`, which may be singular and of mixed scales."""
+    xp = namespace(covariance)
+    scale = xp.sqrt(xp.where(covariance.diagonal() > 0, covariance.diagonal(), 1))
+    spectrum, axes = xp.linalg.eigh(covariance / scale / scale[:, None])
+    return axes * xp.sqrt(xp.maximum(spectrum, 0)) * scale[:, None]
+
+
 def map_columns(function: Callable[[Array], Any], columns: Array, into: Array | None = None) -> Any:
     """Apply `function` to each of the (columns, rows), a few at a time so that the workspace stays small.
 

@@ -83,3 +83,10 @@ def test_bad_folds_raise_or_set_a_status():
     result = jax.jit(lambda train: cox.cross_validate(data.X, index(data), train, test, PENALTIES))(train | test)
     assert (result.status == Status.BAD_WEIGHTS).all()
     assert np.isnan(result.scores).all()
+
+
+def test_an_index_that_a_float32_jit_closed_over_still_serves_float64():
+    data = reference.sample(1, 60, tied=False)
+    risk = index(data)
+    single = jax.jit(lambda penalty: cox.fit(data.X, risk, penalty=penalty).coef)
+    assert_allclose(single(1.0), cox.fit(data.X, risk, penalty=1.0).coef, atol=1e-4)

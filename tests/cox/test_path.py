@@ -151,3 +151,37 @@ def test_bad_options_are_named(options, message):
     data = reference.sample(0)
     with pytest.raises(ValueError, match=message):
         cox.path(data.X, index(data), **options)
+
+
+@pytest.mark.parametrize("penalty", ["scad", "mcp"])
+def test_a_jump_to_where_the_gradient_underflows_is_not_convergence(penalty):
+    rng = np.random.default_rng(7)
+    X = (rng.random((80, 60)) < 0.1) * 1.0
+    assert not cox.path(
+        X, risk_sets(rng.exponential(np.exp(-X[:, 0])), rng.random(80) < 0.7), [0.05], penalty=penalty
+    ).converged
+    data = reference.sample(1, 120, 8, tied=False)
+    data.X[:, 4] = ~data.event
+    path = cox.path(data.X, index(data), penalty=penalty)
+    assert not path.converged[-1]
+    assert np.abs(path.coefs[path.converged]).max() < 20
+
+
+def test_the_lasso_always_has_a_finite_solution():
+    data = reference.sample(2, 60, 300, tied=False)
+    assert cox.path((data.X > 1.8) * 1.0, index(data), alpha_min_ratio=1e-4).converged.all()
+
+
+@pytest.mark.parametrize("standardize", [True, False])
+def test_a_huge_constant_column_changes_nothing(standardize):
+    data = reference.sample(1, 120, 8)
+    data.X[:, 3] = 0
+    expected = cox.path(data.X, index(data), standardize=standardize)
+    data.X[:, 3] = 1.7e18
+    assert_allclose(cox.path(data.X, index(data), standardize=standardize).coefs, expected.coefs, atol=1e-8)
+
+
+def test_the_automatic_grid_refuses_a_derivative():
+    data = reference.sample(0)
+    with pytest.raises(TypeError, match="Pass `alphas`"):
+        jax.grad(lambda X: cox.path(X, index(data)).coefs.sum())(data.X)

@@ -165,7 +165,11 @@ def folds_of(cv, data, **labels):
 def test_automatic_folds_keep_units_whole_and_balance_events(data):
     assert np.ptp(folds_of(5, data)[1] @ (data.event * 1)) <= 1
     pairs, triples = np.arange(150) // 2, np.arange(150) // 3
-    for labels in [{"subject_id": pairs, "cluster": triples}, {"strata": pairs}]:
+    for labels in [
+        {"subject_id": pairs, "cluster": triples},
+        {"strata": pairs},
+        {"strata": triples, "subject_id": np.arange(150)},
+    ]:
         train, test = folds_of(3, data, **labels)
         assert (test.sum(0) == 1).all()
         assert not any(set(codes[train[0]]) & set(codes[test[0]]) for codes in labels.values())
@@ -215,3 +219,11 @@ def test_progress_shows_only_in_a_terminal(monkeypatch, is_terminal):
         bar.update(0.5)
         bar.refresh()
     assert ("Sweeping:  50%" in stream.getvalue()) == is_terminal
+
+
+def test_rounding_noise_is_no_direction_of_wide_data():
+    data = reference.sample(0, 60, 300, tied=False)
+    data.X[:, 20:60] = 0
+    model = CoxPHCV(n_penalties=10).fit(*arrays(data))
+    assert model.cv_results_["converged"].all()
+    assert (model.pvalues_[20:60] == 1).all()

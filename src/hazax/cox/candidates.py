@@ -45,12 +45,12 @@ def _sparse_moments(columns: Any, shares: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 def spread(columns: Candidates, weights: AnyArray) -> AnyArray:
-    """Each column's weighted standard deviation, or 1 if it is constant up to rounding."""
+    """Each column's weighted standard deviation, or its size, at least 1, if it is constant up to rounding."""
     shares = weights / namespace(weights).maximum(weights.sum(), np.finfo(weights.dtype).tiny)
     moments = _sparse_moments(columns, np.asarray(shares)) if is_sparse(columns) else _dense_moments(columns, shares)
     mean, variance = map(take_in, moments)
     xp, varies = namespace(variance), variance > (4 * np.finfo(weights.dtype).eps * mean) ** 2
-    return xp.sqrt(xp.where(varies, variance, 1))
+    return xp.sqrt(xp.where(varies, variance, xp.maximum(mean**2, 1)))
 
 
 @jax.jit

@@ -14,7 +14,7 @@ from hazax.cox.steps import at_steps, count_up_to, hazard_from_logs, log_hazard_
 from hazax.errors import Status
 from hazax.inference import normal_quantile
 from hazax.interop.adapter import adapted
-from hazax.linalg import dot
+from hazax.linalg import dot, square_root
 from hazax.memory import check_curves_fit
 
 _AREA_BLOCK = 1 << 18  # numbers at a time
@@ -38,7 +38,7 @@ def _checked_subjects(baseline: Baseline, eta: AnyArray, strata: AnyArray) -> tu
     return (jnp.where(ok, eta, jnp.nan) if is_traced(ok) else eta), strata
 
 
-def _checked_times(times: AnyArray, name: str = "times") -> AnyArray:
+def checked_times(times: AnyArray, name: str = "times") -> AnyArray:
     times = check_shape(name, times.reshape(1) if times.ndim == 0 else times)
     Checker().require(times == times, times, name, "must not be missing", "Drop it.", Status.BAD_TIME)
     return times
@@ -54,12 +54,12 @@ def _where_known(values: AnyArray, *inputs: AnyArray) -> AnyArray:
 @adapted
 def cumulative_hazard(baseline: Baseline, eta: Any, times: Any, strata: Any = None, *, given: Any = None) -> Any:
     """H₀(t) · exp(eta), of shape (rows, times). The arguments are those of `survival`."""
-    (eta, strata), times = _checked_subjects(baseline, eta, strata), _checked_times(times)
+    (eta, strata), times = _checked_subjects(baseline, eta, strata), checked_times(times)
     check_curves_fit(len(eta), len(times), 3 if strata is None and given is None else 8)
     if given is None:
         logs = at_steps(baseline.log_cumulative_hazard, steps_at(baseline, times, strata), -np.inf)
     else:
-        given = _checked_times(check_shape("given", given, len(eta)) if given.ndim else given, "given")[:, None]
+        given = checked_times(check_shape("given", given, len(eta)) if given.ndim else given, "given")[:, None]
         logs = _where_known(log_hazard_between(baseline, given, times, strata), given)
     return _where_known(hazard_from_logs(logs, eta), times)
 
@@ -88,7 +88,7 @@ def history_survival(baseline: Baseline, eta: Any, start: Any, stop: Any, times:
 
     The episodes must not overlap. No hazard accrues outside them, so the curve is flat after the last.
     """
-    (eta, strata), times, checker = _checked_subjects(baseline, eta, strata), _checked_times(times), Checker()
+    (eta, strata), times, checker = _checked_subjects(baseline, eta, strata), checked_times(times), Checker()
     start, stop = check_shape("start", start, len(eta)), check_shape("stop", stop, len(eta))
     xp = namespace(start, stop, times)
     checker.intervals(start < stop, start)
@@ -110,7 +110,7 @@ def quantile(baseline: Baseline, eta: Any, q: Any = 0.5, strata: Any = None) -> 
     (eta, strata), checker = _checked_subjects(baseline, eta, strata), Checker()
     xp = namespace(baseline, eta, q, strata)
     shares = check_shape("q", xp.atleast_1d(q))
-    checker.require((q > 0) & (q < 1), q, "q", "must lie between 0 and 1", "Use 0.5 for the median.", Status.BAD_TIME)
+    checker.shares(q)
     low, high = stratum_range(baseline, strata)
     needed = xp.log(-xp.log1p(-cast(shares, eta.dtype))) - eta[:, None]
     step = count_up_to(baseline.log_cumulative_hazard, low, high, needed)
@@ -123,10 +123,7 @@ def quantile(baseline: Baseline, eta: Any, q: Any = 0.5, strata: Any = None) -> 
 def restricted_mean(baseline: Baseline, eta: Any, horizon: Any, strata: Any = None) -> Any:
     """The (m,) area under each curve from 0 to `horizon`. The other arguments are those of `survival`."""
     (eta, strata), checker = _checked_subjects(baseline, eta, strata), Checker()
-    if horizon.ndim:
-        raise ValueError(f"horizon must be one time, not shape {horizon.shape}. Call again for each.")
-    ok, remedy = (horizon >= 0) & (horizon < np.inf), "Use a time within the follow-up."
-    checker.require(ok, horizon, "horizon", "must be finite and not negative", remedy, Status.BAD_TIME)
+    checker.horizon(horizon)
     xp, (low, high) = namespace(baseline, eta, horizon, strata), stratum_range(baseline, strata)
     time, logs = cast(xp.asarray(baseline.time), eta.dtype), xp.asarray(baseline.log_cumulative_hazard)
     high, horizon = count_up_to(baseline.time, low, high, horizon), cast(horizon, eta.dtype)
@@ -164,23 +161,15 @@ def survival_interval(
         covariance: (p, p) of the coefficients.
         X, eta: the (m, p) covariates of the rows to predict for, and their scores.
     """
-    z, times = normal_quantile(level), _checked_times(times)
+    z, times = normal_quantile(level), checked_times(times)
     check_matrix(X, len(eta))
     check_curves_fit(len(X), len(times), 8)
     hazard = cumulative_hazard(baseline, eta, times, strata)
     xp = namespace(baseline, uncertainty, covariance, X, hazard)
     steps, (variance, means) = steps_at(baseline, times, strata), map(xp.asarray, accumulated(baseline, uncertainty))
     variance = at_steps(variance, steps, 0)
-    spectrum, axes = xp.linalg.eigh(_correlation(covariance))
-    root = axes * xp.sqrt(xp.maximum(spectrum, 0)) * xp.sqrt(xp.maximum(covariance.diagonal(), 0))[:, None]
-    for direction in root.T:
+    for direction in square_root(xp.asarray(covariance)).T:
         variance = variance + (dot(X, direction)[:, None] - dot(direction, means)[steps]) ** 2
     spread = z * xp.sqrt(variance)
     with np.errstate(over="ignore"):
         return xp.exp(-hazard * (1 + spread)), xp.exp(-hazard * xp.maximum(1 - spread, 0))
-
-
-def _correlation(covariance: AnyArray) -> AnyArray:
-    xp = namespace(covariance)
-    scale = xp.sqrt(xp.where(covariance.diagonal() > 0, covariance.diagonal(), 1))
-    return covariance / scale / scale[:, None]

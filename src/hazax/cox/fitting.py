@@ -51,12 +51,17 @@ def reachable_tol(tol: Array) -> Array:
     return tol if tol.dtype == jnp.float64 else jnp.maximum(tol, _TIGHTEST_FLOAT32_TOL)
 
 
+def rounding_noise(moments: Array, removed: Array) -> Array:
+    """In a Hessian's diagonal, from its second moments and what centring took from them."""
+    eps = jnp.finfo(moments.dtype).eps
+    return _SUM_NOISE * eps * moments + (_DATA_NOISE * eps) ** 2 * removed
+
+
 def problem_for(rows: Rows, method: Method, penalty: Array, unit: Any = 1) -> Problem:
     """Minimise −ℓ / unit. The by-product of its curvature is the slots' means."""
     model = method.likelihood(rows.risk, rows.weights)
-    eps = jnp.finfo(rows.weights.dtype).eps
     events = model.event_weights.sum()
-    removed = events * jnp.max(rows.centres**2, axis=1)  # what centring took from the second moments
+    removed = events * jnp.max(rows.centres**2, axis=1)
 
     def value_and_gradient(coef: Array) -> tuple[Array, Array]:
         value, residuals = jax.value_and_grad(model.value)(rows.linear_predictor(coef))
@@ -64,8 +69,12 @@ def problem_for(rows: Rows, method: Method, penalty: Array, unit: Any = 1) -> Pr
 
     def curvature(coef: Array, old_means: Array | None) -> tuple[Curvature, Array]:
         at = model.derivatives(rows.linear_predictor(coef), rows.columns, old_means)
-        noise = _SUM_NOISE * eps * at.moments + (_DATA_NOISE * eps) ** 2 * removed
-        parts = (-at.log_likelihood, -dot(rows.columns, at.residuals), at.information, noise)
+        parts = (
+            -at.log_likelihood,
+            -dot(rows.columns, at.residuals),
+            at.information,
+            rounding_noise(at.moments, removed),
+        )
         return Curvature(*(part / unit for part in parts)), at.means
 
     return Problem(value_and_gradient, curvature, jnp.where(events > 0, events, 1) / unit, rows.reach, penalty)

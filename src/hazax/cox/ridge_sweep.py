@@ -102,6 +102,8 @@ def _checked_masks(train: AnyArray, test: AnyArray, n_rows: int, checker: Checke
     for name, masks in {"train": train, "test": test}.items():
         ok, remedy = ((masks == 0) | (masks == 1)).all(axis=0), "Pass masks, such as fold_of_row == fold[:, None]."
         checker.require(ok, masks.max(axis=0), name, "must be 0 or 1, or boolean", remedy, Status.BAD_WEIGHTS)
+        smallest, rule = (masks == 1).sum(axis=1).min(), "must have rows in every fold"
+        checker.require(smallest > 0, smallest, name, rule, "Drop the empty fold.", Status.BAD_WEIGHTS)
     shared = ((train == 1) & (test == 1)).sum(axis=0)
     rule, remedy = "must be 0", "A fold must not be scored on the rows that it was fitted to."
     checker.require(shared == 0, shared, "The overlap of train and test", rule, remedy, Status.BAD_WEIGHTS)

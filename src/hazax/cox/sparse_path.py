@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from hazax.arrays import AnyArray, constant, is_sparse, is_traced, namespace, padded_columns
-from hazax.checks import Checker, check_count, check_matrix
+from hazax.arrays import AnyArray, constant, is_sparse, is_traced, namespace, padded_columns, refusing_derivatives
+from hazax.checks import Checker, check_count, check_flag, check_matrix
 from hazax.cox import candidates
 from hazax.cox.api import checked_controls
 from hazax.cox.fitting import derivatives_at
@@ -75,7 +75,8 @@ def origin_of(sample: Sample, penalty: Penalty, limits: Limits) -> Origin:
     gradient, ratio = gradients(sample, eta, np.int32(1))[0], penalty.shape.l1_ratio
     xp = namespace(gradient, penalty)
     holds = xp.where(penalty.factor > 0, penalty.factor * penalty.scale, np.inf) * xp.where(ratio > 0, ratio, 1)
-    alpha = xp.max(xp.abs(gradient) / holds, initial=0)
+    is_noise = xp.abs(gradient) < np.finfo(dtype).eps * 10 * sample.spread
+    alpha = xp.max(xp.where(is_noise, 0, xp.abs(gradient)) / holds, initial=0)
     return Origin(coef, gradient, xp.where(alpha > 0, alpha, 1), separated)
 
 
@@ -226,6 +227,8 @@ def path(
         A `Path`. An alpha has `converged` only if the optimality conditions hold over all the columns.
     """
     shape, checker = shape_of(penalty, l1_ratio, gamma), checker_for(risk)
+    check_flag("standardize", standardize)
+    check_count("max_active", 1 if max_active is None else max_active)
     if is_sparse(X) and inside_transform():
         raise TypeError("A sparse X cannot be traced. Call path outside the JAX transform, or pass X.toarray().")
     sample = _checked_sample(X, risk, weights, offset, (ties, max_ties, workspace_mib), checker)
@@ -234,6 +237,8 @@ def path(
     checker.strengths("l1_ratio or gamma", costs.shape.l1_ratio + costs.shape.concavity)
     if alphas is not None:
         checker.grid("alphas", alphas)
+    elif is_traced(sample, costs):
+        refusing_derivatives((sample, costs), "The automatic grid has no derivative. Pass `alphas`.")
     _, tol, max_iter = checked_controls(np.zeros(0, dtype), tol, max_iter)
     limits = Limits(tol, max_iter * (checker.status == 0), min(max_active or n + n // 4, p))
 

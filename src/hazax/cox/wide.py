@@ -1,32 +1,23 @@
 """Ridge with more columns than rows. The solution lies in the span of the rows, so it is found there."""
 
-from typing import Any, NoReturn
+import numpy as np
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-
-from hazax.arrays import AnyArray, namespace
+from hazax.arrays import AnyArray, is_traced, namespace, refusing_derivatives
 from hazax.cox.design import Rows
 from hazax.linalg import dot
 
 _FEW_COLUMNS = 256
 
 
-@jax.custom_jvp
-def _traced_basis(columns: Array) -> Array:
-    return jnp.linalg.svd(columns, full_matrices=False)[0]
-
-
-@_traced_basis.defjvp
-def _(primals: Any, tangents: Any) -> NoReturn:
-    raise TypeError("With more columns than rows, a ridge sweep has no derivative in X. Use cox.fit for that.")
-
-
 def row_basis(columns: AnyArray) -> AnyArray:
-    """(columns, rows): orthonormal directions that span the rows. Singular vectors keep scales apart."""
-    xp = namespace(columns)
-    return _traced_basis(columns) if xp is jnp else xp.linalg.svd(columns, full_matrices=False)[0]
+    """(columns, rows): orthonormal directions that span the rows, and zeros. Singular vectors keep scales apart."""
+    if is_traced(columns):
+        columns = refusing_derivatives(
+            columns, "With more columns than rows, ridge has a derivative in X only in cox.fit."
+        )
+    basis, sizes, _ = namespace(columns).linalg.svd(columns, full_matrices=False)
+    # Rounding noise would pass for a direction, or for an effect of a constant column.
+    return basis * (sizes > 20 * np.finfo(sizes.dtype).eps * sizes[0]) * columns.any(axis=1)[:, None]
 
 
 def narrowed(rows: Rows, n_rows: int) -> tuple[Rows, AnyArray | None]:

@@ -12,12 +12,12 @@ from jax import Array, lax
 from hazax.arrays import AnyArray, namespace, placed, written
 from hazax.cox import candidates
 from hazax.cox.design import Rows, centred
-from hazax.cox.fitting import problem_for, reachable_tol
+from hazax.cox.fitting import derivatives_at, problem_for, reachable_tol
 from hazax.cox.ties import Method
 from hazax.errors import Status
 from hazax.interop.adapter import inside_transform
 from hazax.interop.exchange import take_in
-from hazax.linalg import dot
+from hazax.linalg import dot, map_columns
 from hazax.memory import check_fits
 from hazax.optimize.line_search import RUNNING
 from hazax.optimize.penalties import Penalty
@@ -28,7 +28,7 @@ CHUNK = 10
 """Penalty strengths solved between two checks of all the columns."""
 _WHOLE_CHUNK = 128
 _SMALL_COLUMNS, _SMALL_ITEMS = 640, 1 << 22  # within both, a working set saves less than it costs to compile
-_GROWTH = 2.5
+_FAR = 8  # a coefficient that moves no linear predictor by this much is not on its way to infinity
 _WORK_AT_ONCE = 10**9  # numbers of the design, over all the strengths between two chances to interrupt
 _MOST_RETRIES = 100  # each lowers the objective, so only rounding could need more
 
@@ -82,6 +82,34 @@ def _follow(
     return solutions, dot(solutions.x, rows.columns) if with_etas else None
 
 
+@jax.jit
+def _at_infinity(rows: Rows, method: Method, coefs: Array, suspects: Array) -> Array:
+    """Per solution, whether the likelihood has lost its curvature along some of the suspect coefficients."""
+    spread = jnp.sqrt(map_columns(lambda column: dot(column**2, rows.weights * rows.risk.event.mean()), rows.columns))
+    identity, least = jnp.eye(len(spread), dtype=spread.dtype), max(1e-8, 30 * float(jnp.finfo(spread.dtype).eps))
+
+    def is_flat(coef: Array, suspect: Array) -> Array:
+        scaled = derivatives_at(coef, rows, method).information / spread / spread[:, None]
+        return jnp.isnan(
+            jnp.linalg.cholesky(jnp.where(suspect & suspect[:, None], scaled, identity) - least * identity)
+        ).any()
+
+    def judge(item: tuple[Array, Array]) -> Array:
+        is_far = jnp.any(item[1] & (jnp.abs(item[0]) * rows.reach > _FAR))
+        return lax.cond(is_far, is_flat, lambda *_: False, *item)
+
+    return lax.map(judge, (coefs, suspects))
+
+
+def _with_separation(found: Solutions, rows: Rows, method: Method, penalty: Penalty, alphas: AnyArray) -> Solutions:
+    """One long step can land where the gradient has underflowed, which the solver takes for a minimum."""
+    suspects = penalty.is_free(found.x, alphas[:, None]) & (found.x != 0) & (found.status == Status.CONVERGED)[:, None]
+    if not is_traced(suspects) and not (suspects & (abs(found.x) * rows.reach > _FAR)).any():
+        return found
+    flat = take_in(_at_infinity(rows, method, found.x, suspects))
+    return found._replace(status=namespace(flat).where(flat, np.int32(Status.SEPARATION), found.status))
+
+
 class _Progress(NamedTuple):
     solutions: Solutions
     done: AnyArray
@@ -108,14 +136,15 @@ def _advance(
     """Solve the next chunk on `size` columns, and keep its solutions up to the first that another column violates."""
     xp, (p, n) = namespace(sample, penalty, alphas, tols, at), sample.columns.shape
     chunk = _WHOLE_CHUNK if size == p else CHUNK
-    stride = xp.minimum(at.stride, min(chunk, max(_WORK_AT_ONCE // (size * n), 2)))
+    stride = xp.minimum(at.stride, min(chunk, max(_WORK_AT_ONCE // (size * (n + size * size // 200)), 1)))
     lanes, count = xp.arange(chunk, dtype=np.int32), xp.minimum(len(alphas) - at.done, stride)
     strengths, tols = (xp.asarray(values)[xp.minimum(at.done + lanes, len(alphas) - 1)] for values in (alphas, tols))
     chosen = xp.sort(xp.argsort(xp.where(_needed(at.coef, penalty), -np.inf, -at.pressure))[:size])
     working = Penalty(penalty.shape, xp.asarray(penalty.factor)[chosen], xp.asarray(penalty.scale)[chosen])
     controls = (strengths, count, tols, max_iter)
-    found, etas = _follow(sample.rows(chosen), sample.method, working, at.coef[chosen], *controls, with_etas=size < p)
-    found = jax.tree.map(take_in, found)
+    rows = sample.rows(chosen)
+    found, etas = _follow(rows, sample.method, working, at.coef[chosen], *controls, with_etas=size < p)
+    found = _with_separation(jax.tree.map(take_in, found), rows, sample.method, working, strengths)
     coefs = written(xp.zeros((p, chunk), at.coef.dtype), chosen, found.x.T).T
 
     solved = (found.status != RUNNING).sum(dtype=np.int32)
@@ -159,8 +188,8 @@ def _size_for(sample: Sample, penalty: Penalty, at: _Progress) -> int:
     wanted = 1.25 * int(_needed(at.coef, penalty).sum()) + 16
     size = 256 if 256 * n <= _SMALL_ITEMS else 41
     while size < wanted:
-        size = round(size * _GROWTH)
-    size = p if 2 * size >= p or penalty.shape.l1_ratio == 0 else size
+        size = round(size * (2.5 if size < _SMALL_COLUMNS else 1.5))
+    size = p if size + min(size, 200) >= p or penalty.shape.l1_ratio == 0 else size
     remedy = "Use larger penalties (alpha_min_ratio), or a larger l1_ratio."
     check_fits(8 * size * (3 * n + 6 * size), f"A working set of {size:,} columns of {n:,} rows needs", remedy)
     return size

@@ -20,7 +20,9 @@ class Arguments:
     formula: str | None
     data: Any
     per_row: dict[str, Any]
-    """Those given among time, event, start, strata, subject_id, cluster, sample_weight and offset."""
+    """Those that were given: time, event, start, the labels, sample_weight, offset, and a model's own."""
+    labels: tuple[str, ...] = (*LABELS, "from_state", "to_state")
+    """The arguments that are labels, not numbers."""
 
     @property
     def column_names(self) -> dict[str, Any]:

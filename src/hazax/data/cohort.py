@@ -13,7 +13,7 @@ from hazax.background import in_background
 from hazax.checks import Checker, check_matrix
 from hazax.cox import candidates
 from hazax.cox.design import Rows, centred
-from hazax.data.arguments import LABELS, OUTCOME, Arguments, parts_of
+from hazax.data.arguments import OUTCOME, Arguments, parts_of
 from hazax.data.columns import Column, as_column, event_numbers, is_missing, label_codes, numbers, select
 from hazax.data.design import (
     Coding,
@@ -60,6 +60,8 @@ class Cohort:
     X: Matrix
     values: dict[str, AnyArray]
     """The per-row arguments, with labels as codes."""
+    levels: dict[str, pd.Index]
+    """What those codes stand for."""
     recipe: Recipe
     checker: Checker
     n_given: int
@@ -137,6 +139,7 @@ def _rows_that_count(parts: Parts, table: Table | None, n_rows: int) -> tuple[np
     missing = np.zeros(n_rows, bool)
     if table is not None:
         columns = {f"column {values.name!r}": [values] for values in table.values()} | parts
+        columns.pop("upper", None)  # missing means that the row has no interval
         gaps = {name: np.any([np.asarray(is_missing(part)) for part in group], 0) for name, group in columns.items()}
         missing = functools.reduce(operator.or_, gaps.values(), missing)
         if n_rows and missing.all():
@@ -224,8 +227,10 @@ def read_cohort(arguments: Arguments, recipe: Recipe | None = None) -> Cohort:
         else:
             matrix, coding = apply_coding(recipe.coding, table, n_rows, checker), recipe.coding
 
-    labelled = {role: label_codes(role, group, checker) for role, group in parts.items() if role in LABELS}
-    values = {role: labelled[role][0] if role in LABELS else as_numbers(role, parts[role], checker) for role in parts}
-    strata = labelled["strata"][1] if "strata" in labelled else None
-    recipe = Recipe(coding, strata, frozenset(given), arguments.column_names)
-    return Cohort(data if X is None else X, matrix, values, recipe, checker, n_given, dropped, row_capacity(n_rows))
+    labelled = {role: label_codes(role, group, checker) for role, group in parts.items() if role in arguments.labels}
+    values = {role: labelled[role][0] if role in labelled else as_numbers(role, parts[role], checker) for role in parts}
+    levels = {role: labels for role, (_, labels) in labelled.items()}
+    recipe = Recipe(coding, levels.get("strata"), frozenset(given), arguments.column_names)
+    return Cohort(
+        data if X is None else X, matrix, values, levels, recipe, checker, n_given, dropped, row_capacity(n_rows)
+    )

@@ -87,6 +87,13 @@ def numbers(name: str, values: Column, checker: Checker, remedy: str = "Convert 
     return values.to_numpy(np.int64) if whole and not values.hasnans else values.to_numpy(np.float64, na_value=np.nan)
 
 
+def number_or_vector(name: str, values: Any) -> AnyArray:
+    """A number, or a copy of a vector of them."""
+    if isinstance(values, list | tuple) or np.ndim(values):
+        return numbers(name, as_column(name, values), Checker()).copy()
+    return numbers(name, as_column(name, values.reshape(1) if hasattr(values, "reshape") else [values]), Checker())[0]
+
+
 def event_numbers(values: Column, checker: Checker) -> AnyArray:
     if kind_of(values) == "category" and kind_of(pd.Series(values.cat.categories)) == "number":
         values = as_series(np.asarray(values))

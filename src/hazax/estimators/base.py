@@ -1,9 +1,7 @@
 """What every estimator shares: one fitted result, published whole or not at all."""
 
-import copy
 from typing import Any
 
-import jax
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
@@ -40,29 +38,22 @@ class Fitted:
     Results are kept as NumPy float64, which pickles exactly, and are handed out as copies in the type of the fit's X.
     """
 
-    def __init__(self, part: str | None = None):
-        self._part = part
+    def __init__(self, part: str | None = None, field: str = "", at: str | None = None, parameter: str | None = None):
+        """`field` is its name there if that differs, and `at` names indices into it. Or it is a model's `parameter`."""
+        self._part, self._field, self._at, self._parameter = part, field, at, parameter
 
     def __set_name__(self, owner: type, name: str) -> None:
-        self._field = name.removesuffix("_")
+        self._name, self._field = name, self._field or name.removesuffix("_")
 
     def __get__(self, estimator: Estimator | None, owner: type | None = None) -> Any:
         if estimator is None:
             return self
         result = estimator._result
+        if self._parameter is not None:
+            return result.setting.handed_out(result.layout.part(result.inference.coef, self._parameter))
         source = result if self._part is None else getattr(result, self._part)
         value = None if source is None else getattr(source, self._field)
-
-        def handed_out(value: Any) -> Any:
-            value = copy.copy(value)
-            return (
-                result.setting.home.receive(value) if isinstance(value, np.ndarray) and value.dtype != object else value
-            )
-
-        with jax.enable_x64(True):
-            return (
-                {key: handed_out(part) for key, part in value.items()} if isinstance(value, dict) else handed_out(value)
-            )
+        return result.setting.handed_out(value if self._at is None else np.asarray(value)[getattr(result, self._at)])
 
     def __set__(self, estimator: Estimator, value: Any) -> None:
-        raise AttributeError(f"{self._field}_ is a result of fit and cannot be set.")
+        raise AttributeError(f"{self._name} is a result of fit and cannot be set.")

@@ -71,11 +71,11 @@ def _automatic(cohort: Cohort) -> tuple[str, str]:
     return "hc0", "as there are weights (if they count identical rows, use cov_type='nonrobust')"
 
 
-def choose(cov_type: str, cohort: Cohort) -> Choice:
+def choose(cov_type: str, cohort: Cohort, n_parameters: int) -> Choice:
     cov_type, why = _automatic(cohort) if cov_type == "auto" else (cov_type, "as cov_type asks")
     role = next((role for role in ("cluster", "subject_id") if role in cohort.values), None)
     choice = Choice(cov_type, why, role, cohort.n_rows if role is None else int(cohort.values[role].max()) + 1)
-    fewest = {"nonrobust": 0, "hc1": max(len(cohort.recipe.coding.names) + 1, 2)}.get(cov_type, 2)
+    fewest = {"nonrobust": 0, "hc1": max(n_parameters + 1, 2)}.get(cov_type, 2)
     if choice.n_units < fewest:
         raise RuntimeError(
             f"cov_type={cov_type!r} needs at least {fewest} independent units, but the number of {choice.unit_name} is "

@@ -12,7 +12,7 @@ from hazax.estimators.fitting import Options, fit_prepared, prepared
 from hazax.estimators.resampling import CoxResampling
 from hazax.estimators.result import CoxResult, Setting, checked_exp
 from hazax.estimators.summary import Summary, summarise
-from hazax.inference import chi_square_test, normal_quantile, quadratic_form, z_test
+from hazax.inference import normal_quantile, z_test
 from hazax.interop.devices import computing_on
 
 
@@ -83,10 +83,7 @@ class CoxPH(CoxResampling):
 
     def term_tests(self) -> pd.DataFrame:
         """A joint Wald test for each term: a frame of chisq, df and p. A rank-deficient term has NaN."""
-        inference, terms = self._result.needed_inference, self._result.recipe.coding.terms
-        forms = (quadratic_form(inference.coef[at], inference.block(at)) for at in terms.values())
-        tests = [chi_square_test(form, len(at)) for form, at in zip(forms, terms.values(), strict=True)]
-        return pd.DataFrame(tests, index=list(terms), columns=["chisq", "df", "p"])
+        return self._result.needed_inference.term_tests(self._result.recipe.coding.terms)
 
     def contrast(self, a: Any, b: Any, level: float = 0.95) -> pd.DataFrame:
         """Hazard ratios of the rows `a` against the rows `b`, either of which may be a single row.

@@ -74,8 +74,8 @@ def kept_curves(hazard: tuple[AnyArray, ...], risk: RiskSets) -> Curves:
     return Curves(Baseline(time, stratum, total, jump, strata), Uncertainty(*rest) if rest else None)
 
 
-def count_events(risk: RiskSets) -> int:
-    if not (n_events := int(risk.event.sum())):
+def count_events(event: AnyArray) -> int:
+    if not (n_events := int(event.sum())):
         raise ValueError("There are no events: every row is censored or has weight 0. Check how the event is coded.")
     return n_events
 
@@ -83,9 +83,9 @@ def count_events(risk: RiskSets) -> int:
 def prepared(cohort: Cohort, options: Options, device: str) -> Prepared:
     check_cluster(options.cov_type, cohort)
     rows = cohort.indexed(device)
-    count_events(rows.risk)
+    count_events(rows.risk.event)
     method = prepare(options.ties, rows.risk, rows.weights, cohort.checker, None, options.workspace_mib)
-    choice = choose(options.cov_type, cohort) if options.compute_inference else None
+    choice = choose(options.cov_type, cohort, len(rows.columns)) if options.compute_inference else None
     rows, basis = narrowed(rows, cohort.n_rows) if options.penalty else (rows, None)
     return Prepared(rows, on_host(basis), method, choice)
 
@@ -118,7 +118,7 @@ def fit_prepared(data: Prepared, cohort: Cohort, options: Options, init: Any, se
         ties=options.ties,
         penalty=float(penalty),
         workspace_mib=options.workspace_mib,
-        n_events=count_events(rows.risk),
+        n_events=count_events(rows.risk.event),
         fingerprint=fingerprint,
         coef=data.expanded(solution.final.x),
         centre=data.expanded(centre),

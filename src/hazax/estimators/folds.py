@@ -1,5 +1,6 @@
 """Turn an estimator's `cv` into checked masks."""
 
+import functools
 import numbers
 from collections.abc import Iterable
 from typing import Any
@@ -13,21 +14,25 @@ from hazax.data.cohort import Cohort
 from hazax.interop.exchange import take_in
 
 
-def _units(values: dict[str, np.ndarray]) -> np.ndarray | None:
-    """Per row, the code of the smallest group that keeps subjects and clusters whole."""
-    labels = [values[role] for role in ("subject_id", "cluster") if role in values]
-    if len(labels) < 2:
-        return labels[0] if labels else None
-    subjects, clusters = labels[0], labels[1] + labels[0].max() + 1
-    links = coo_array((np.ones(len(subjects), bool), (subjects, clusters)), (clusters.max() + 1,) * 2)
-    return connected_components(links, directed=False)[1][subjects]
+def _units(values: dict[str, np.ndarray], roles: tuple[str, ...] = ("subject_id", "cluster")) -> np.ndarray | None:
+    """Per row, the code of the smallest group that keeps each of these labels whole."""
+
+    def joined(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        links = coo_array((np.ones(len(a), bool), (a, b + a.max() + 1)), (a.max() + b.max() + 2,) * 2)
+        return connected_components(links, directed=False)[1][a]
+
+    labels = [values[role] for role in roles if role in values]
+    return functools.reduce(joined, labels) if labels else None
 
 
 def _automatic(count: int, cohort: Cohort, values: dict[str, np.ndarray], random_state: Any) -> np.ndarray:
     """(folds, rows) test masks. Units are dealt back and forth, in order of their events, stratum by stratum."""
     units, strata = _units(values), values.get("strata", np.zeros(cohort.n_rows, np.int32))
-    if units is None:  # a matched set that is split up holds no comparison
-        units = strata if cohort.has_small_strata and strata.max() >= count else np.arange(cohort.n_rows)
+    # A matched set that is split up holds no comparison, but shared controls may chain the sets into one.
+    sets = _units(values, ("subject_id", "cluster", "strata")) if cohort.has_small_strata else None
+    if sets is not None and np.bincount(sets).max() * count <= cohort.n_rows:
+        units = sets
+    units = np.arange(cohort.n_rows) if units is None else units
     events = np.bincount(units, values["event"] * 1.0)
     if not 2 <= count <= len(events):
         raise ValueError(
@@ -46,7 +51,9 @@ def _splits_of(cv: Any, cohort: Cohort, values: dict[str, np.ndarray]) -> Iterab
         return cv
     rows = np.arange(cohort.n_rows) if cohort.checker.rows is None else cohort.checker.rows
     units, routing = _units(values), getattr(cv, "get_metadata_routing", None)
-    takes_groups = units is not None and (routing is None or routing().consumes("split", ["groups"]))
+    takes_groups = units is not None if routing is None else routing().consumes("split", ["groups"])
+    if takes_groups and units is None:
+        raise ValueError(f"{type(cv).__name__} needs groups. Pass them as subject_id or cluster.")
     groups = placed(units, rows, cohort.n_given) if takes_groups else None
     return cv.split(cohort.source, placed(values["event"].astype(int), rows, cohort.n_given), groups)
 

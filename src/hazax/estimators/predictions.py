@@ -9,11 +9,10 @@ import numpy as np
 
 from hazax import cox
 from hazax.arrays import AnyArray, namespace
-from hazax.checks import Checker
 from hazax.data.arguments import parts_of
-from hazax.data.columns import as_column, numbers
+from hazax.data.columns import number_or_vector
 from hazax.data.frames import is_frame
-from hazax.data.subjects import Subjects, read_subjects
+from hazax.data.subjects import Subjects
 from hazax.errors import CoxFitNumericalError
 from hazax.estimators.base import Fitted
 from hazax.estimators.regression import Regression
@@ -31,13 +30,6 @@ def _scores(subjects: Subjects, coef: np.ndarray) -> AnyArray:
     return eta
 
 
-def _numbers(name: str, values: Any) -> AnyArray:
-    """A number, or a copy of a vector of them."""
-    if isinstance(values, list | tuple) or np.ndim(values):
-        return numbers(name, as_column(name, values), Checker()).copy()
-    return numbers(name, as_column(name, values.reshape(1) if hasattr(values, "reshape") else [values]), Checker())[0]
-
-
 class _Request(NamedTuple):
     """Rows to draw curves for, on the model's device."""
 
@@ -49,7 +41,7 @@ class _Request(NamedTuple):
     answer: Callable[[Any], Any]
 
     def times(self, times: Any) -> AnyArray:
-        return self.curves.event_times if times is None else _numbers("times", times).reshape(-1)
+        return self.curves.event_times if times is None else number_or_vector("times", times).reshape(-1)
 
 
 class CoxPredictions(Regression):
@@ -61,9 +53,6 @@ class CoxPredictions(Regression):
 
     hazard_ratios_ = Fitted()
     concordance_index_ = Fitted()
-
-    def _subjects(self, X: Any, **per_row: Any) -> Subjects:
-        return read_subjects(X, self._result.recipe, self._result.effective_device, self._result.used, **per_row)
 
     def predict_risk_score(self, X: Any, *, offset: Any = None) -> Any:
         """Xβ, not centred, plus the offset if one is passed or the frame has it."""
@@ -109,7 +98,7 @@ class CoxPredictions(Regression):
     def _per_row(name: str, values: Any, X: Any) -> AnyArray:
         if isinstance(values, str):
             (values,) = parts_of(name, values, X if is_frame(X) else None, np.shape(X)[0])
-        return _numbers(name, values)
+        return number_or_vector(name, values)
 
     def predict_survival(
         self, X: Any, times: Any = None, strata: Any = None, *, offset: Any = None, given: Any = None
@@ -145,12 +134,14 @@ class CoxPredictions(Regression):
     def predict_quantile(self, X: Any, q: Any = 0.5, strata: Any = None, *, offset: Any = None) -> Any:
         """The first time by which a share `q` has failed; NaN if there is none. Several `q` give columns."""
         with self._request(X, strata, offset) as rows:
-            return rows.answer(cox.quantile(rows.baseline, rows.eta, _numbers("q", q), rows.strata))
+            return rows.answer(cox.quantile(rows.baseline, rows.eta, number_or_vector("q", q), rows.strata))
 
     def predict_restricted_mean(self, X: Any, horizon: Any, strata: Any = None, *, offset: Any = None) -> Any:
         """The expected time without an event, from 0 up to `horizon`."""
         with self._request(X, strata, offset) as rows:
-            return rows.answer(cox.restricted_mean(rows.baseline, rows.eta, _numbers("horizon", horizon), rows.strata))
+            return rows.answer(
+                cox.restricted_mean(rows.baseline, rows.eta, number_or_vector("horizon", horizon), rows.strata)
+            )
 
     def predict_survival_history(
         self, X: Any, start: Any, stop: Any, times: Any = None, strata: Any = None, *, offset: Any = None

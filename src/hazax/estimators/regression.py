@@ -7,26 +7,25 @@ from typing import Any, Self
 import jax
 from sklearn.exceptions import ConvergenceWarning
 
+from hazax.arrays import AnyArray
 from hazax.cox.design import scores_about_mean
-from hazax.data.arguments import DATA_ARGUMENTS, gather
-from hazax.data.cohort import Cohort, read_cohort
+from hazax.data.arguments import DATA_ARGUMENTS, Arguments, gather
+from hazax.data.cohort import Cohort, Recipe, read_cohort
+from hazax.data.subjects import Subjects, read_subjects
 from hazax.estimators.base import Estimator, Fitted
 from hazax.estimators.result import Setting
 from hazax.interop.devices import choose_device, computing_on
 from hazax.interop.exchange import Home
+from hazax.risk.index import RiskSets
 from hazax.risk.pairs import concordance
 from hazax.risk.sizes import row_capacity
-
-
-def check_data_arguments(arguments: dict[str, Any]) -> None:
-    for name in set(arguments) - DATA_ARGUMENTS:
-        raise TypeError(f"Unknown argument {name!r}. The data arguments are {sorted(DATA_ARGUMENTS)}.")
 
 
 class Regression(Estimator):
     """A subclass checks its options in `_check_options`, and turns a cohort into a result in `_fit`."""
 
     device: str
+    _extra_arguments: tuple[str, ...] = ()
     _row_capacity = staticmethod(row_capacity)
 
     coef_ = Fitted()
@@ -51,11 +50,21 @@ class Regression(Estimator):
     def _fit(self, cohort: Cohort, setting: Setting, init: Any) -> Any:
         raise NotImplementedError
 
+    def _check_arguments(self, arguments: dict[str, Any]) -> None:
+        for name in set(arguments) - (known := {*DATA_ARGUMENTS, *self._extra_arguments}):
+            raise TypeError(f"Unknown argument {name!r}. The data arguments are {sorted(known)}.")
+
+    def _read_cohort(self, arguments: Arguments, recipe: Recipe | None = None) -> Cohort:
+        return read_cohort(arguments, recipe)
+
+    def _subjects(self, X: Any, **per_row: Any) -> Subjects:
+        return read_subjects(X, self._result.recipe, self._result.effective_device, self._result.used, **per_row)
+
     def _read(self, X: Any, time: Any, event: Any, arguments: dict[str, Any]) -> tuple[Cohort, Setting]:
         self._check_options()
-        check_data_arguments(arguments)
+        self._check_arguments(arguments)
         with jax.enable_x64(True):
-            cohort = read_cohort(gather(X, time=time, event=event, **arguments))
+            cohort = self._read_cohort(gather(X, time=time, event=event, **arguments))
         cohort, home = dataclasses.replace(cohort, size=self._row_capacity(cohort.n_rows)), Home.of(X)
         device = choose_device(self.device, home, cohort.n_rows * len(cohort.recipe.coding.names))
         return cohort, Setting.of(cohort, home, device)
@@ -77,6 +86,7 @@ class Regression(Estimator):
         init_coef: Any = None,
         formula: str | None = None,
         data: Any = None,
+        **more: Any,
     ) -> Self:
         """Fit to `X, time, event`, to `X, y`, or to `formula` and `data`.
 
@@ -96,10 +106,11 @@ class Regression(Estimator):
             formula: such as "Surv(time, status == 2) ~ age + C(arm) + strata(site)". Rows with missing values are
                 dropped. A formula is Python code, so it must come from someone you trust.
             data: a pandas or polars frame.
+            more: per-row arguments that only some models have, such as `upper`.
         """
         self._fitted = None
         # Spelled out above, since scikit-learn routes metadata by the signature.
-        cohort, setting = self._read(X, time, event, {k: v for k, v in locals().items() if k in DATA_ARGUMENTS})
+        cohort, setting = self._read(X, time, event, {k: v for k, v in locals().items() if k in DATA_ARGUMENTS} | more)
         with computing_on(setting.effective_device):
             result = self._fit(cohort, setting, init_coef)
         for message in result.warnings:
@@ -109,12 +120,12 @@ class Regression(Estimator):
 
     def _cohort(self, X: Any, time: Any, event: Any, arguments: dict[str, Any], needed: Any) -> Cohort:
         recipe = self._result.recipe
-        check_data_arguments(arguments)
+        self._check_arguments(arguments)
         formula, data = arguments.pop("formula", None), arguments.pop("data", None)
         if formula is not None and formula != getattr(recipe.coding.formula, "text", None):
             raise ValueError("formula is not the one that the model was fitted with. Leave it out, and pass data=.")
         given = gather(X, data=data, time=time, event=event, **arguments)
-        cohort = read_cohort(given, recipe)
+        cohort = self._read_cohort(given, recipe)
         for role in needed:
             single_stratum = role == "strata" and recipe.strata is not None and len(recipe.strata) == 1
             absent = role not in cohort.values or role in recipe.arguments - cohort.recipe.arguments
@@ -138,12 +149,18 @@ class Regression(Estimator):
         offset: Any = None,
         formula: str | None = None,
         data: Any = None,
+        **more: Any,
     ) -> float:
-        """Harrell's concordance on these rows."""
-        arguments = {name: value for name, value in locals().items() if name in DATA_ARGUMENTS}
+        """Harrell's concordance on these rows; for interval-censored or Markov data, their mean log likelihood."""
+        arguments = {name: value for name, value in locals().items() if name in DATA_ARGUMENTS} | more
+        with computing_on(self._result.effective_device):
+            return self._score(self._cohort(X, time, event, arguments, ("strata", "offset", *self._extra_arguments)))
+
+    def _cohort_risk(self, cohort: Cohort, device: str) -> tuple[AnyArray, AnyArray, RiskSets]:
+        """The rows' risk scores, their weights and their index."""
+        rows = cohort.indexed(device, self._result.used)
+        return scores_about_mean(rows, self._result.risk_coef)[1], rows.weights, rows.risk
+
+    def _score(self, cohort: Cohort) -> float:
         device = self._result.effective_device
-        with computing_on(device):
-            cohort = self._cohort(X, time, event, arguments, needed=("strata", "offset"))
-            rows = cohort.indexed(device, self._result.used)
-            eta = scores_about_mean(rows, self._result.risk_coef)[1]
-            return float(concordance(eta, rows.weights, rows.risk, cohort.padded("subject_id", device)))
+        return float(concordance(*self._cohort_risk(cohort, device), cohort.padded("subject_id", device)))

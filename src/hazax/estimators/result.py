@@ -1,16 +1,19 @@
 """What a fit keeps. None of it is a training row."""
 
+import copy
 import dataclasses
 import math
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
+import pandas as pd
 
 from hazax.arrays import AnyArray, namespace
 from hazax.cox.hazard import Baseline, Uncertainty
 from hazax.data.cohort import Cohort, Recipe
 from hazax.errors import CoxFitNumericalError, Status
-from hazax.inference import ChiSquareTest, normal_quantile, z_test
+from hazax.inference import ChiSquareTest, chi_square_test, normal_quantile, quadratic_form, z_test
 from hazax.interop.exchange import Home
 from hazax.linalg import dot
 from hazax.memory import check_fits
@@ -21,7 +24,7 @@ def checked_exp(logs: np.ndarray, what: str, remedy: str) -> np.ndarray:
     xp, limits = namespace(logs), np.finfo(np.float64)
     outside = ~((logs >= math.log(limits.tiny)) & (logs <= math.log(limits.max)))
     if outside.any():
-        first = int(outside.argmax())
+        first, logs = int(outside.argmax()), logs.ravel()
         raise CoxFitNumericalError(
             f"The hazard ratio of {what} {first} is exp({float(logs[first]):.6g}), which "
             f"{'overflows' if logs[first] > 0 else 'underflows'} float64. {remedy}"
@@ -55,11 +58,11 @@ class Convergence(NamedTuple):
         return self.optimization_stop_reason if direct else "stalled_with_large_kkt"
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Inference:
     coef: np.ndarray
-    penalty: float
-    basis: np.ndarray | None
+    penalty: float = 0.0
+    basis: np.ndarray | None = None
     """Of the rows' span, after a ridge fit to far more columns than rows. The next two are then in that basis."""
     basis_covariance: np.ndarray
     basis_inverse: np.ndarray
@@ -71,10 +74,10 @@ class Inference:
     small_sample_factor: float
     wald_test: ChiSquareTest | None
     wald_test_failure_reason: str | None
-    null_score: np.ndarray
+    null_score: Any = None
     """The score at zero coefficients, which tells whether two fits had the same values in a column."""
     likelihood_ratio_test: ChiSquareTest | None
-    score_test: ChiSquareTest | None
+    score_test: ChiSquareTest | None = None
 
     @property
     def penalised(self) -> bool:
@@ -101,11 +104,14 @@ class Inference:
         beyond = 0.5 / self.penalty  # outside the span of the rows, only the penalty has curvature
         return self._expanded(self.basis_inverse - beyond * np.eye(len(self.basis.T))) + beyond * np.eye(len(self.coef))
 
-    def block(self, at: list[int]) -> np.ndarray:
-        """The covariance of some coefficients."""
+    def _block(self, at: list[int]) -> np.ndarray:
         if self.basis is None:
             return self.basis_covariance[np.ix_(at, at)]
         return self.basis[at] @ self.basis_covariance @ self.basis[at].T
+
+    def term_tests(self, terms: dict[str, list[int]]) -> pd.DataFrame:
+        tests = [chi_square_test(quadratic_form(self.coef[at], self._block(at)), len(at)) for at in terms.values()]
+        return pd.DataFrame(tests, index=list(terms), columns=["chisq", "df", "p"])
 
     def variances(self, contrasts: np.ndarray) -> np.ndarray:
         return variances_along(self.in_basis(contrasts), self.basis_covariance)
@@ -174,6 +180,15 @@ class Setting(NamedTuple):
         transferred = device == "cpu" and namespace(cohort.X, cohort.values) is not np
         return cls(cohort.recipe, home, device, transferred, cohort.n_rows, len(cohort.dropped))
 
+    def handed_out(self, value: Any) -> Any:
+        """A copy, with arrays of numbers in the caller's type."""
+        if isinstance(value, dict):
+            return {key: self.handed_out(part) for key, part in value.items()}
+        if not isinstance(value, np.ndarray) or value.dtype == object:
+            return copy.copy(value)
+        with jax.enable_x64(True):
+            return self.home.receive(value.copy())
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Result:
@@ -214,6 +229,10 @@ class Result:
         return self.inference
 
     @property
+    def hazard_ratios(self) -> np.ndarray:
+        return checked_exp(self.coef, "coefficient", "Read coef_ instead, or rescale that column.")
+
+    @property
     def coef_names(self) -> list[str]:
         return self.recipe.coding.names
 
@@ -226,7 +245,7 @@ class Result:
 
     @property
     def n_features_in(self) -> int:
-        return len(self.recipe.coding.inputs or self.coef)
+        return len(self.recipe.coding.inputs or self.coef_names)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -240,10 +259,6 @@ class CoxResult(Result):
     curves: Curves | None
     fingerprint: tuple[int, ...] = ()
     """Tells whether two fits had the same outcomes."""
-
-    @property
-    def hazard_ratios(self) -> np.ndarray:
-        return checked_exp(self.coef, "coefficient", "Read coef_ instead, or rescale that column.")
 
     @property
     def wald_test_available(self) -> bool:

@@ -41,7 +41,6 @@ def _automatic_grid(data: Prepared, count: int) -> np.ndarray:
     unit = np.sqrt(np.diag(information))
     inverse = np.linalg.pinv(information / unit / unit[:, None], 1e-10, hermitian=True) / unit / unit[:, None]
     largest, smallest = np.linalg.eigvalsh(information)[-1], 1 / np.linalg.eigvalsh(inverse)[-1]
-    smallest = smallest if data.basis is None else max(smallest, 1e-20 * largest)
     return np.geomspace(largest * _EXTREME / 2, smallest / _EXTREME / 2, count)
 
 

@@ -67,7 +67,7 @@ class SparseProblem(NamedTuple):
             raise ValueError("There are no covariates to penalise. Use CoxPH for a model without any.")
         factor = _factors(owner.penalty_factor, cohort.recipe.coding)
         columns, offset, weights, risk = cohort.assembled(device)
-        count_events(risk)
+        count_events(risk.event)
         method = prepare(owner.ties, risk, weights, cohort.checker, None, owner.workspace_mib)
         sample, controls = (
             Sample.of(columns, offset, weights, risk, method),
@@ -132,7 +132,7 @@ def fit_sparse(
     index = concordance(take_in(eta), rows.weights, rows.risk, cohort.padded("subject_id", setting.effective_device))
     return CoxResult(
         setting=setting,
-        n_events=count_events(rows.risk),
+        n_events=count_events(rows.risk.event),
         coef=np.array(found.x),
         log_likelihood=float(value),
         convergence=Convergence(status, int(found.n_iter), None, float(found.kkt), warning),

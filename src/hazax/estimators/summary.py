@@ -2,6 +2,7 @@
 
 import dataclasses
 import html
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -88,12 +89,11 @@ def _cox_heading(result: CoxResult, penalty: str) -> list[str]:
     return heading_of(title + ("" if result.selection is None else " (cross-validated)"), result)
 
 
-def _fit_notes(result: CoxResult) -> list[str]:
+def _fit_notes(result: Any) -> list[str]:
     fit = f"{'Log likelihood':<21} = {result.log_likelihood:.2f}"
     notes = [fit + ("" if result.aic is None else f", AIC = {result.aic:.2f}, BIC = {result.bic:.2f}")]
-    return notes + (
-        [] if result.concordance_index is None else [f"{'Concordance':<21} = {result.concordance_index:.3f}"]
-    )
+    index = getattr(result, "concordance_index", None)
+    return notes + ([] if index is None else [f"{'Concordance':<21} = {index:.3f}"])
 
 
 def summarise_sparse(result: CoxResult, penalty: str) -> Summary:
@@ -105,15 +105,18 @@ def summarise_sparse(result: CoxResult, penalty: str) -> Summary:
     return Summary(_cox_heading(result, f"{penalty} penalty, alpha"), table, notes)
 
 
-def summarise(result: CoxResult, level: float) -> Summary:
+def summary_of(result: Result, heading: list[str], names: list[str], level: float) -> Summary:
     inference = result.inference
+    coef = result.coef if inference is None else inference.coef
     with np.errstate(over="ignore"):
-        table = {"coef": result.coef, "exp(coef)": np.exp(result.coef)}
+        table = {"coef": coef, "exp(coef)": np.exp(coef)}
         if inference is not None:
             lower, upper = np.exp(inference.interval(level)).T
             table |= {f"lower {100 * level:g}%": lower, f"upper {100 * level:g}%": upper}
             table |= {"se(coef)": inference.bse, "z": inference.zvalues, "p": inference.pvalues}
+    notes = _fit_notes(result) + (_inference_notes(inference) if inference is not None and result.coef.size else [])
+    return Summary(heading, pd.DataFrame(table, index=names), notes + [f"Warning: {text}" for text in result.warnings])
 
-    notes = _fit_notes(result) + (_inference_notes(inference) if inference is not None and len(result.coef) else [])
-    notes += [f"Warning: {warning}" for warning in result.warnings]
-    return Summary(_cox_heading(result, "ridge penalty"), pd.DataFrame(table, index=result.coef_names), notes)
+
+def summarise(result: CoxResult, level: float) -> Summary:
+    return summary_of(result, _cox_heading(result, "ridge penalty"), result.coef_names, level)

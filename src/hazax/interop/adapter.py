@@ -1,5 +1,6 @@
 """The wrapper that gives every public pure function the same treatment of array types, devices and precision."""
 
+import dataclasses
 import functools
 import inspect
 import sys
@@ -11,13 +12,13 @@ import jax.extend
 import jax.numpy as jnp
 import numpy as np
 
-from hazax.arrays import AnyArray, is_sparse
+from hazax.arrays import AnyArray, is_key, is_sparse
 from hazax.interop.exchange import Home, library_of, take_in
 from hazax.risk.index import RiskSets
 
 Parameters = ParamSpec("Parameters")
 
-_LEADERS = ("X", "eta")
+_LEADERS = ("X", "eta", "data")
 _ALWAYS_STATIC = ("ties", "kind", "transform", "max_ties", "workspace_mib")
 # Only their order matters, so results do not depend on them smoothly.
 _NEVER_DIFFERENTIATED = ("time", "event", "start", "strata", "cluster", "subject_id")
@@ -38,13 +39,18 @@ def _numbers(name: str, values: Any) -> AnyArray:
     return array
 
 
+def _fresh(values: Any) -> Any:
+    """JAX remembers by identity the float32 form of an array that a `jit` closed over, and reuses it in float64."""
+    return values.view() if type(values) is np.ndarray else values
+
+
 def _is_opaque(value: Any) -> bool:
-    return isinstance(value, RiskSets) or is_sparse(value)
+    return isinstance(value, RiskSets) or is_sparse(value) or is_key(value)
 
 
 def _is_leaf(value: Any) -> bool:
-    """Lists and plain tuples are arrays to a user; named tuples are our results coming back."""
-    return _is_opaque(value) or type(value) in (list, tuple)
+    """Lists and plain tuples are arrays to a user, unless they hold models. Named tuples are results coming back."""
+    return _is_opaque(value) or (type(value) in (list, tuple) and not (value and dataclasses.is_dataclass(value[0])))
 
 
 def _map_arrays(convert: Callable[[AnyArray], Any], result: Any) -> Any:
@@ -78,7 +84,7 @@ def adapted(
         def run(*stand_ins: AnyArray, target: Callable[..., Any] = function) -> Any:
             replaced = dict(zip(tracked, stand_ins, strict=False))
             leaves = [
-                leaf if _is_opaque(leaf) else _numbers(name, replaced.get(i, leaf))
+                jax.tree.map(_fresh, leaf if _is_opaque(leaf) else _numbers(name, replaced.get(i, leaf)))
                 for i, (name, leaf) in enumerate(named)
             ]
             return target(**jax.tree.unflatten(tree, leaves), **options)
@@ -86,7 +92,10 @@ def adapted(
         # Inside a transform the caller's precision holds: switching it there breaks JAX's derivative rules.
         if inside_transform():
             return _map_arrays(jnp.asarray, run())
-        home, tensors = Home.of(given[leader]), [named[index][1] for index in tracked]
+        home, tensors = (
+            Home.of(given[leader].X if leader == "data" and hasattr(given[leader], "X") else given[leader]),
+            [named[index][1] for index in tracked],
+        )
         if tensors and home.library != "torch":
             home = Home.of(tensors[0])  # only a tensor can carry the gradient
         with jax.enable_x64(True), home.as_default():

@@ -64,6 +64,11 @@ class Penalty(NamedTuple):
         """The curvature of the quadratic term."""
         return alpha * (1 - self.shape.l1_ratio) * self.factor * self.scale**2
 
+    def is_free(self, x: AnyArray, alpha: AnyArray) -> AnyArray:
+        """Whether a coefficient can grow at no further cost."""
+        level = alpha * self.factor
+        return (level == 0) | ((self.shape.concavity > 0) & (self.scale * abs(x) >= self.shape.gamma * level))
+
     def concavity(self, x: Array, alpha: Array) -> Array:
         """The curvature of q at x."""
         size, level = self.scale * jnp.abs(x), alpha * self.factor

@@ -137,12 +137,13 @@ def follow(
             alpha, tol = alphas[walk.stage], tols[walk.stage]
             moved, tableau, tries = _step(problem, penalty, walk, tableau, alpha, yardstick * tol / 4)
             left, failed = _violation(moved, penalty, alpha, yardstick), tries == MOST_BACKTRACKS
-            strode = jnp.any(jnp.abs(moved.x - walk.x) * problem.reach > 0.1)
+            strides = jnp.abs(moved.x - walk.x) * problem.reach > 0.1
+            is_flat = jnp.any(strides & penalty.is_free(moved.x, alpha)) & (left <= jnp.minimum(tol, 1e-6))
             gain = jnp.where(left <= tol, 1, jnp.clip(jnp.log(kkt / left) / jnp.log(_GOOD_CONTRACTION), 0, 1))
             moved = moved._replace(
                 steps=walk.steps + 1,
-                strode=strode,
-                flat_strides=walk.flat_strides + (strode & (left <= jnp.minimum(tol, 1e-6))),
+                strode=strides.any(),
+                flat_strides=walk.flat_strides + is_flat,
                 failures=(walk.failures + 1) * failed,
                 wary=walk.wary | failed,
                 waste=walk.waste + jnp.where(failed, patience, tries - gain),

@@ -1,0 +1,105 @@
+"""Read multi-state data, held as stays or as visits."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.sparse.csgraph import shortest_path
+
+from hazax.arrays import on_host
+from hazax.checks import Checker
+from hazax.data.cohort import Cohort
+from hazax.data.columns import select
+from hazax.errors import Status
+
+
+class Moves(NamedTuple):
+    """The states, and the transitions between them as sorted pairs of positions."""
+
+    states: list[Any]
+    pairs: list[tuple[int, int]]
+
+    @property
+    def labelled(self) -> list[tuple[Any, Any]]:
+        return [(self.states[a], self.states[b]) for a, b in self.pairs]
+
+    def possible(self, directly: bool) -> np.ndarray:
+        """(from, to), staying included."""
+        links = np.eye(len(self.states), dtype=bool)
+        links[tuple(np.transpose(self.pairs))] = True
+        return links if directly else np.isfinite(shortest_path(links))
+
+
+def stays_from_visits(cohort: Cohort) -> Cohort:
+    """Pair each visit with the subject's next. `event` holds states; a stay has its first visit's covariates."""
+    values = on_host(cohort.values)
+    if "subject_id" not in values or "start" in values:
+        raise ValueError(
+            "Multi-state rows need from_state and to_state. Or pass a row for each visit, with its state as the event, "
+            "a subject_id, and no start."
+        )
+    cohort.checker.times(values["time"], None)
+    order = np.lexsort((values["time"], values["subject_id"]))
+    continues = values["subject_id"][order[1:]] == values["subject_id"][order[:-1]]
+    first, second = order[:-1][continues], order[1:][continues]
+    if not len(first):
+        raise ValueError("No subject has two visits, so no move can be seen. Check subject_id.")
+    checker = Checker(cohort.checker.names, second if cohort.checker.rows is None else cohort.checker.rows[second])
+    start, time, state = values["time"][first], values["time"][second], values["event"]
+    checker.require(start < time, time, "time", "must differ between a subject's visits", "Drop one.", Status.BAD_TIME)
+    stays = {"start": start, "time": time, "from_state": state[first], "to_state": state[second]}
+    stays = {role: column[first] for role, column in values.items()} | stays | {"event": state[first] != state[second]}
+    levels = dict.fromkeys(("from_state", "to_state"), cohort.levels["event"])
+    return dataclasses.replace(cohort, X=select(cohort.X, first), values=stays, levels=levels, checker=checker)
+
+
+def _plain(label: Any) -> Any:
+    label = label.item() if isinstance(label, np.generic) else label
+    return int(label) if isinstance(label, float) and label.is_integer() else label
+
+
+def moves_of(cohort: Cohort, transitions: Any) -> Moves:
+    """From the given pairs of labels, or else from those that occur.
+
+    Integer states are in order. Others run from the states that nothing enters to those that nothing leaves.
+    """
+    if transitions is None:
+        origin, target = (cohort.levels[role].tolist() for role in ("from_state", "to_state"))
+        codes = np.unique(np.asarray(cohort.values["from_state"]) * len(target) + np.asarray(cohort.values["to_state"]))
+        transitions = [
+            (origin[a], target[b]) for a, b in zip(*divmod(codes, len(target)), strict=True) if origin[a] != target[b]
+        ]
+        if not transitions:
+            raise ValueError("There are no events: no row changes its state. Check from_state and to_state.")
+    pairs = [tuple(map(_plain, pair)) if isinstance(pair, tuple | list | np.ndarray) else () for pair in transitions]
+    if not pairs or any(len(pair) != 2 or pair[0] == pair[1] for pair in pairs):
+        raise ValueError(f"transitions must be a list of (from, to) pairs of different states, not {transitions!r}.")
+    (sources, targets), states = (
+        zip(*pairs, strict=True),
+        list(dict.fromkeys(state for pair in pairs for state in pair)),
+    )
+    numbered = all(isinstance(state, int) for state in states)
+    states.sort(key=lambda state: state if numbered else (state not in sources) + (state in targets))
+    return Moves(states, sorted({(states.index(a), states.index(b)) for a, b in pairs}))
+
+
+def state_positions(cohort: Cohort, moves: Moves, directly: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's two states, checked to be a move that can happen, `directly` or by way of other states."""
+    checker, positions, shown = cohort.checker, [], []
+    for role in ("from_state", "to_state"):
+        labels, codes = [_plain(label) for label in cohort.levels[role]], np.asarray(cohort.values[role])
+        positions.append(pd.Index(moves.states, dtype=object).get_indexer(labels)[codes])
+        shown.append(np.array([repr(label) for label in labels], object)[codes])
+        rule = f"must be among the states of the transitions, {moves.states}"
+        checker.require(positions[-1] >= 0, shown[-1], role, rule, "Add it, or drop such rows.", Status.BAD_EVENT)
+    origin, target = positions
+    if not (ok := moves.possible(directly)[origin, target]).all():
+        rule, remedy = "must be one that the transitions allow", "Add it, or correct the row."
+        checker.require(ok, shown[0] + " to " + shown[1], "The move", rule, remedy, Status.BAD_EVENT)
+    event = np.asarray(cohort.values["event"])
+    rule, remedy = "must be 0 exactly where to_state equals from_state", "A censored row stays in its state."
+    checker.require(
+        ((event != 0) == (origin != target)) & (event == event), event, "event", rule, remedy, Status.BAD_EVENT
+    )
+    return origin.astype(np.int32), target.astype(np.int32)

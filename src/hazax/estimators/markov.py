@@ -1,0 +1,127 @@
+"""Markov multi-state regression, for exact or panel observations."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from hazax.checks import check_choice
+from hazax.data.arguments import Arguments
+from hazax.data.cohort import Cohort, Recipe, read_cohort
+from hazax.data.states import Moves, moves_of, state_positions, stays_from_visits
+from hazax.estimators.base import Fitted
+from hazax.estimators.covariance import Choice
+from hazax.estimators.fitting import count_events
+from hazax.estimators.parametric_base import ParametricRegression, right_censored
+from hazax.estimators.parametric_fitting import Plan
+from hazax.models.data import Observed
+from hazax.models.hazards import ProportionalHazards
+from hazax.models.multistate import MultiState
+
+
+def _model_states(moves: Moves) -> np.ndarray:
+    """A model's states are integers, so other labels become their positions."""
+    return np.array(moves.states if all(isinstance(state, int) for state in moves.states) else range(len(moves.states)))
+
+
+class MarkovRegression(ParametricRegression):
+    """Each transition has the constant hazard rate · exp(xβ). `coef_` is (transitions, columns).
+
+    The data has a row for each stay, with `from_state=` and `to_state=`, and an event wherever those differ. Or it has
+    a row for each visit, with `subject_id=`, and the state as its event.
+
+    Args:
+        transitions: the (from, to) pairs that can happen directly. For exact data, by default those that occur.
+        observation: "exact" if states change only at the given times, or "panel" if they are only seen then. "auto"
+            is exact for stays and panel for visits.
+        exact_states: in panel data, the states whose time of entry is known, such as death.
+        cov_type, tol, max_iter, device: as for `CoxPH`.
+    """
+
+    transitions: Any
+    observation: str
+    exact_states: Any
+    _extra_arguments = ("from_state", "to_state")
+    hazard_ratios_ = Fitted()
+    states_ = Fitted("moves")
+    transitions_ = Fitted("moves", "labelled")
+
+    def __init__(
+        self,
+        transitions: Any = None,
+        observation: str = "auto",
+        exact_states: Any = (),
+        cov_type: str = "auto",
+        tol: float = 1e-9,
+        max_iter: int = 200,
+        device: str = "auto",
+    ):
+        self._keep(locals())
+
+    @property
+    def rates_(self) -> Any:
+        """For each of `transitions_`, its hazard at X = 0."""
+        return self._result.setting.handed_out(np.array([model.rate for model in self._result.model.parts()]))
+
+    @property
+    def _title(self) -> str:
+        return "Markov multi-state model: exp(coef) is a hazard ratio"
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        check_choice("observation", self.observation, ("auto", "exact", "panel"))
+
+    def _read_cohort(self, arguments: Arguments, recipe: Recipe | None = None) -> Cohort:
+        given = {*arguments.per_row, *(() if recipe is None else recipe.arguments)} & set(self._extra_arguments)
+        if len(given) == 1:
+            raise ValueError("from_state and to_state go together. Pass both.")
+        if given:
+            return read_cohort(arguments, recipe)
+        return stays_from_visits(
+            read_cohort(dataclasses.replace(arguments, labels=(*arguments.labels, "event")), recipe)
+        )
+
+    def _is_panel(self, cohort: Cohort) -> bool:
+        return self.observation == "panel" or (self.observation == "auto" and not cohort.recipe.had("from_state"))
+
+    def _outcome(self, cohort: Cohort, moves: Moves | None = None) -> dict[str, np.ndarray]:
+        moves, is_panel = moves or self._result.moves, self._is_panel(cohort)
+        origin, target = state_positions(cohort, moves, directly=not is_panel)
+        outcome = right_censored(dataclasses.replace(cohort, values=cohort.values | {"event": origin != target}))
+        outcome |= {"from_state": _model_states(moves)[origin], "to_state": _model_states(moves)[target]}
+        exact = [self.exact_states] if np.isscalar(self.exact_states) else list(self.exact_states)
+        for state in set(exact) - set(moves.states):
+            raise ValueError(f"exact_states has {state!r}, which is not among the states {moves.states}.")
+        arrives = np.isin(target, [moves.states.index(state) for state in exact]) & (origin != target)
+        return outcome | ({"observed": np.where(arrives, Observed.ARRIVAL, Observed.VISITS)} if is_panel else {})
+
+    def _plan(self, cohort: Cohort) -> Plan:
+        if self.transitions is None and self._is_panel(cohort):
+            raise ValueError(
+                "Visits do not show which moves are direct. List them as transitions=[(from, to), ...], or set "
+                "observation='exact' if the states change only at the given times."
+            )
+        moves = moves_of(cohort, self.transitions)
+        outcome, beta, models = self._outcome(cohort, moves), np.zeros(len(cohort.recipe.coding.names)), {}
+        count_events(outcome["event"])
+        exposure = (outcome["time"] - outcome.get("start", 0)) * np.exp(np.asarray(cohort.values.get("offset", 0)))
+        for source, target in _model_states(moves)[np.array(moves.pairs)].tolist():
+            here = outcome["from_state"] == source
+            count = np.sum(here & (outcome["to_state"] == target)) + 0.5
+            models[source, target] = ProportionalHazards(beta, count / (exposure[here].sum() + exposure.mean()))
+        prefixes = [f"{source} → {target}: " for source, target in moves.labelled]
+        names = [prefix + "log(rate)" for prefix in prefixes]
+        return Plan(MultiState(models), ("shape",), outcome, prefixes, names, slice(None), moves)
+
+    def _choice(self, cohort: Cohort, n_parameters: int) -> Choice:
+        """Several transitions of one subject are what the model describes, so they call for no robust errors."""
+        return super()._choice(
+            dataclasses.replace(cohort, values=cohort.values | {"event": np.zeros(cohort.n_rows)}), n_parameters
+        )
+
+    def _score(self, cohort: Cohort) -> float:
+        return self._mean_log_likelihood(cohort)
+
+    def predict_transition_probabilities(self, X: Any, times: Any = None, *, offset: Any = None) -> tuple[Any, Any]:
+        """(probabilities[rows, times, from, to], times), with the states in the order of `states_`."""
+        return self._curves(lambda model: model.transition_probabilities, X, times, offset)

@@ -1,0 +1,154 @@
+"""The steps of a parametric fit, from a checked cohort to a result."""
+
+import dataclasses
+import math
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from hazax.arrays import on_host, padded
+from hazax.cox.api import checked_controls
+from hazax.data.cohort import Cohort, checked_columns, dense_columns
+from hazax.errors import CoxFitNumericalError
+from hazax.estimators.convergence import verdict
+from hazax.estimators.covariance import Choice, units_for
+from hazax.estimators.result import Inference, Result, Setting
+from hazax.inference import chi_square_test, quadratic_form
+from hazax.interop.devices import move_to
+from hazax.linalg import gram
+from hazax.models.base import Model
+from hazax.models.data import Data
+from hazax.models.likelihood import Likelihood, solve
+from hazax.models.parameters import Layout
+
+_REMEDY = "or fit a simpler model."
+
+
+class Plan(NamedTuple):
+    """What an estimator wants fitted."""
+
+    template: Model
+    """Its coefficients are 0, and the rest is where the solver starts."""
+    fixed: tuple[str, ...]
+    outcome: dict[str, np.ndarray]
+    """The fields of a `Data`, but for X, the weights and the offset."""
+    prefixes: list[str]
+    """For the names of each vector of coefficients."""
+    other_names: list[str]
+    shown: Any = 0
+    """Which vectors of coefficients are `coef_`."""
+    moves: Any = None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ParametricResult(Result):
+    """`inference` covers all the parameters, in the order of `param_names`."""
+
+    layout: Layout
+    template: Model
+    centre: np.ndarray
+    centred_fit: tuple[np.ndarray, np.ndarray]
+    """The parameters for X − centre, and their covariance. Far from 0, the others would lose digits."""
+    param_names: list[str]
+    coef_at: np.ndarray
+    """The positions of `coef` among the parameters."""
+    horizon: float
+    """The end of follow-up."""
+    moves: Any
+
+    @property
+    def model(self) -> Any:
+        with np.errstate(over="raise", under="raise"):
+            try:
+                return self.layout.model(self.template, self.needed_inference.coef.copy())
+            except FloatingPointError as error:
+                raise CoxFitNumericalError(
+                    "A rate at X = 0 is outside float64. Centre the columns, and refit."
+                ) from error
+
+    @property
+    def aic(self) -> float:
+        return 2 * len(self.param_names) - 2 * self.log_likelihood
+
+    @property
+    def bic(self) -> float:
+        return math.log(self.n_events) * len(self.param_names) - 2 * self.log_likelihood
+
+
+def padded_data(cohort: Cohort, outcome: dict[str, np.ndarray], device: str) -> tuple[Any, Data]:
+    """The (columns, rows), and the rest. Padding repeats the first row's outcome, with weight 0."""
+    values, n_rows, size = on_host(cohort.values), cohort.n_rows, cohort.size
+    columns = checked_columns(cohort.X, n_rows, size, cohort.recipe.coding, cohort.checker, device)
+    rows = {name: np.concatenate([part, np.full(size - n_rows, part[0])]) for name, part in outcome.items()}
+    rows["weights"] = padded(values.get("sample_weight", np.ones(n_rows)), size, np.float64)
+    if "offset" in values:
+        cohort.checker.finite("offset", values["offset"])
+        rows["offset"] = padded(values["offset"], size, np.float64)
+    return dense_columns(columns, None, device), Data(None, **move_to(device, rows))
+
+
+@jax.jit
+def _outer_scores(likelihood: Likelihood, vector: Any, units: Any) -> Any:
+    scores = likelihood.unit_scores(vector, units)
+    return gram(scores, jax.numpy.ones(scores.shape[1]))
+
+
+def fit_parametric(
+    plan: Plan, cohort: Cohort, choice: Choice, setting: Setting, init: Any, tol: float, max_iter: int
+) -> ParametricResult:
+    device, coding = setting.effective_device, cohort.recipe.coding
+    layout = Layout.of(plan.template, plan.fixed, len(coding.names))
+    names = [prefix + name for prefix in plan.prefixes for name in coding.names] + plan.other_names
+    likelihood = Likelihood.of(layout, plan.template, *padded_data(cohort, plan.outcome, device))
+    count, start = layout.n_coefficients, layout.vector(plan.template)
+    coef_at = np.arange(count).reshape(len(plan.prefixes), len(coding.names))[plan.shown]
+
+    # The model without covariates gives the likelihood-ratio test, and a safe start.
+    null = on_host(solve(likelihood, checked_controls(start, max(tol, 1e-6), 50), np.arange(len(start)) >= count))
+    start = np.array(null.final.x if null.status == 0 else start)
+    if init is not None:
+        if np.shape(init) != coef_at.shape or not np.isfinite(init).all():
+            raise ValueError(f"init_coef must be finite, with the shape {coef_at.shape} of coef_.")
+        start[coef_at] = init
+    solution = on_host(solve(likelihood, checked_controls(start, tol, max_iter), np.ones(len(start), bool)))
+    convergence, final = verdict(solution, names, False, _REMEDY), solution.final
+
+    covariance = final.inverse
+    if choice.cov_type != "nonrobust":
+        meat = np.asarray(_outer_scores(likelihood, final.x, units_for(choice.role, cohort, device)))
+        covariance = covariance @ meat @ covariance * choice.small_sample_factor(len(start))
+    centre = np.asarray(likelihood.centre)
+    matrix, has_rank = layout.uncentring(centre), choice.cov_type == "nonrobust" or choice.n_units > count
+    wald = quadratic_form(final.x[:count], covariance[:count, :count]) if has_rank else np.nan
+    inference = Inference(
+        coef=matrix @ final.x,
+        basis_covariance=matrix @ covariance @ matrix.T,
+        basis_inverse=matrix @ final.inverse @ matrix.T,
+        cov_type=choice.cov_type,
+        cov_reason=choice.sentence,
+        unit_role=choice.role,
+        small_sample_factor=choice.small_sample_factor(len(start)),
+        wald_test=None if np.isnan(wald) else chi_square_test(wald, count),
+        wald_test_failure_reason="the covariance is rank-deficient" if np.isnan(wald) else None,
+        likelihood_ratio_test=None
+        if null.status
+        else chi_square_test(2 * (null.final.at.value - final.at.value), count),
+    )
+    times = plan.outcome.get("upper", plan.outcome["time"])
+    return ParametricResult(
+        setting=setting,
+        n_events=int(np.count_nonzero(plan.outcome["event"])),
+        coef=inference.coef[coef_at],
+        log_likelihood=-float(final.at.value),
+        convergence=convergence,
+        inference=inference,
+        layout=layout,
+        template=plan.template,
+        centre=centre,
+        centred_fit=(final.x, covariance),
+        param_names=names,
+        coef_at=coef_at,
+        horizon=float(times.max()),
+        moves=plan.moves,
+    )

@@ -1,0 +1,319 @@
+"""What every model can do, given its hazard."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator
+from typing import Any, ClassVar, dataclass_transform
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from hazax.arrays import AnyArray, is_key, is_traced, namespace, peek
+from hazax.checks import Checker, check_matrix, check_shape
+from hazax.cox.curves import checked_times
+from hazax.cox.rows import cast, unless_bad, working_dtype
+from hazax.errors import Status
+from hazax.interop.adapter import adapted
+from hazax.interop.exchange import library_of, take_in
+from hazax.linalg import dot
+from hazax.memory import check_curves_fit
+from hazax.models.data import Data, checked_data
+from hazax.models.numerics import exponentials, log1mexp, solve_increasing, unit_nodes, where_safe
+from hazax.models.sampling import Course, Study, draw
+
+COEFFICIENTS = {"beta": ("rate", "rates", "intercept"), "incidence_beta": ("incidence_intercept",)}
+"""Each name of a vector of coefficients, and the names of the parameter that can stand in for its intercept."""
+POSITIVE = ("rate", "rates", "shape", "sigma", "upper", "mean", "resolution")
+_VECTORS = (*COEFFICIENTS, "rates", "breakpoints")
+_CORRELATIONS = ("correlation", "dependence")
+
+
+def predictor(beta: Array, X: Array) -> Array:
+    """Empty coefficients mean that the model ignores the covariates."""
+    if len(beta) > 4:
+        return dot(X, beta)
+    return sum((X[:, j] * beta[j] for j in range(len(beta))), jnp.zeros(len(X), X.dtype))  # this fuses with its uses
+
+
+def check_parameter(name: str, value: Any, checker: Checker) -> None:
+    with jax.enable_x64(True):
+        value = peek(take_in(value))
+    if value.dtype.kind not in "iuf" or value.ndim != (name in _VECTORS):
+        raise ValueError(f"{name} must be {'a list of numbers' if name in _VECTORS else 'one number'}, not {value!r}.")
+    ok, rule = abs(value) < np.inf, "must be finite"
+    if name in POSITIVE or name == "breakpoints":
+        ok, rule = ok & (value > 0), "must be positive and finite"
+    elif name in _CORRELATIONS:
+        ok, rule = abs(value) <= 1, "must be a correlation, from -1 to 1"
+    checker.require(ok, value, name, rule, "Correct that parameter.", Status.BAD_PARAMETER)
+
+
+def check_model(name: str, value: Any) -> None:
+    if not isinstance(value, Model):
+        raise TypeError(f"{name} must be a model, such as models.ExponentialCensoring(2.0), not {value!r}.")
+
+
+def in_precision(tree: Any, dtype: Any) -> Any:
+    return jax.tree.map(lambda values: cast(namespace(values).asarray(values), dtype), tree)
+
+
+@dataclass_transform(frozen_default=True, eq_default=False)
+class Model:
+    """A distribution of the time to an event, given covariates. Subclasses become frozen dataclasses and pytrees.
+
+    The `*_at` methods define it, on unchecked JAX arrays: X is (rows, columns), and the other argument is (..., rows).
+    Only `cumulative_at` is needed, as the others follow from it by autodiff and bisection.
+    """
+
+    STATIC: ClassVar[tuple[str, ...]] = ()
+    PARTS: ClassVar[tuple[str, ...]] = ()
+    """The fields that hold other models. Those that are neither static nor parts are parameters."""
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(frozen=True, eq=False)(cls)
+        children = [field.name for field in dataclasses.fields(cls) if field.name not in cls.STATIC]  # type: ignore[arg-type]
+
+        def flatten(model: Any) -> tuple[list[Any], tuple[Any, ...]]:
+            keyed = [(jax.tree_util.GetAttrKey(name), getattr(model, name)) for name in children]
+            return keyed, tuple(getattr(model, name) for name in cls.STATIC)
+
+        def unflatten(static: tuple[Any, ...], values: Any) -> Any:
+            model = object.__new__(cls)  # gradients and batches of parameters need not pass the checks
+            model.__dict__.update(zip((*children, *cls.STATIC), (*values, *static), strict=True))
+            return model
+
+        jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
+
+    def __post_init__(self) -> None:
+        for name, value in self._parameters().items():
+            if library_of(value) == "numpy":
+                value = namespace(value).array(value)
+                value = value.astype(float) if value.dtype.kind in "iu" else value
+            self.__dict__[name] = value.reshape(1) if name in _VECTORS and not value.ndim else value
+        for part in self.parts():
+            check_model(f"Each part of a {type(self).__name__}", part)
+        self.check(Checker())
+
+    def _parameters(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in (*self.STATIC, *self.PARTS)}
+
+    def parts(self) -> Iterator["Model"]:
+        for held in (getattr(self, name) for name in self.PARTS):
+            yield from held.values() if isinstance(held, dict) else held if isinstance(held, tuple) else [held]
+
+    def check(self, checker: Checker, n_columns: int | None = None) -> None:
+        for name, value in self._parameters().items():
+            check_parameter(name, value, checker)
+            if name in COEFFICIENTS and n_columns is not None and len(value) not in (0, n_columns):
+                raise ValueError(
+                    f"{name} of {type(self).__name__} has {len(value)} coefficients, but X has {n_columns} columns. "
+                    "Give one for each column, or none to ignore X."
+                )
+        for part in self.parts():
+            part.check(checker, n_columns)
+
+    def cumulative_at(self, time: Array, X: Array) -> Array:
+        raise NotImplementedError
+
+    def log_hazard_at(self, time: Array, X: Array) -> Array:
+        return jnp.log(jax.jvp(lambda time: self.cumulative_at(time, X), (time,), (jnp.ones_like(time),))[1])
+
+    def time_at(self, cumulative: Array, X: Array) -> Array:
+        """The inverse of `cumulative_at`."""
+        return solve_increasing(lambda time: self.cumulative_at(time, X), cumulative)
+
+    def knots(self) -> list[Array]:
+        """The times at which the hazard may jump."""
+        return [knots for part in self.parts() for knots in part.knots()]
+
+    def is_constant(self) -> bool:
+        """Whether the hazard is known not to change with time."""
+        return False
+
+    def specialised(self) -> "Model":
+        """The same model, in a form that uses what is known of its values before it is traced."""
+        return self
+
+    def course(self, key: Array, X: Array, resolution: Array | None) -> Course:
+        draws = exponentials(key, (len(X),), X.dtype)
+        return Course(self.time_at(draws, X)[None], jnp.ones((1, 1), bool), draws)
+
+    def log_event_rate(self, time: Array, data: Data) -> Array:
+        """The log hazard of each row's own kind of event."""
+        return self.log_hazard_at(time, data.X)
+
+    def row_likelihood(self, data: Data) -> Array:
+        """Unweighted."""
+        X, happened, so_far = data.X, data.event != 0, self.cumulative_at(data.time, data.X)
+        exact = happened if data.upper is None else happened & (data.upper == data.time)
+        value = where_safe(exact, lambda time: self.log_event_rate(time, data), data.time, 0, _any_time(data)) - so_far
+        if data.upper is not None:
+            value += where_safe(happened & ~exact, log1mexp, self.cumulative_at(data.upper, X) - so_far, 0)
+        return value if data.start is None else value + self.cumulative_at(data.start, X)
+
+    def check_outcome(self, data: Data, checker: Checker) -> None:
+        """Also checks the parameters, against the data's columns."""
+        self.check(checker, data.X.shape[1])
+        checker.events(data.event)
+
+    def prepared(self, X: AnyArray, checker: Checker) -> tuple[Any, AnyArray]:
+        """The model and X, checked, in X's precision."""
+        check_matrix(X)
+        checker.covariates(X)
+        self.check(checker, X.shape[1])
+        return in_precision((self.specialised(), X), working_dtype(X))
+
+    def curves(self, method: str, times: AnyArray, X: AnyArray, width: int = 1) -> Array:
+        """A method of (times, rows) applied to every pair, with the rows first."""
+        checker, times = Checker(), checked_times(times)
+        model, X = self.prepared(X, checker)
+        checker.require(times >= 0, peek(times), "times", "must not be negative", "Count from 0.", Status.BAD_TIME)
+        check_curves_fit(len(X), len(times), 3 * width)
+        return unless_bad(checker.status, _curves(model, cast(times, X.dtype), X, method))
+
+    def survival_at(self, time: Array, X: Array) -> Array:
+        return jnp.exp(-self.cumulative_at(time, X))
+
+    def hazard_at(self, time: Array, X: Array) -> Array:
+        return jnp.exp(self.log_hazard_at(time, X))
+
+    def quantile_at(self, q: Array, X: Array) -> Array:
+        time = self.time_at(-jnp.log1p(-q), X)
+        return jnp.where(time < jnp.inf, time, jnp.nan)
+
+    def area_at(self, horizon: Array, X: Array) -> Array:
+        """In panels that shrink toward 0, since the curve may fall long before the horizon."""
+        end, (nodes, weights) = horizon.max(), unit_nodes(X.dtype, 1 / 6)
+        edges = jnp.concatenate([end * np.r_[0, 3.0 ** np.arange(-10, 1)].astype(X.dtype), *self.knots()])
+        edges = jnp.minimum(jnp.sort(edges), end)
+        times, shares = (edges[:-1] + jnp.diff(edges) * nodes[:, None]), jnp.diff(edges) * weights[:, None]
+        return dot(shares.ravel(), self.survival_at(jnp.broadcast_to(times.reshape(-1, 1), (times.size, len(X))), X))[
+            None
+        ]
+
+    @adapted
+    def quantile(self, q: Any, X: Any) -> Any:
+        """The time by which a share `q` has had the event, or NaN: (rows,) for one `q`, and (rows, Q) for several."""
+        checker = Checker()
+        checker.shares(q)
+        times = unless_bad(checker.status, self.curves("quantile_at", q, X))
+        return times if q.ndim else times[:, 0]
+
+    @adapted
+    def restricted_mean(self, horizon: Any, X: Any) -> Any:
+        """The (rows,) expected time without an event, from 0 up to `horizon`."""
+        Checker().horizon(horizon)
+        return self.curves("area_at", horizon, X)[:, 0]
+
+    @adapted
+    def survival(self, times: Any, X: Any) -> Any:
+        """The (rows, times) probabilities of no event so far."""
+        return self.curves("survival_at", times, X)
+
+    @adapted
+    def hazard(self, times: Any, X: Any) -> Any:
+        """(rows, times)."""
+        return self.curves("hazard_at", times, X)
+
+    @adapted
+    def cumulative_hazard(self, times: Any, X: Any) -> Any:
+        """(rows, times)."""
+        return self.curves("cumulative_at", times, X)
+
+    @adapted
+    def log_likelihood(self, data: Data) -> Any:
+        """Per row, times its weight, and conditional on no event by its `start`."""
+        checker = Checker()
+        data = checked_data(data, checker)
+        self.check_outcome(data, checker)
+        if data.offset is not None:
+            raise ValueError("Only `fit` takes an offset. Add it to X as a column whose coefficient is 1.")
+        return unless_bad(checker.status, _weighted_likelihood(in_precision(self, data.X.dtype), data))
+
+    def sample(
+        self,
+        key: Any,
+        X: Any,
+        censoring: Any = None,
+        max_time: Any = np.inf,
+        dependence: Any = 0.0,
+        entry: Any = None,
+        resolution: Any = None,
+    ) -> Data:
+        """Draw a subject for each row of X, by inversion. The times are differentiable in the parameters.
+
+        Args:
+            key: a JAX key, or an integer seed.
+            censoring: any model of the censoring time.
+            max_time: the end of follow-up, for all or for each. Without any end, a cured subject's time is infinite.
+            dependence: the Gaussian-copula correlation of the censoring time with the time of the first event.
+            entry: any model of the entry time. A subject who is gone by then is never seen, and has weight 0.
+            resolution: times are rounded up to a multiple of this.
+        """
+        names = tuple(map(str, X.columns)) if hasattr(X, "columns") else None
+        data = self._sample(key, X, censoring, max_time, dependence, entry, resolution)
+        return dataclasses.replace(data, names=self.column_names(names))
+
+    def column_names(self, names: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        return names
+
+    @adapted
+    def _sample(
+        self, key: Any, X: Any, censoring: Any, max_time: Any, dependence: Any, entry: Any, resolution: Any
+    ) -> Any:
+        checker = Checker()
+        model, X = self.prepared(X, checker)
+        study = checked_study(Study(censoring, max_time, dependence, entry, resolution), X, checker)
+        return unless_bad(checker.status, finished(draw(model, checked_key(key), X, study)))
+
+
+def _any_time(data: Data) -> Array:
+    """A time on the data's own scale, at which no hazard overflows."""
+    return jax.lax.stop_gradient(jnp.where((data.time > 0) & (data.time < jnp.inf), data.time, 1))
+
+
+@functools.partial(jax.jit, static_argnames="method")
+def _curves(model: Model, times: Array, X: Array, method: str) -> Array:
+    return jnp.swapaxes(getattr(model, method)(jnp.broadcast_to(times[:, None], (len(times), len(X))), X), 0, 1)
+
+
+@jax.jit
+def _weighted_likelihood(model: Model, data: Data) -> Array:
+    return jnp.where(data.weights > 0, data.weights * model.row_likelihood(data), 0)
+
+
+def checked_key(key: AnyArray) -> AnyArray:
+    is_raw = key.shape == (2,) and key.dtype == np.uint32
+    if not (is_raw or (key.shape == () and (is_key(key) or key.dtype.kind in "iu"))):
+        raise TypeError(f"key must be one JAX key or one integer seed, not {key!r}. Use jax.vmap for many.")
+    return key
+
+
+def checked_study(study: Study, X: AnyArray, checker: Checker) -> Study:
+    study = jax.tree.map(take_in, study)
+    for name in ("censoring", "entry"):
+        if (model := getattr(study, name)) is not None:
+            check_model(name, model)
+            model.check(checker, X.shape[1])
+    check_parameter("dependence", study.dependence, checker)
+    if study.resolution is not None:
+        check_parameter("resolution", study.resolution, checker)
+    limit = check_shape("max_time", study.max_time, len(X)) if study.max_time.ndim else study.max_time
+    checker.require(limit > 0, peek(limit), "max_time", "must be positive", "Use inf for none.", Status.BAD_PARAMETER)
+    is_independent = not is_traced(study.dependence) and study.dependence == 0
+    if study.censoring is None and not is_independent:
+        raise ValueError("dependence needs a censoring time to depend on. Pass `censoring`, or leave it out.")
+    return in_precision(
+        study._replace(max_time=limit, dependence=None if is_independent else study.dependence), X.dtype
+    )
+
+
+def finished(data: Data) -> Data:
+    if data.from_state is not None and not is_traced(data) and np.isnan(take_in(data.time)).any():
+        raise ValueError(
+            "Some subjects make more transitions than there are rows for. Raise the MultiState's max_transitions, "
+            "or end follow-up sooner with max_time or censoring."
+        )
+    return data

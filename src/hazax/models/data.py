@@ -1,0 +1,105 @@
+"""Rows that a model draws, or gives a likelihood to."""
+
+import dataclasses
+import enum
+from typing import Any
+
+import jax
+import numpy as np
+
+from hazax.arrays import AnyArray, namespace, peek
+from hazax.checks import Checker, check_matrix, check_shape
+from hazax.cox.rows import cast, checked_weights
+from hazax.errors import Status
+from hazax.interop.exchange import take_in
+
+_REAL = ("time", "start", "upper", "entered", "offset")
+
+
+class Observed(enum.IntEnum):
+    """What is known of a multi-state row."""
+
+    PATH = 0
+    """It stayed in `from_state` until `time`, and was in `to_state` from then."""
+    VISITS = 1
+    """Only its states at `start` and at `time`."""
+    ARRIVAL = 2
+    """It entered `to_state` at exactly `time`, as with a death, but from an unknown state."""
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Data:
+    """Rows, each at risk over (start, time]. Only the first three fields are needed, and weight 0 marks padding."""
+
+    X: Any
+    time: Any
+    event: Any
+    """0 or False for censoring; otherwise True, or the number of the cause or of the transition, from 1."""
+    start: Any = None
+    subject_id: Any = None
+    weights: Any = None
+    upper: Any = None
+    """Where it exceeds `time`, the event is known only to lie in (time, upper]. A `time` of 0 is left censoring."""
+    from_state: Any = None
+    to_state: Any = None
+    """Equal to `from_state` where there was no transition."""
+    entered: Any = None
+    """When `from_state` was entered, if that was before `start`."""
+    observed: Any = None
+    """Per row, an `Observed`; `PATH` by default."""
+    offset: Any = None
+    names: tuple[str, ...] | None = dataclasses.field(default=None, metadata={"static": True})
+    """Of the columns of X."""
+
+    def per_row(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None and name not in ("X", "names")}
+
+    def to_frame(self) -> Any:
+        """A pandas frame without the padding. The covariates are x0, x1, ... unless they had names."""
+        import pandas as pd
+
+        with jax.enable_x64(True):
+            X, columns = np.asarray(take_in(self.X)), {k: np.asarray(take_in(v)) for k, v in self.per_row().items()}
+        check_matrix(X)
+        frame = pd.DataFrame(X, columns=self.names or [f"x{j}" for j in range(X.shape[1])])
+        if clashes := set(frame.columns) & set(columns):
+            raise ValueError(f"X has a column called {clashes.pop()!r}, as the outcome does. Rename it.")
+        kept = columns.get("weights", np.ones(len(X))) > 0
+        frame = frame.assign(**columns)[kept].reset_index(drop=True)
+        return frame.drop(columns="weights") if "weights" in frame and (frame["weights"] == 1).all() else frame
+
+
+def check_upper(upper: AnyArray, time: AnyArray, event: AnyArray, checker: Checker) -> AnyArray:
+    """Return `upper`, equal to `time` wherever it gives no interval."""
+    xp, given = namespace(upper, time, event), upper == upper
+    remedy = "An event lies in (time, upper]. For an exact one, leave upper missing or equal to time."
+    checker.require(~(upper < time), upper, "upper", "must not come before time", remedy, Status.BAD_TIME)
+    ok = ~given | (upper == time) | (xp.isfinite(upper) == (event != 0))
+    rule = "must be finite where event is 1, and infinite or missing where it is 0"
+    checker.require(ok, upper, "upper", rule, remedy, Status.BAD_TIME)
+    return xp.where(given & (event != 0), upper, time)
+
+
+def checked_data(data: Data, checker: Checker) -> Data:
+    """In one precision, with weights, and with harmless values in the rows of weight 0."""
+    if not isinstance(data, Data):
+        raise TypeError(f"data must be a models.Data(X, time, event), not a {type(data).__name__}.")
+    check_matrix(data.X)
+    rows = {name: check_shape(name, values, len(data.X)) for name, values in data.per_row().items()}
+    weights = checked_weights(rows.pop("weights", None), len(data.X), data.X, checker)
+    checker.covariates(data.X, weights)
+    xp, kept = namespace(rows, data.X, weights), weights > 0
+    for name in {*_REAL, "event"} & set(rows):
+        values = rows[name] if name == "event" else cast(rows[name], weights.dtype)
+        rows[name] = xp.where(kept, values, name in ("time", "upper"))
+    time, start, remedy = peek(rows["time"]), peek(rows.get("start")), "Only a censored time may be infinite."
+    ok = (time >= 0) & ((time < np.inf) | (rows["event"] == 0))
+    checker.require(ok, time, "time", "must not be negative, missing or infinite", remedy, Status.BAD_TIME)
+    if start is not None:
+        checker.intervals((start >= 0) & (start < time), start)
+    if "offset" in rows:
+        checker.finite("offset", rows["offset"])
+    if "upper" in rows:
+        rows["upper"] = check_upper(rows["upper"], rows["time"], rows["event"], checker)
+    return Data(xp.where(kept[:, None], cast(data.X, weights.dtype), 0), weights=weights, **rows)

@@ -1,0 +1,137 @@
+"""Any model's likelihood as a problem for the Newton solver.
+
+A row depends on the coefficients only through a few linear predictors. Autodiff gives the derivatives in those, row by
+row, and the chain rule joins them in one pass over the design.
+"""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from hazax.arrays import AnyArray, constant, namespace, update_blocks
+from hazax.cox.diagnostics import Units
+from hazax.cox.fitting import Controls, reachable_tol, rounding_noise
+from hazax.errors import Status
+from hazax.linalg import dot, gram
+from hazax.models.base import Model
+from hazax.models.data import Data
+from hazax.models.parameters import Layout
+from hazax.optimize.newton import Curvature, Problem, Solution, minimize
+from hazax.risk.sums import add_up
+
+
+def _made_positive(hessian: Array) -> Array:
+    """With its negative eigenvalues reflected, so that Newton's step goes downhill where the function is not convex."""
+    unit = jnp.sqrt(jnp.where(jnp.diag(hessian) != 0, jnp.abs(jnp.diag(hessian)), 1))
+    scaled = hessian / unit / unit[:, None]
+
+    def reflected() -> Array:
+        spectrum, axes = jnp.linalg.eigh(scaled)
+        return dot(axes * jnp.abs(spectrum), axes.T) * unit * unit[:, None]
+
+    slack = jnp.finfo(unit.dtype).eps ** 0.5 * jnp.eye(len(unit), dtype=unit.dtype)
+    return lax.cond(jnp.isfinite(jnp.linalg.cholesky(scaled + slack)).all(), lambda: hessian, reflected)
+
+
+@functools.partial(
+    jax.tree_util.register_dataclass, data_fields=["template", "columns", "centre", "data"], meta_fields=["layout"]
+)
+@dataclasses.dataclass(frozen=True)
+class Likelihood:
+    """Its vectors of parameters are those of `layout`, for the centred columns."""
+
+    layout: Layout
+    template: Model
+    """Has the parameters that are not free."""
+    columns: AnyArray
+    centre: AnyArray
+    data: Data
+    """Without X."""
+
+    @classmethod
+    def of(cls, layout: Layout, template: Model, columns: AnyArray, data: Data) -> "Likelihood":
+        """From (columns, rows) that are finite. A NumPy array is overwritten."""
+        xp, weights, fixed = namespace(columns, data), constant(data.weights), constant(columns)
+        mean, first = xp.einsum("pn,n->p", fixed, weights / weights.sum()), xp.asarray(fixed)[:, xp.argmax(weights > 0)]
+        centre = xp.where(abs(mean - first) <= 1e-11 * abs(first), first, mean) * layout.can_centre  # constants vanish
+        columns = update_blocks(
+            lambda block, rows: (block - centre[:, None]) * (weights[rows] > 0), xp.asarray(columns)
+        )
+        return cls(layout, template, columns, centre, dataclasses.replace(data, X=None))
+
+    def _split(self, vector: Array) -> tuple[Array, Array]:
+        return self.layout.split(vector, self.columns, self.data.offset)
+
+    def _terms(self, etas: Array, others: Array) -> Array:
+        """Per row, the negative weighted log likelihood."""
+        rows = self.layout.of_predictors(self.template, others).row_likelihood(dataclasses.replace(self.data, X=etas.T))
+        return -self.data.weights * jnp.where(self.data.weights > 0, rows, 0)
+
+    def _slopes(self, etas: Array, others: Array) -> tuple[Array, tuple[Array, Array]]:
+        return jax.value_and_grad(lambda *point: self._terms(*point).sum(), (0, 1))(etas, others)
+
+    def _joined(self, by_row: Array, others: Array) -> Array:
+        return jnp.concatenate([dot(self.columns, by_row.T).T.ravel(), others])
+
+    def value_and_gradient(self, vector: Array) -> tuple[Array, Array]:
+        value, slopes = self._slopes(*self._split(vector))
+        return value, self._joined(*slopes)
+
+    def _along_each(self, function: Any, etas: Array, others: Array) -> Any:
+        """The derivatives of `function` in each predictor, for all rows at once, and then in each other parameter."""
+
+        def along(direction: Array) -> Any:
+            moves = jnp.broadcast_to(direction[: len(etas), None], etas.shape), direction[len(etas) :]
+            return jax.jvp(function, (etas, others), moves)[1]
+
+        return lax.map(along, jnp.eye(len(etas) + len(others), dtype=others.dtype))
+
+    def curvature(self, vector: Array) -> Curvature:
+        (etas, others), (p, _) = self._split(vector), self.columns.shape
+        count, (by_row, shared) = len(etas), self._along_each(lambda *point: self._slopes(*point)[1], etas, others)
+        pairs = {(a, b): gram(self.columns, by_row[a, b]) for a in range(count) for b in range(a + 1)}
+        lower = jax.vmap(self._joined)(by_row[count:], shared[count:])
+        upper = [
+            [*(pairs[max(a, b), min(a, b)] for b in range(count)), lower[:, a * p : (a + 1) * p].T]
+            for a in range(count)
+        ]
+        hessian = jnp.block([*upper, [lower]])
+        removed = [jnp.abs(by_row[a, a]).sum() * self.centre**2 for a in range(count)]
+        noise = rounding_noise(jnp.abs(jnp.diag(hessian)), jnp.concatenate([*removed, jnp.zeros_like(others)]))
+        return Curvature(*self.value_and_gradient(vector), (hessian + hessian.T) / 2, noise)
+
+    def unit_scores(self, vector: Array, units: Units) -> Array:
+        """(parameters, units)."""
+        etas, others = self._split(vector)
+        slopes = self._along_each(self._terms, etas, others)
+        scores = jnp.concatenate([*(self.columns * slope for slope in slopes[: len(etas)]), slopes[len(etas) :]])
+        return scores if units.codes is None else lax.map(lambda row: add_up(row, units.codes, len(units.room)), scores)
+
+
+@jax.jit
+def solve(likelihood: Likelihood, controls: Controls, free: Array) -> Solution:
+    """Maximise over the parameters where `free` is true. Not differentiable."""
+    data, layout, dtype = likelihood.data, likelihood.layout, controls.init.dtype
+
+    def value_and_gradient(vector: Array) -> tuple[Array, Array]:
+        value, gradient = likelihood.value_and_gradient(vector)
+        return value, gradient * free
+
+    def curvature(vector: Array, _: None) -> tuple[Curvature, None]:
+        at = likelihood.curvature(vector)
+        hessian = jnp.where(free & free[:, None], at.hessian, jnp.eye(len(free), dtype=dtype))
+        return Curvature(at.value, at.gradient * free, _made_positive(hessian), at.noise * free), None
+
+    events = jnp.sum(data.weights * (data.event != 0))
+    reach = jnp.tile(
+        jnp.maximum(likelihood.columns.max(axis=1), -likelihood.columns.min(axis=1)), len(layout.coefficients)
+    )
+    reach = jnp.pad(reach, (0, len(free) - len(reach)), constant_values=1)
+    problem = Problem(value_and_gradient, curvature, jnp.where(events > 0, events, 1), reach, jnp.zeros((), dtype))
+    solution = minimize(problem, controls.init, reachable_tol(controls.tol), controls.max_iter, None)[0]
+    return solution._replace(status=jnp.where(events > 0, solution.status, np.int32(Status.NO_EVENTS)))

@@ -1,0 +1,128 @@
+"""Models made of other hazards: competing risks, and a cured fraction."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from hazax.checks import Checker
+from hazax.interop.adapter import adapted
+from hazax.models.base import Model, predictor
+from hazax.models.data import Data
+from hazax.models.numerics import exponentials, log1mexp, unit_nodes, where_safe
+from hazax.models.sampling import Course
+
+
+def first_event_nodes(causes: Sequence[Model], which: int, time: Array, X: Array) -> tuple[Array, Array]:
+    """Times and weights, (nodes, ..., rows), that integrate over one cause coming first by `time`.
+
+    The nodes are spread in that cause's own probability, piece by piece between the knots, so neither the unit of time
+    nor a hazard that is infinite at 0 matters.
+    """
+    cause, more = causes[which], (None,) * time.ndim
+    knots = jnp.sort(jnp.concatenate([jnp.zeros(1, X.dtype), *(k for model in causes for k in model.knots())]))
+    edges = jnp.concatenate([jnp.minimum(knots[:, *more], time), time[None]])
+    totals = jnp.minimum(cause.cumulative_at(edges, X), 1e3)
+    mass = -jnp.expm1(totals[:-1] - totals[1:])
+    nodes, weights = (values[:, None, *more] for values in unit_nodes(X.dtype))
+    times = jnp.clip(cause.time_at(totals[:-1] - jnp.log1p(-nodes * mass), X), edges[:-1], edges[1:])
+    others = sum(model.cumulative_at(times, X) for index, model in enumerate(causes) if index != which)
+    return lax.collapse(times, 0, 2), lax.collapse(weights * mass * jnp.exp(-totals[:-1] - others), 0, 2)
+
+
+def first_of(causes: Sequence[Model], key: Array, X: Array) -> tuple[Array, Array, Array]:
+    """A time for each cause; then the earliest, its position, and its `Course.rank`."""
+    draws = exponentials(key, (len(causes), len(X)), X.dtype)
+    time, which = jnp.full(len(X), jnp.inf, X.dtype), jnp.zeros(len(X), jnp.int32)
+    for index, cause in enumerate(causes):
+        own = cause.time_at(draws[index], X)
+        time, which = jnp.where(own < time, own, time), jnp.where(own < time, index, which)
+    totals = jnp.stack([cause.cumulative_at(time, X) for cause in causes])
+    # Where no cause ever happens, what is left of the draws is exponential too.
+    return time, which, totals.sum(axis=0) + len(causes) * jnp.where(time < jnp.inf, 0, (draws - totals).min(axis=0))
+
+
+class CompetingRisks(Model):
+    """One model for each cause. The first to happen is the event, numbered from 1."""
+
+    PARTS = ("causes",)
+    causes: Any
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.causes, Sequence) or not self.causes:
+            raise ValueError(f"causes must be a list of one or more models, not {self.causes!r}.")
+        self.__dict__["causes"] = tuple(self.causes)
+        super().__post_init__()
+
+    def cumulative_at(self, time: Array, X: Array) -> Array:
+        return sum((cause.cumulative_at(time, X) for cause in self.causes), jnp.zeros_like(time))
+
+    def _log_hazards(self, time: Array, X: Array) -> list[Array]:
+        return [cause.log_hazard_at(time, X) for cause in self.causes]
+
+    def log_hazard_at(self, time: Array, X: Array) -> Array:
+        return jax.nn.logsumexp(jnp.stack(self._log_hazards(time, X)), axis=0)
+
+    def log_event_rate(self, time: Array, data: Data) -> Array:
+        return jnp.select([data.event == k + 1 for k in range(len(self.causes))], self._log_hazards(time, data.X))
+
+    def check_outcome(self, data: Data, checker: Checker) -> None:
+        self.check(checker, data.X.shape[1])
+        checker.causes(data.event, len(self.causes))
+        if data.upper is not None:
+            raise ValueError("Competing risks take exact and right-censored times only. Leave `upper` out.")
+
+    def course(self, key: Array, X: Array, resolution: Array | None) -> Course:
+        time, which, rank = first_of(self.causes, key, X)
+        return Course(time[None], which[None] + 1, rank)
+
+    def incidence_at(self, time: Array, X: Array) -> Array:
+        def at(time: Array) -> Array:
+            return jnp.stack([first_event_nodes(self.causes, k, time, X)[1].sum(0) for k in range(len(self.causes))], 1)
+
+        return lax.map(at, time)
+
+    @adapted
+    def cumulative_incidence(self, times: Any, X: Any) -> Any:
+        """The (rows, times, causes) probabilities of each cause having come first."""
+        return self.curves("incidence_at", times, X, len(self.causes))
+
+
+class MixtureCure(Model):
+    """Uncured with probability logistic(incidence_intercept + xγ), and then following `latency`."""
+
+    PARTS = ("latency",)
+    latency: Model
+    incidence_beta: Any
+    incidence_intercept: Any = 0.0
+
+    def _log_shares(self, X: Array) -> tuple[Array, Array]:
+        """Of the uncured, and of the cured."""
+        logit = self.incidence_intercept + predictor(self.incidence_beta, X)
+        return jax.nn.log_sigmoid(logit), jax.nn.log_sigmoid(-logit)
+
+    def cumulative_at(self, time: Array, X: Array) -> Array:
+        (uncured, cured), latent = self._log_shares(X), jnp.minimum(self.latency.cumulative_at(time, X), 1e30)
+        failed = -jnp.exp(uncured) * jnp.expm1(-latent)
+        return -where_safe(failed < 0.5, jnp.log1p, -failed, jnp.logaddexp(cured, uncured - latent), 0)
+
+    def log_hazard_at(self, time: Array, X: Array) -> Array:
+        uncured, cured = self._log_shares(X)
+        still_uncured = jax.nn.log_sigmoid(uncured - cured - self.latency.cumulative_at(time, X))
+        return still_uncured + self.latency.log_hazard_at(time, X)
+
+    def time_at(self, cumulative: Array, X: Array) -> Array:
+        uncured, cured = self._log_shares(X)
+        failed, room = -jnp.expm1(-cumulative) * jnp.exp(-uncured), -cured - cumulative
+        late = where_safe(room > 0, lambda room: cumulative + uncured - log1mexp(room), room, jnp.inf)
+        return self.latency.time_at(where_safe(failed < 0.5, lambda share: -jnp.log1p(-share), failed, late, 0), X)
+
+    @adapted
+    def cure_probability(self, X: Any) -> Any:
+        """(rows,) π."""
+        return self.curves("cured_at", jnp.zeros(1), X)[:, 0]
+
+    def cured_at(self, time: Array, X: Array) -> Array:
+        return jnp.exp(self._log_shares(X)[1])[None]

@@ -1,0 +1,195 @@
+"""Subjects that move between states, with the clock reset on entering each."""
+
+import graphlib
+import numbers
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from hazax.arrays import namespace
+from hazax.checks import Checker, check_count
+from hazax.errors import Status
+from hazax.interop.adapter import adapted
+from hazax.models.base import Model
+from hazax.models.data import Data, Observed
+from hazax.models.mixtures import first_of
+from hazax.models.numerics import where_safe
+from hazax.models.renewal import semi_markov
+from hazax.models.sampling import Course
+
+_CYCLIC_TRANSITIONS = 32
+_SQUARINGS = 24
+
+
+def _exponential(generator: Array, time: Array) -> Array:
+    """exp(Qt) for (from, to, rows) generators, with the long axis last so that it vectorises.
+
+    `jax.scipy.linalg.expm` solves a system for each matrix, and loses the small probabilities that a likelihood takes
+    the logarithm of. Shifted to have no negative entry, the series and its squares only ever add.
+    """
+    identity = jnp.eye(len(generator), dtype=time.dtype).reshape(generator.shape[:2] + (1,) * time.ndim)
+
+    def product(a: Array, b: Array) -> Array:
+        return sum((a[:, k, None] * b[None, k] for k in range(1, len(a))), a[:, 0, None] * b[None, 0])
+
+    speed = lax.stop_gradient(-generator.min(axis=(0, 1)) * time)
+    squarings = jnp.clip(jnp.ceil(jnp.log2(speed)) + 2, 0, _SQUARINGS)
+    shift, small = speed * 0.5**squarings, (generator * time + identity * speed) * 0.5**squarings
+    orders = jnp.arange(12, 0, -1, dtype=time.dtype)
+    start = jnp.broadcast_to(identity, small.shape)
+    series = lax.scan(lambda total, k: (identity + product(small, total) / k, None), start, orders)[0] * jnp.exp(-shift)
+
+    def square(matrix: Array, count: Array) -> tuple[Array, None]:
+        def once(matrix: Array) -> Array:
+            return jnp.where(count < squarings, product(matrix, matrix), matrix)
+
+        return lax.cond(jnp.any(count < squarings), once, lambda matrix: matrix, matrix), None
+
+    return jnp.where(shift <= 1, lax.scan(square, series, jnp.arange(_SQUARINGS, dtype=time.dtype))[0], jnp.nan)
+
+
+class MultiState(Model):
+    """`transitions` is {(from, to): model} over integer states. Subjects start in the lowest.
+
+    A sample has a row for each stay, whose `event` numbers the transitions from 1 in sorted order. It has room for
+    `max_transitions` a subject: by default the longest path, or 32 if there is a cycle. As a single hazard, the model
+    is that of reaching a state with no way out.
+    """
+
+    PARTS, STATIC = ("transitions",), ("max_transitions",)
+    transitions: Any
+    max_transitions: int | None = None
+
+    def __post_init__(self) -> None:
+        pairs = list(self.transitions) if isinstance(self.transitions, Mapping) else []
+        for pair in pairs or [self.transitions]:
+            is_pair = isinstance(pair, tuple) and len(pair) == 2 and all(isinstance(s, numbers.Integral) for s in pair)
+            if not pairs or not is_pair or pair[0] == pair[1]:
+                raise ValueError(
+                    f"transitions must map pairs of different integer states to models, not have {pair!r}."
+                )
+        self.__dict__["transitions"] = {(int(a), int(b)): self.transitions[a, b] for a, b in sorted(pairs)}
+        if self.max_transitions is not None:
+            check_count("max_transitions", self.max_transitions)
+        super().__post_init__()
+
+    @property
+    def states(self) -> list[int]:
+        """In the order of the last two axes of `transition_probabilities`."""
+        return sorted({state for pair in self.transitions for state in pair})
+
+    def _exits(self) -> list[dict[int, Model]]:
+        """For each state, the models of its ways out, all by position."""
+        states = self.states
+        return [
+            {states.index(b): model for (a, b), model in self.transitions.items() if a == state} for state in states
+        ]
+
+    def is_markov(self) -> bool:
+        return all(model.is_constant() for model in self.transitions.values())
+
+    def _longest_path(self) -> int:
+        exits, lengths = self._exits(), dict[int, int]()
+        try:
+            for state in graphlib.TopologicalSorter(dict(enumerate(exits))).static_order():
+                lengths[state] = max((lengths[target] + 1 for target in exits[state]), default=0)
+        except graphlib.CycleError:
+            return _CYCLIC_TRANSITIONS
+        return lengths[0]
+
+    def course(self, key: Array, X: Array, resolution: Array | None) -> Course:
+        exits, labels, pairs = self._exits(), jnp.array(self.states, jnp.int32), list(self.transitions)
+        if not exits[0]:
+            raise ValueError(f"Subjects start in the lowest state, {self.states[0]}, but no transitions leave it.")
+        ends, sources = ([self.states.index(pair[side]) for pair in pairs] for side in (1, 0))
+        length = self.max_transitions or self._longest_path()
+
+        def stay(now: tuple[Array, Array], key: Array, possible: Any) -> tuple[tuple[Array, Array], Any]:
+            (state, clock), wait, number, rank = now, jnp.full_like(now[1], jnp.inf), 0 * now[0], now[1]
+            for source in possible:
+                time, which, rank = first_of(list(exits[source].values()), jax.random.fold_in(key, source), X)
+                wait = jnp.where(state == source, time, wait)
+                number = jnp.where(state == source, sources.index(source) + which, number)
+            after = jnp.where(wait < jnp.inf, jnp.array(ends, jnp.int32)[number], state)
+            end = jnp.where(jnp.array([bool(ways) for ways in exits])[state], clock + wait, clock)
+            # A stay too short for the clock's precision still takes a tick, or its transition would be lost.
+            end += jnp.where((after != state) & (end == clock), lax.stop_gradient(clock) * jnp.finfo(X.dtype).eps, 0)
+            return (after, end), (end, number + 1, labels[state], labels[after], rank)
+
+        keys = jax.random.split(key, length)
+        now, first = stay((jnp.zeros(len(X), jnp.int32), jnp.zeros(len(X), X.dtype)), keys[0], [0])
+        later = sorted(set(sources) & set(ends))
+        now, rest = lax.scan(lambda now, key: stay(now, key, later), now, keys[1:])
+        end, event, origin, target, _ = (jnp.concatenate([a[None], b]) for a, b in zip(first, rest, strict=True))
+        return Course(end, event, first[-1], (origin, target), unfinished=jnp.isin(now[0], jnp.array(sources)))
+
+    def _generator(self, X: Array) -> Array:
+        """(from, to, rows), for constant hazards."""
+        exits, one = self._exits(), jnp.ones(len(X), X.dtype)
+        rates = [{target: model.hazard_at(one, X) for target, model in ways.items()} for ways in exits]
+        rates = [ways | {state: -sum(ways.values(), 0 * one)} for state, ways in enumerate(rates)]
+        return jnp.stack([jnp.stack([ways.get(target, 0 * one) for target in range(len(exits))]) for ways in rates])
+
+    def specialised(self) -> Model:
+        return _Markov(self.transitions, self.max_transitions) if self.is_markov() else self
+
+    def probabilities_at(self, time: Array, X: Array) -> Array:
+        by_row = lax.map(lambda row: semi_markov(self._exits(), *row), (time.reshape(-1, len(X)).T, X))
+        return jnp.swapaxes(by_row, 0, 1).reshape(time.shape + by_row.shape[2:])
+
+    @adapted
+    def transition_probabilities(self, times: Any, X: Any) -> Any:
+        """(rows, times, from, to), having just entered `from` at time 0: exp(Qt), or else by quadrature."""
+        Checker().finite("times", namespace(times).atleast_1d(times))
+        return self.curves("probabilities_at", times, X, len(self.states) ** 2)
+
+    def cumulative_at(self, time: Array, X: Array) -> Array:
+        transient = np.flatnonzero([bool(ways) for ways in self._exits()])
+        return -jnp.log(jnp.clip(self.probabilities_at(time, X)[..., 0, transient].sum(axis=-1), 1e-37, 1))
+
+    def check_outcome(self, data: Data, checker: Checker) -> None:
+        self.check(checker, data.X.shape[1])
+        if data.from_state is None or data.to_state is None or data.upper is not None:
+            raise ValueError("Multi-state rows need from_state and to_state, and take no `upper`.")
+        if data.observed is not None and not self.is_markov():
+            raise ValueError("Visits need a Markov model: hazards that are constant, with shapes that are not traced.")
+        xp, ignored = namespace(data), data.weights == 0
+        for name in ("from_state", "to_state"):
+            states, rule = getattr(data, name), f"must be among the model's states {self.states}"
+            ok = ignored | xp.isin(states, np.array(self.states))
+            checker.require(ok, states, name, rule, "Add its transitions to the model.", Status.BAD_EVENT)
+
+    def _path_likelihood(self, data: Data) -> Array:
+        start = jnp.zeros_like(data.time) if data.start is None else data.start
+        entered = start if data.entered is None else data.entered
+        stay, total, rate = data.time - entered, 0 * start, jnp.where(data.from_state == data.to_state, 0, -jnp.inf)
+        for (source, target), model in self.transitions.items():
+            here, cumulative = data.from_state == source, partial(model.cumulative_at, X=data.X)
+            total += where_safe(here, cumulative, stay, 0, 0) - where_safe(here, cumulative, start - entered, 0, 0)
+            rate = where_safe(here & (data.to_state == target), partial(model.log_hazard_at, X=data.X), stay, rate)
+        return rate - total
+
+    def row_likelihood(self, data: Data) -> Array:
+        if data.observed is None:
+            return self._path_likelihood(data)
+        generator, states = self._generator(data.X), jnp.array(self.states)[:, None]
+        moves = _exponential(generator, data.time - (0 if data.start is None else data.start))
+        reached, is_end = jnp.sum(moves * (states == data.from_state)[:, None], axis=0), states == data.to_state
+        last_step = jnp.where(data.observed == Observed.ARRIVAL, jnp.sum(generator * is_end, axis=1) * ~is_end, is_end)
+        is_path, probability = data.observed == Observed.PATH, jnp.sum(reached * last_step, axis=0)
+        return where_safe(~is_path & (data.weights > 0), jnp.log, probability, self._path_likelihood(data))
+
+
+class _Markov(MultiState):
+    def __post_init__(self) -> None:
+        """Its parts were checked as a `MultiState`."""
+
+    def probabilities_at(self, time: Array, X: Array) -> Array:
+        generator = self._generator(X)
+        by_time = lax.map(lambda time: _exponential(generator, time), time.reshape(-1, len(X)))
+        return jnp.moveaxis(by_time, -1, 1).reshape(time.shape + generator.shape[:2])

@@ -1,0 +1,114 @@
+"""A model's free parameters as one unconstrained vector: all the coefficients, and then the others."""
+
+import itertools
+import math
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from hazax.arrays import AnyArray, namespace
+from hazax.linalg import dot
+from hazax.models.base import COEFFICIENTS, POSITIVE, Model
+
+
+class _Leaf(NamedTuple):
+    owner: str
+    name: str
+    shape: tuple[int, ...]
+    position: int
+
+
+class Layout(NamedTuple):
+    """Positive parameters appear as their logarithms."""
+
+    coefficients: tuple[_Leaf, ...]
+    others: tuple[_Leaf, ...]
+
+    @classmethod
+    def of(cls, model: Model, fixed: tuple[str, ...], n_columns: int) -> "Layout":
+        leaves = [
+            _Leaf(jax.tree_util.keystr(path[:-1]).lstrip("."), path[-1].name, np.shape(value), index)
+            for index, (path, value) in enumerate(jax.tree.leaves_with_path(model))
+        ]
+        for name in set(fixed) - ({leaf.name for leaf in leaves} - set(COEFFICIENTS)):
+            raise ValueError(f"fixed names {name!r}, which is not a parameter of the model other than a coefficient.")
+        coefficients = tuple(leaf for leaf in leaves if leaf.name in COEFFICIENTS and leaf.shape == (n_columns,))
+        return cls(
+            coefficients, tuple(leaf for leaf in leaves if leaf.name not in (*fixed, *COEFFICIENTS, "breakpoints"))
+        )
+
+    @property
+    def n_coefficients(self) -> int:
+        return sum(leaf.shape[0] for leaf in self.coefficients)
+
+    def _spans(self) -> dict[_Leaf, slice]:
+        leaves = self.coefficients + self.others
+        edges = itertools.accumulate((math.prod(leaf.shape) for leaf in leaves), initial=0)
+        return {leaf: slice(*span) for leaf, span in zip(leaves, itertools.pairwise(edges), strict=True)}
+
+    def names(self) -> tuple[str, ...]:
+        def name(leaf: _Leaf, j: int) -> str:
+            text = ".".join(filter(None, [leaf.owner, leaf.name])) + (f"[{j}]" if leaf.shape else "")
+            return f"log({text})" if leaf.name in POSITIVE else text
+
+        return tuple(name(leaf, j) for leaf in self._spans() for j in range(math.prod(leaf.shape)))
+
+    def vector(self, model: Model) -> AnyArray:
+        values, xp = jax.tree.leaves(model), namespace(model)
+        parts = (
+            xp.log(values[leaf.position]) if leaf.name in POSITIVE else values[leaf.position] for leaf in self._spans()
+        )
+        return xp.concatenate([xp.ravel(part) for part in parts])
+
+    def model(self, template: Model, vector: AnyArray) -> Any:
+        (values, tree), xp = jax.tree.flatten(template), namespace(vector)
+        for leaf, span in self._spans().items():
+            values[leaf.position] = (xp.exp(vector[span]) if leaf.name in POSITIVE else vector[span]).reshape(
+                leaf.shape
+            )
+        return jax.tree.unflatten(tree, values)
+
+    def split(self, vector: AnyArray, columns: AnyArray, offset: AnyArray | None) -> tuple[AnyArray, AnyArray]:
+        """The (predictors, rows) of (columns, rows), and the other parameters."""
+        etas = dot(vector[: self.n_coefficients].reshape(len(self.coefficients), len(columns)), columns)
+        return etas if offset is None else etas + self.takes_offset()[:, None] * offset, vector[self.n_coefficients :]
+
+    def part(self, vector: np.ndarray, name: str) -> np.ndarray:
+        """The first parameter of that name."""
+        leaf, span = next(item for item in self._spans().items() if item[0].name == name)
+        return (np.exp(vector[span]) if name in POSITIVE else vector[span]).reshape(leaf.shape)[()]
+
+    def of_predictors(self, template: Model, others: AnyArray) -> Any:
+        """The model whose covariates are the linear predictors themselves, one for each vector of coefficients."""
+        values, tree = jax.tree.flatten(self.model(template, namespace(others).pad(others, (self.n_coefficients, 0))))
+        for leaf, selector in zip(self.coefficients, np.eye(len(self.coefficients), dtype=others.dtype), strict=True):
+            values[leaf.position] = selector
+        return jax.tree.unflatten(tree, values)
+
+    def _levels(self) -> list[_Leaf | None]:
+        """For each vector of coefficients, the free parameter that acts as its intercept."""
+        return [
+            next(
+                (leaf for leaf in self.others if leaf.owner == own.owner and leaf.name in COEFFICIENTS[own.name]), None
+            )
+            for own in self.coefficients
+        ]
+
+    @property
+    def can_centre(self) -> bool:
+        return None not in self._levels()
+
+    def takes_offset(self) -> np.ndarray:
+        """Per linear predictor: those of hazards and times do, and that of a cured fraction does not."""
+        return np.array([leaf.name == "beta" for leaf in self.coefficients], bool)
+
+    def uncentring(self, centre: AnyArray) -> AnyArray:
+        """The matrix from the vector for X − centre to the vector for X."""
+        spans, xp = self._spans(), namespace(centre)
+        identity = np.eye(len(self.names()), dtype=centre.dtype)
+        matrix = xp.asarray(identity)
+        for own, level in zip(self.coefficients, self._levels(), strict=True):
+            if level is not None:
+                matrix = matrix - xp.outer(identity[spans[level]].sum(axis=0), dot(centre, identity[spans[own]]))
+        return matrix

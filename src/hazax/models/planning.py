@@ -1,0 +1,54 @@
+"""Choose the censoring that a simulation should have."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from hazax.arrays import namespace
+from hazax.checks import Checker
+from hazax.cox.rows import unless_bad
+from hazax.errors import Status
+from hazax.interop.adapter import adapted
+from hazax.interop.exchange import take_in
+from hazax.models.base import Model, check_model, checked_study
+from hazax.models.hazards import ExponentialCensoring, UniformCensoring
+from hazax.models.sampling import Study, course_and_censoring
+
+_DRAWS = 400_000  # the share's standard error is then below 0.001
+
+
+@jax.jit
+def _critical_scales(model: Model, X: Array, study: Study) -> Array:
+    """For many subjects, the scale of censoring below which each is censored before its course ends."""
+    copies = -(-_DRAWS // len(X))
+    limit = jnp.tile(jnp.broadcast_to(study.max_time, len(X)), copies)
+    course, censored, _ = course_and_censoring(model, jax.random.key(0), jnp.tile(X, (copies, 1)), study)
+    ends = (course.end[-1] <= limit) & (course.end[-1] < jnp.inf)
+    ends = ends if course.unfinished is None else ends & ~course.unfinished
+    return jnp.where(ends, jnp.where(ends, course.end[-1], 0) / censored, jnp.inf)
+
+
+@adapted
+def censoring_for(
+    model: Model, share: Any, X: Any, kind: type = UniformCensoring, *, max_time: Any = np.inf, dependence: Any = 0.0
+) -> Any:
+    """The `UniformCensoring` or `ExponentialCensoring` that leaves `share` of subjects like those in X censored.
+
+    It is a quantile of a large, fixed simulation, so the share is right to about 0.001. Those who are cured or reach
+    `max_time` count as censored.
+    """
+    check_model("model", model)
+    if kind not in (UniformCensoring, ExponentialCensoring):
+        raise ValueError(f"kind must be the class UniformCensoring or ExponentialCensoring, not {kind!r}.")
+    checker, unit = Checker(), kind(1.0)
+    model, X = model.prepared(X, checker)
+    study = checked_study(Study(unit, max_time, dependence, None, None), X, checker)
+    scales = take_in(_critical_scales(model, X, study))
+    xp, least = namespace(scales, share), (scales == np.inf).mean()
+    rule, remedy = "must be below 1, and above the share that is censored anyway", "Raise it, or raise max_time."
+    checker.require((share > least) & (share < 1), share, "share", rule, remedy, Status.BAD_PARAMETER)
+    scale = unless_bad(checker.status, xp.quantile(scales, 1 - share, method="lower"))
+    return jax.tree.map(lambda _: xp.asarray(scale), unit)

@@ -1,0 +1,105 @@
+"""A covariate that switches on during follow-up."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.scipy.special import ndtr, ndtri
+
+from hazax.checks import Checker
+from hazax.errors import Status
+from hazax.models.base import Model
+from hazax.models.data import Data
+from hazax.models.numerics import (
+    coupled,
+    exponentials,
+    independent_part,
+    normal_hazard,
+    normal_score,
+    unit_nodes,
+    where_safe,
+)
+from hazax.models.sampling import Course, on_grid
+
+
+def _quantile_range(X: Array) -> tuple[Array, Array]:
+    """The share of rows below each one's first covariate, and the share tied with it."""
+    if not X.shape[1]:
+        return jnp.zeros(len(X), X.dtype), jnp.ones(len(X), X.dtype)
+    # XLA sorts integers far faster, and these are in the order of the floats.
+    bits = lax.bitcast_convert_type(
+        lax.stop_gradient(jnp.where(X[:, 0] == 0, 0, X[:, 0])), f"int{8 * X.dtype.itemsize}"
+    )
+    keys = jnp.where(bits < 0, bits ^ jnp.iinfo(bits.dtype).max, bits)
+    below = jnp.searchsorted(lax.sort(keys, is_stable=False), keys, method="scan_unrolled")
+    tied = jnp.bincount(below, length=len(X))[below]
+    return below.astype(X.dtype) / len(X), tied.astype(X.dtype) / len(X)
+
+
+def _normal_scores(quantiles: Array) -> Array:
+    return ndtri(jnp.clip(quantiles, jnp.finfo(quantiles.dtype).eps, 1 - jnp.finfo(quantiles.dtype).eps))
+
+
+class SwitchingCovariate(Model):
+    """`model`, with its hazard multiplied by exp(effect) from a time drawn from `switch`.
+
+    That time has a Gaussian copula with the rank of the first column among the rows of X. A sample has a row before the
+    switch and one after, and the new covariate as its last column. The true curves average over the switch, so they
+    take X without it.
+    """
+
+    PARTS = ("model", "switch")
+    model: Model
+    effect: Any
+    switch: Model
+    correlation: Any = 0.0
+
+    def column_names(self, names: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        return None if names is None else (*names, "switched")
+
+    def course(self, key: Array, X: Array, resolution: Array | None) -> Course:
+        draws, own, within = exponentials(key, (3, len(X)), X.dtype)
+        below, tied = _quantile_range(X)
+        score = _normal_scores(below + tied * jnp.exp(-within))
+        # On a grid it switches at a grid point, so that every row has one value of the covariate.
+        switch = on_grid(self.switch.time_at(coupled(score, own, self.correlation), X), resolution)
+        before = jnp.minimum(self.model.cumulative_at(switch, X), draws)
+        time = self.model.time_at(before + (draws - before) * jnp.exp(-self.effect), X)
+        event = jnp.stack([time <= switch, jnp.ones(len(X), bool)])
+        return Course(jnp.stack([jnp.minimum(time, switch), time]), event, draws, switched=jnp.array([[0], [1]]))
+
+    def cumulative_at(self, time: Array, X: Array) -> Array:
+        (below, tied), total, spread = (
+            _quantile_range(X),
+            self.model.cumulative_at(time, X),
+            independent_part(self.correlation),
+        )
+        limit = normal_score(jnp.clip(self.switch.cumulative_at(time, X), 1e-30, 80))
+        nodes, weights = (values[:, *(None,) * time.ndim] for values in unit_nodes(X.dtype, 1 / 8))
+
+        def add_rank(survival: Array, node: tuple[Array, Array]) -> tuple[Array, None]:
+            centre = self.correlation * _normal_scores(below + tied * node[0])
+            has_switched = ndtr((limit - centre) / spread)
+            switch = self.switch.time_at(normal_hazard(centre + spread * _normal_scores(nodes * has_switched)), X)
+            before = jnp.minimum(self.model.cumulative_at(switch, X), total)
+            after = jnp.sum(weights * jnp.exp(-before - jnp.exp(self.effect) * (total - before)), axis=0)
+            return survival + node[1] * (ndtr((centre - limit) / spread) * jnp.exp(-total) + has_switched * after), None
+
+        survival = lax.scan(jax.checkpoint(add_rank), jnp.zeros_like(total), unit_nodes(X.dtype, 1 / 4))[0]
+        return where_safe(total < jnp.inf, lambda share: -jnp.log(share), survival, jnp.inf)
+
+    def check_outcome(self, data: Data, checker: Checker) -> None:
+        self.check(checker, data.X.shape[1] - 1)
+        checker.events(data.event)
+        last, rule, remedy = data.X[:, -1], "must be 0 or 1", "It says whether the covariate has switched on."
+        checker.require((last == 0) | (last == 1), last, "The last column of X", rule, remedy, Status.BAD_COVARIATES)
+        if data.upper is not None:
+            raise ValueError("A switching covariate takes exact and right-censored times only. Leave `upper` out.")
+
+    def row_likelihood(self, data: Data) -> Array:
+        """Given the switch."""
+        plain, log_ratio = dataclasses.replace(data, X=data.X[:, :-1]), self.effect * data.X[:, -1]
+        no_event = self.model.row_likelihood(dataclasses.replace(plain, event=jnp.zeros_like(data.event)))
+        return self.model.row_likelihood(plain) + jnp.expm1(log_ratio) * no_event + log_ratio * (data.event != 0)
