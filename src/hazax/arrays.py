@@ -76,6 +76,16 @@ def sort_and_locate(times: AnyArray) -> tuple[AnyArray, AnyArray]:
     return jax.lax.bitcast_convert_type(ordered, times.dtype), jnp.searchsorted(ordered, keys)
 
 
+def ranks_below(values: AnyArray) -> AnyArray:
+    """For each float, how many are smaller."""
+    if namespace(values) is np:
+        order = sort_order(values)
+        return placed(run_heads(np.arange(len(values), dtype=np.int32), changes(values[order])), order, len(values))
+    bits = jax.lax.bitcast_convert_type(jnp.where(values == 0, 0, values), f"int{8 * values.dtype.itemsize}")
+    keys = jnp.where(bits < 0, bits ^ jnp.iinfo(bits.dtype).max, bits)  # in the order of the floats
+    return jnp.searchsorted(jax.lax.sort(keys, is_stable=False), keys).astype(np.int32)
+
+
 def stable_order(codes: AnyArray) -> AnyArray:
     """Indices that sort 32-bit integer codes, with equal codes left in their order."""
     if namespace(codes) is jnp:

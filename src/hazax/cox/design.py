@@ -1,5 +1,6 @@
 """The design as the likelihood wants it: by column, centred within strata, and zero in rows that take no part."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -50,24 +51,32 @@ def _typical_values(columns: AnyArray, is_event: AnyArray, risk: RiskSets) -> An
     return xp.where(xp.isfinite(median), median, 0)  # a stratum with no events reads row 0, which may be padding
 
 
+def shifted(columns: AnyArray, centres_of: Callable[[slice], AnyArray], kept: AnyArray) -> tuple[AnyArray, AnyArray]:
+    """`columns` less their centres, and 0 outside the `kept` rows; and each one's largest magnitude then."""
+    xp = namespace(columns)
+    reach = xp.zeros(len(columns), columns.dtype)
+
+    def shift(block: AnyArray, rows: slice) -> AnyArray:
+        nonlocal reach
+        block -= centres_of(rows)
+        if xp is not np or not kept[rows].all():
+            block = xp.where(kept[rows], block, 0)
+        reach = xp.maximum(reach, xp.maximum(constant(block).max(axis=1), -constant(block).min(axis=1)))
+        return block
+
+    return update_blocks(shift, columns), reach
+
+
 def centred(columns: AnyArray, offset: AnyArray, weights: AnyArray, risk: RiskSets) -> Rows:
     """Centre `columns`, which does not change the likelihood. A NumPy array is overwritten."""
     xp = namespace(columns, weights, risk)
     takes_part = (weights > 0) & (risk.first < risk.end)
-    centres, reach = (
-        _typical_values(constant(columns), takes_part & risk.event, risk),
-        xp.zeros(len(columns), weights.dtype),
-    )
+    centres = _typical_values(constant(columns), takes_part & risk.event, risk)
 
-    def centre(block: AnyArray, rows: slice) -> AnyArray:
-        nonlocal reach
-        block -= centres if risk.stratum is None else xp.take(centres, risk.stratum[rows], axis=1)
-        if xp is not np or not takes_part[rows].all():
-            block = xp.where(takes_part[rows], block, 0)
-        reach = xp.maximum(reach, xp.maximum(constant(block).max(axis=1), -constant(block).min(axis=1)))
-        return block
+    def centres_of(rows: slice) -> AnyArray:
+        return centres if risk.stratum is None else xp.take(centres, risk.stratum[rows], axis=1)
 
-    columns = update_blocks(centre, xp.asarray(columns))
+    columns, reach = shifted(xp.asarray(columns), centres_of, takes_part)
     return Rows(columns, namespace(offset, takes_part).where(takes_part, offset, 0), weights, risk, centres, reach)
 
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from hazax.arrays import AnyArray, namespace, placed, written
+from hazax.arrays import AnyArray, is_traced, namespace, placed, written
 from hazax.cox import candidates
 from hazax.cox.design import Rows, centred
 from hazax.cox.fitting import derivatives_at, problem_for, reachable_tol

@@ -105,13 +105,13 @@ def fit_parametric(
     coef_at = np.arange(count).reshape(len(plan.prefixes), len(coding.names))[plan.shown]
 
     # The model without covariates gives the likelihood-ratio test, and a safe start.
-    null = on_host(solve(likelihood, checked_controls(start, max(tol, 1e-6), 50), np.arange(len(start)) >= count))
-    start = np.array(null.final.x if null.status == 0 else start)
+    null = on_host(solve(likelihood.without_covariates(), checked_controls(start[count:], max(tol, 1e-6), 50)))
+    start[count:] = start[count:] if null.status else null.final.x
     if init is not None:
         if np.shape(init) != coef_at.shape or not np.isfinite(init).all():
             raise ValueError(f"init_coef must be finite, with the shape {coef_at.shape} of coef_.")
         start[coef_at] = init
-    solution = on_host(solve(likelihood, checked_controls(start, tol, max_iter), np.ones(len(start), bool)))
+    solution = on_host(solve(likelihood, checked_controls(start, tol, max_iter)))
     convergence, final = verdict(solution, names, False, _REMEDY), solution.final
 
     covariance = final.inverse

@@ -140,15 +140,15 @@ class Model:
         draws = exponentials(key, (len(X),), X.dtype)
         return Course(self.time_at(draws, X)[None], jnp.ones((1, 1), bool), draws)
 
-    def log_event_rate(self, time: Array, data: Data) -> Array:
-        """The log hazard of each row's own kind of event."""
-        return self.log_hazard_at(time, data.X)
+    def at_exit(self, data: Data) -> tuple[Array, Array]:
+        """At each row's time, the log hazard of its own kind of event, and the cumulative hazard of all kinds."""
+        return self.log_hazard_at(data.time, data.X), self.cumulative_at(data.time, data.X)
 
     def row_likelihood(self, data: Data) -> Array:
         """Unweighted."""
-        X, happened, so_far = data.X, data.event != 0, self.cumulative_at(data.time, data.X)
+        X, happened, (log_rate, so_far) = data.X, data.event != 0, self.at_exit(data)
         exact = happened if data.upper is None else happened & (data.upper == data.time)
-        value = where_safe(exact, lambda time: self.log_event_rate(time, data), data.time, 0, _any_time(data)) - so_far
+        value = jnp.where(exact, log_rate, 0) - so_far
         if data.upper is not None:
             value += where_safe(happened & ~exact, log1mexp, self.cumulative_at(data.upper, X) - so_far, 0)
         return value if data.start is None else value + self.cumulative_at(data.start, X)
@@ -267,11 +267,6 @@ class Model:
         model, X = self.prepared(X, checker)
         study = checked_study(Study(censoring, max_time, dependence, entry, resolution), X, checker)
         return unless_bad(checker.status, finished(draw(model, checked_key(key), X, study)))
-
-
-def _any_time(data: Data) -> Array:
-    """A time on the data's own scale, at which no hazard overflows."""
-    return jax.lax.stop_gradient(jnp.where((data.time > 0) & (data.time < jnp.inf), data.time, 1))
 
 
 @functools.partial(jax.jit, static_argnames="method")

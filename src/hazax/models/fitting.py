@@ -6,7 +6,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.custom_derivatives import zero_from_primal
 
@@ -50,7 +49,7 @@ def _inverse(information: Array) -> Array:
 
 @jax.custom_jvp
 def _maximum(likelihood: Likelihood, controls: Controls) -> tuple[Array, ...]:
-    solution = solve(likelihood, controls, np.ones(len(controls.init), bool))
+    solution = solve(likelihood, controls)
     return solution.final.x, solution.status, solution.n_iter, solution.kkt
 
 

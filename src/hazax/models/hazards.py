@@ -1,6 +1,5 @@
 """The hazards that have closed forms."""
 
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -8,19 +7,33 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.special import xlogy
 
 from hazax.arrays import is_traced, namespace
 from hazax.checks import Checker, check_choice
 from hazax.errors import Status
 from hazax.interop.exchange import take_in
 from hazax.models.base import Model, predictor
-from hazax.models.numerics import log1mexp, normal_hazard, normal_score, where_safe
+from hazax.models.data import Data
+from hazax.models.numerics import (
+    failed_share,
+    log1mexp,
+    normal_hazard,
+    normal_log_density,
+    normal_score,
+    softplus,
+    where_safe,
+)
 
 
-def _from_zero(function: Callable[[Array], Array], x: Array) -> Array:
-    """`function(log x)`, for a function that is 0 at x = 0 and infinite at infinity."""
-    return where_safe((x > 0) & (x < jnp.inf), lambda x: function(jnp.log(x)), x, jax.lax.stop_gradient(x))
+def _of_log(function: Callable[[Array], Array], x: Array, at_ends: Any = None) -> Array:
+    """`function(log x)`; where x is 0 or infinite, `at_ends`, or else x itself."""
+    at_ends = jax.lax.stop_gradient(x) if at_ends is None else at_ends
+    return where_safe((x > 0) & (x < jnp.inf), lambda x: function(jnp.log(x)), x, at_ends)
+
+
+def _log_power(x: Array, power: Array) -> Array:
+    """log(x^power) where x is 0 or infinite."""
+    return jax.lax.stop_gradient(jnp.where(power == 0, 0, jnp.where(x == 0, -power, power) * jnp.inf))
 
 
 class ProportionalHazards(Model):
@@ -38,36 +51,32 @@ class ProportionalHazards(Model):
         return jnp.log(self.rate) + predictor(self.beta, X)
 
     def cumulative_at(self, time: Array, X: Array) -> Array:
-        return _from_zero(lambda log_time: jnp.exp(self._log_scale(X) + self.shape * log_time), time)
+        return _of_log(lambda log_time: jnp.exp(self._log_scale(X) + self.shape * log_time), time)
 
     def log_hazard_at(self, time: Array, X: Array) -> Array:
-        power = where_safe(time > 0, lambda time: (self.shape - 1) * jnp.log(time), time, _at_zero(self.shape - 1))
+        power = _of_log(lambda log_time: (self.shape - 1) * log_time, time, _log_power(time, self.shape - 1))
         return self._log_scale(X) + jnp.log(self.shape) + power
 
     def time_at(self, cumulative: Array, X: Array) -> Array:
-        return _from_zero(lambda logs: jnp.exp((logs - self._log_scale(X)) / self.shape), cumulative)
+        return _of_log(lambda logs: jnp.exp((logs - self._log_scale(X)) / self.shape), cumulative)
 
     def is_constant(self) -> bool:
         return not is_traced(self.shape) and bool(self.shape == 1)
-
-
-def _at_zero(power: Array) -> Array:
-    """log(0^power)."""
-    return xlogy(jax.lax.stop_gradient(power), 0)
 
 
 class _Family(NamedTuple):
     """The standard error term ε of an AFT model."""
 
     cumulative: Callable[[Array], Array]
-    log_hazard: Callable[[Array], Array]
+    log_hazard: Callable[[Array, Array], Array]
+    """Given the cumulative hazard too."""
     inverse: Callable[[Array], Array]
 
 
 FAMILIES = {
-    "lognormal": _Family(normal_hazard, lambda z: normal_hazard(z) - (z**2 + math.log(2 * math.pi)) / 2, normal_score),
-    "weibull": _Family(jnp.exp, lambda z: z, jnp.log),
-    "loglogistic": _Family(jax.nn.softplus, lambda z: z - jax.nn.softplus(z), lambda total: total + log1mexp(total)),
+    "lognormal": _Family(normal_hazard, lambda z, total: total + normal_log_density(z), normal_score),
+    "weibull": _Family(jnp.exp, lambda z, total: z, jnp.log),
+    "loglogistic": _Family(softplus, lambda z, total: z - total, lambda total: total + log1mexp(total)),
 }
 
 
@@ -87,15 +96,25 @@ class AFT(Model):
     def _error(self, log_time: Any, X: Array) -> Array:
         return (log_time - self.intercept - predictor(self.beta, X)) / self.sigma
 
+    def _hazards(self, time: Array, X: Array) -> tuple[Array, Array]:
+        """The log hazard and the cumulative one, which share their costly part."""
+        family, inside = FAMILIES[self.family], (time > 0) & (time < jnp.inf)
+        log_time = jnp.log(jnp.where(inside, time, 1))
+        total = family.cumulative(error := self._error(log_time, X))
+        # Near 0 the log-logistic has the Weibull's hazard, and far out only the Weibull's does not vanish.
+        as_weibull = (self.family == "weibull") | ((self.family == "loglogistic") & (time == 0))
+        at_ends = jnp.where(as_weibull, error + _log_power(time, 1 / self.sigma - 1), -jnp.inf)
+        log_hazard = jnp.where(inside, family.log_hazard(error, total) - log_time, at_ends) - jnp.log(self.sigma)
+        return log_hazard, jnp.where(inside, total, jax.lax.stop_gradient(time))
+
     def cumulative_at(self, time: Array, X: Array) -> Array:
-        return _from_zero(lambda log_time: FAMILIES[self.family].cumulative(self._error(log_time, X)), time)
+        return self._hazards(time, X)[1]
 
     def log_hazard_at(self, time: Array, X: Array) -> Array:
-        def after_zero(time: Array) -> Array:
-            return FAMILIES[self.family].log_hazard(self._error(jnp.log(time), X)) - jnp.log(time)
+        return self._hazards(time, X)[0]
 
-        at_zero = -jnp.inf if self.family == "lognormal" else self._error(0, X) + _at_zero(1 / self.sigma - 1)
-        return where_safe(time > 0, after_zero, time, at_zero) - jnp.log(self.sigma)
+    def at_exit(self, data: Data) -> tuple[Array, Array]:
+        return self._hazards(data.time, data.X)
 
     def time_at(self, cumulative: Array, X: Array) -> Array:
         def inside(total: Array) -> Array:
@@ -166,7 +185,7 @@ class UniformCensoring(Model):
         return where_safe(time < self.upper, lambda time: -jnp.log1p(-time / self.upper), time, jnp.inf, 0)
 
     def time_at(self, cumulative: Array, X: Array) -> Array:
-        return -self.upper * jnp.expm1(-cumulative)
+        return self.upper * failed_share(cumulative)
 
     def knots(self) -> list[Array]:
         return [self.upper[None]]

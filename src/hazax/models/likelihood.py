@@ -13,7 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from hazax.arrays import AnyArray, constant, namespace, update_blocks
+from hazax.arrays import AnyArray, constant, namespace
+from hazax.cox.design import shifted
 from hazax.cox.diagnostics import Units
 from hazax.cox.fitting import Controls, reachable_tol, rounding_noise
 from hazax.errors import Status
@@ -39,7 +40,9 @@ def _made_positive(hessian: Array) -> Array:
 
 
 @functools.partial(
-    jax.tree_util.register_dataclass, data_fields=["template", "columns", "centre", "data"], meta_fields=["layout"]
+    jax.tree_util.register_dataclass,
+    data_fields=["template", "columns", "centre", "reach", "data"],
+    meta_fields=["layout"],
 )
 @dataclasses.dataclass(frozen=True)
 class Likelihood:
@@ -50,6 +53,7 @@ class Likelihood:
     """Has the parameters that are not free."""
     columns: AnyArray
     centre: AnyArray
+    reach: AnyArray
     data: Data
     """Without X."""
 
@@ -59,10 +63,13 @@ class Likelihood:
         xp, weights, fixed = namespace(columns, data), constant(data.weights), constant(columns)
         mean, first = xp.einsum("pn,n->p", fixed, weights / weights.sum()), xp.asarray(fixed)[:, xp.argmax(weights > 0)]
         centre = xp.where(abs(mean - first) <= 1e-11 * abs(first), first, mean) * layout.can_centre  # constants vanish
-        columns = update_blocks(
-            lambda block, rows: (block - centre[:, None]) * (weights[rows] > 0), xp.asarray(columns)
-        )
-        return cls(layout, template, columns, centre, dataclasses.replace(data, X=None))
+        columns, reach = shifted(xp.asarray(columns), lambda rows: centre[:, None], weights > 0)
+        return cls(layout, template, columns, centre, reach, dataclasses.replace(data, X=None))
+
+    def without_covariates(self) -> "Likelihood":
+        coefficients = tuple(leaf._replace(shape=(0,)) for leaf in self.layout.coefficients)
+        empty = (self.columns[:0], self.centre[:0], self.reach[:0])
+        return Likelihood(self.layout._replace(coefficients=coefficients), self.template, *empty, self.data)
 
     def _split(self, vector: Array) -> tuple[Array, Array]:
         return self.layout.split(vector, self.columns, self.data.offset)
@@ -114,24 +121,18 @@ class Likelihood:
 
 
 @jax.jit
-def solve(likelihood: Likelihood, controls: Controls, free: Array) -> Solution:
-    """Maximise over the parameters where `free` is true. Not differentiable."""
+def solve(likelihood: Likelihood, controls: Controls) -> Solution:
+    """Not differentiable."""
     data, layout, dtype = likelihood.data, likelihood.layout, controls.init.dtype
-
-    def value_and_gradient(vector: Array) -> tuple[Array, Array]:
-        value, gradient = likelihood.value_and_gradient(vector)
-        return value, gradient * free
 
     def curvature(vector: Array, _: None) -> tuple[Curvature, None]:
         at = likelihood.curvature(vector)
-        hessian = jnp.where(free & free[:, None], at.hessian, jnp.eye(len(free), dtype=dtype))
-        return Curvature(at.value, at.gradient * free, _made_positive(hessian), at.noise * free), None
+        return at._replace(hessian=_made_positive(at.hessian)), None
 
     events = jnp.sum(data.weights * (data.event != 0))
-    reach = jnp.tile(
-        jnp.maximum(likelihood.columns.max(axis=1), -likelihood.columns.min(axis=1)), len(layout.coefficients)
-    )
-    reach = jnp.pad(reach, (0, len(free) - len(reach)), constant_values=1)
-    problem = Problem(value_and_gradient, curvature, jnp.where(events > 0, events, 1), reach, jnp.zeros((), dtype))
+    reach = jnp.tile(likelihood.reach, len(layout.coefficients))
+    reach = jnp.pad(reach, (0, len(controls.init) - len(reach)), constant_values=1)
+    size, no_penalty = jnp.where(events > 0, events, 1), jnp.zeros((), dtype)
+    problem = Problem(likelihood.value_and_gradient, curvature, size, reach, no_penalty)
     solution = minimize(problem, controls.init, reachable_tol(controls.tol), controls.max_iter, None)[0]
     return solution._replace(status=jnp.where(events > 0, solution.status, np.int32(Status.NO_EVENTS)))

@@ -11,7 +11,7 @@ from hazax.checks import Checker
 from hazax.interop.adapter import adapted
 from hazax.models.base import Model, predictor
 from hazax.models.data import Data
-from hazax.models.numerics import exponentials, log1mexp, unit_nodes, where_safe
+from hazax.models.numerics import exponentials, failed_share, log1mexp, softplus, unit_nodes, where_safe
 from hazax.models.sampling import Course
 
 
@@ -25,7 +25,7 @@ def first_event_nodes(causes: Sequence[Model], which: int, time: Array, X: Array
     knots = jnp.sort(jnp.concatenate([jnp.zeros(1, X.dtype), *(k for model in causes for k in model.knots())]))
     edges = jnp.concatenate([jnp.minimum(knots[:, *more], time), time[None]])
     totals = jnp.minimum(cause.cumulative_at(edges, X), 1e3)
-    mass = -jnp.expm1(totals[:-1] - totals[1:])
+    mass = failed_share(totals[1:] - totals[:-1])
     nodes, weights = (values[:, None, *more] for values in unit_nodes(X.dtype))
     times = jnp.clip(cause.time_at(totals[:-1] - jnp.log1p(-nodes * mass), X), edges[:-1], edges[1:])
     others = sum(model.cumulative_at(times, X) for index, model in enumerate(causes) if index != which)
@@ -65,8 +65,9 @@ class CompetingRisks(Model):
     def log_hazard_at(self, time: Array, X: Array) -> Array:
         return jax.nn.logsumexp(jnp.stack(self._log_hazards(time, X)), axis=0)
 
-    def log_event_rate(self, time: Array, data: Data) -> Array:
-        return jnp.select([data.event == k + 1 for k in range(len(self.causes))], self._log_hazards(time, data.X))
+    def at_exit(self, data: Data) -> tuple[Array, Array]:
+        own = [data.event == k + 1 for k in range(len(self.causes))]
+        return jnp.select(own, self._log_hazards(data.time, data.X)), self.cumulative_at(data.time, data.X)
 
     def check_outcome(self, data: Data, checker: Checker) -> None:
         self.check(checker, data.X.shape[1])
@@ -101,21 +102,21 @@ class MixtureCure(Model):
     def _log_shares(self, X: Array) -> tuple[Array, Array]:
         """Of the uncured, and of the cured."""
         logit = self.incidence_intercept + predictor(self.incidence_beta, X)
-        return jax.nn.log_sigmoid(logit), jax.nn.log_sigmoid(-logit)
+        return -softplus(-logit), -softplus(logit)
 
     def cumulative_at(self, time: Array, X: Array) -> Array:
         (uncured, cured), latent = self._log_shares(X), jnp.minimum(self.latency.cumulative_at(time, X), 1e30)
-        failed = -jnp.exp(uncured) * jnp.expm1(-latent)
+        failed = jnp.exp(uncured) * failed_share(latent)
         return -where_safe(failed < 0.5, jnp.log1p, -failed, jnp.logaddexp(cured, uncured - latent), 0)
 
     def log_hazard_at(self, time: Array, X: Array) -> Array:
         uncured, cured = self._log_shares(X)
-        still_uncured = jax.nn.log_sigmoid(uncured - cured - self.latency.cumulative_at(time, X))
+        still_uncured = -softplus(cured - uncured + self.latency.cumulative_at(time, X))
         return still_uncured + self.latency.log_hazard_at(time, X)
 
     def time_at(self, cumulative: Array, X: Array) -> Array:
         uncured, cured = self._log_shares(X)
-        failed, room = -jnp.expm1(-cumulative) * jnp.exp(-uncured), -cured - cumulative
+        failed, room = failed_share(cumulative) * jnp.exp(-uncured), -cured - cumulative
         late = where_safe(room > 0, lambda room: cumulative + uncured - log1mexp(room), room, jnp.inf)
         return self.latency.time_at(where_safe(failed < 0.5, lambda share: -jnp.log1p(-share), failed, late, 0), X)
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.scipy.special import log_ndtr, ndtr, ndtri
+from jax.scipy.special import ndtri
 
 _LOG_2 = math.log(2)
 
@@ -20,28 +20,73 @@ def where_safe(
     return jnp.where(condition, function(jnp.where(condition, x, stand_in)), otherwise)
 
 
+def _is_small(x: Array) -> Array:
+    """Whether four terms of a series are exact. Beyond, plain `log` and `exp` lose at most a quarter of the digits."""
+    return x < jnp.finfo(x.dtype).eps ** 0.25
+
+
+def _small_hazard(share: Array) -> Array:
+    return share * (1 + share * (1 / 2 + share * (1 / 3 + share / 4)))
+
+
+def failed_share(hazard: Array) -> Array:
+    """1 − exp(−hazard). XLA's `expm1` and `log1p` are two to four times slower than these."""
+    return where_safe(
+        _is_small(hazard), lambda x: x * (1 - x * (1 / 2 - x * (1 / 6 - x / 24))), hazard, 1 - jnp.exp(-hazard), 0
+    )
+
+
+def _hazard_of_tail(tail: Array, is_early: Array) -> Array:
+    """−log of a survival probability that is `tail`, or else 1 − `tail`."""
+    # Arithmetic stands in for a choice, which beside a logarithm compiles to a branch that cannot be predicted.
+    survival = jnp.abs(is_early.astype(tail.dtype) - tail)
+    return jnp.where(_is_small(1 - survival), _small_hazard(tail), -jnp.log(survival))
+
+
 def exponentials(key: Array, shape: tuple[int, ...], dtype: Any) -> Array:
     """Standard exponential draws that are never 0 or infinite, with every random bit used in either tail."""
     width = 8 * np.dtype(dtype).itemsize
     bits = jax.random.bits(key, shape, f"uint{width}")
     tail = (bits >> 1).astype(f"int{width}").astype(dtype) * 2.0**-width + 2.0 ** (-width - 1)  # in (0, ½]
-    return jnp.where(bits & 1, -jnp.log(tail), -jnp.log1p(-tail))
+    return _hazard_of_tail(tail, bits & 1 == 0)
 
 
+@jax.custom_jvp
 def normal_hazard(z: Array) -> Array:
     """The cumulative hazard of the standard normal."""
-    return where_safe(z < 0, lambda z: -jnp.log1p(-ndtr(z)), z, -log_ndtr(-jnp.maximum(z, -1), 5), -1)
+    is_far, u = z > (30 if z.dtype == np.float64 else 10), 1 / z**2
+    mills = (1 - u * (1 - 3 * u * (1 - 5 * u * (1 - 7 * u * (1 - 9 * u))))) / z
+    tail = jnp.where(is_far, mills, lax.erfc(jnp.abs(z) * 0.5**0.5) / 2)
+    return _hazard_of_tail(tail, z < 0) - jnp.where(is_far, normal_log_density(z), 0)
+
+
+def normal_log_density(z: Array) -> Array:
+    return -(z**2 + math.log(2 * math.pi)) / 2
+
+
+normal_hazard.defjvps(lambda move, total, z: move * jnp.exp(total + normal_log_density(z)))
+
+
+@jax.custom_jvp
+def softplus(z: Array) -> Array:
+    """log(1 + exp z)."""
+    tail = jnp.exp(-jnp.abs(z))
+    return jnp.maximum(z, 0) + jnp.where(_is_small(tail), -_small_hazard(-tail), jnp.log(1 + tail))
+
+
+softplus.defjvps(lambda move, total, z: move * jax.nn.sigmoid(z))
 
 
 def normal_score(hazard: Array) -> Array:
     """The inverse of `normal_hazard`."""
     early = hazard < _LOG_2
-    return jnp.where(early, 1, -1) * ndtri(jnp.where(early, -jnp.expm1(-hazard), jnp.exp(-hazard)))
+    return jnp.where(early, 1, -1) * ndtri(jnp.where(early, failed_share(hazard), jnp.exp(-hazard)))
 
 
-def coupled(score: Array, own: Array, correlation: Array) -> Array:
-    """A standard exponential whose normal score has this correlation with `score`. `own` is an independent one."""
-    return normal_hazard(correlation * score + independent_part(correlation) * normal_score(own))
+def coupled(key: Array, score: Array, correlation: Array) -> Array:
+    """Standard exponential draws whose normal scores have this correlation with `score`."""
+    own = jax.random.normal(key, score.shape, score.dtype)
+    return normal_hazard(correlation * score + independent_part(correlation) * own)
 
 
 def independent_part(correlation: Array) -> Array:
@@ -50,7 +95,7 @@ def independent_part(correlation: Array) -> Array:
 
 def log1mexp(x: Array) -> Array:
     """log(1 − exp(−x))."""
-    return jnp.log(-jnp.expm1(-x))
+    return jnp.log(failed_share(x))
 
 
 def unit_nodes(dtype: Any, step: float = 1 / 12) -> tuple[np.ndarray, np.ndarray]:

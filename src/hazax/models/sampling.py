@@ -52,9 +52,10 @@ def course_and_censoring(model: Any, key: Array, X: Array, study: Study) -> tupl
     course = model.course(keys[0], X, study.resolution)
     censored, entry = jnp.full(len(X), jnp.inf, X.dtype), jnp.zeros(len(X), X.dtype)
     if study.censoring is not None:
-        draws = exponentials(keys[1], (len(X),), X.dtype)
-        if study.dependence is not None:
-            draws = coupled(normal_score(course.rank), draws, study.dependence)
+        if study.dependence is None:
+            draws = exponentials(keys[1], (len(X),), X.dtype)
+        else:
+            draws = coupled(keys[1], normal_score(course.rank), study.dependence)
         censored = study.censoring.time_at(draws, X)
     if study.entry is not None:
         entry = on_grid(study.entry.time_at(exponentials(keys[2], (len(X),), X.dtype), X), study.resolution)

@@ -6,8 +6,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.scipy.special import ndtr, ndtri
+from jax.scipy.special import ndtr
 
+from hazax.arrays import ranks_below
 from hazax.checks import Checker
 from hazax.errors import Status
 from hazax.models.base import Model
@@ -28,18 +29,14 @@ def _quantile_range(X: Array) -> tuple[Array, Array]:
     """The share of rows below each one's first covariate, and the share tied with it."""
     if not X.shape[1]:
         return jnp.zeros(len(X), X.dtype), jnp.ones(len(X), X.dtype)
-    # XLA sorts integers far faster, and these are in the order of the floats.
-    bits = lax.bitcast_convert_type(
-        lax.stop_gradient(jnp.where(X[:, 0] == 0, 0, X[:, 0])), f"int{8 * X.dtype.itemsize}"
-    )
-    keys = jnp.where(bits < 0, bits ^ jnp.iinfo(bits.dtype).max, bits)
-    below = jnp.searchsorted(lax.sort(keys, is_stable=False), keys, method="scan_unrolled")
+    below = ranks_below(lax.stop_gradient(X[:, 0]))
     tied = jnp.bincount(below, length=len(X))[below]
     return below.astype(X.dtype) / len(X), tied.astype(X.dtype) / len(X)
 
 
 def _normal_scores(quantiles: Array) -> Array:
-    return ndtri(jnp.clip(quantiles, jnp.finfo(quantiles.dtype).eps, 1 - jnp.finfo(quantiles.dtype).eps))
+    limit = 1 - jnp.finfo(quantiles.dtype).eps
+    return 2**0.5 * lax.erf_inv(jnp.clip(2 * quantiles - 1, -limit, limit))
 
 
 class SwitchingCovariate(Model):
@@ -60,11 +57,11 @@ class SwitchingCovariate(Model):
         return None if names is None else (*names, "switched")
 
     def course(self, key: Array, X: Array, resolution: Array | None) -> Course:
-        draws, own, within = exponentials(key, (3, len(X)), X.dtype)
-        below, tied = _quantile_range(X)
-        score = _normal_scores(below + tied * jnp.exp(-within))
+        (below, tied), keys = _quantile_range(X), jax.random.split(key, 3)
+        draws = exponentials(keys[0], (len(X),), X.dtype)
+        score = _normal_scores(below + tied * jax.random.uniform(keys[1], tied.shape, X.dtype))
         # On a grid it switches at a grid point, so that every row has one value of the covariate.
-        switch = on_grid(self.switch.time_at(coupled(score, own, self.correlation), X), resolution)
+        switch = on_grid(self.switch.time_at(coupled(keys[2], score, self.correlation), X), resolution)
         before = jnp.minimum(self.model.cumulative_at(switch, X), draws)
         time = self.model.time_at(before + (draws - before) * jnp.exp(-self.effect), X)
         event = jnp.stack([time <= switch, jnp.ones(len(X), bool)])
