@@ -4,6 +4,7 @@ import argparse
 import re
 import sys
 
+import analysis
 import diagnostics
 import fits
 import gpu
@@ -12,7 +13,7 @@ import parametric
 import sweeps
 import training
 
-JOBS = [*fits.JOBS, *diagnostics.JOBS, *training.JOBS, *sweeps.JOBS, *parametric.JOBS, *gpu.JOBS]
+JOBS = [*fits.JOBS, *diagnostics.JOBS, *training.JOBS, *sweeps.JOBS, *parametric.JOBS, *analysis.JOBS, *gpu.JOBS]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -1,3 +1,4 @@
+import io
 import os
 import sys
 
@@ -41,3 +42,12 @@ def _close_figures():
     yield
     if pyplot := sys.modules.get("matplotlib.pyplot"):
         pyplot.close("all")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _release_compiled_programs():
+    """Each holds memory maps, of which Linux allows a process only so many."""
+    yield
+    with open("/proc/self/maps") if sys.platform == "linux" else io.StringIO() as maps:
+        if sum(1 for _ in maps) > 20_000:
+            jax.clear_caches()

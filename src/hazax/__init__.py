@@ -13,7 +13,12 @@ if TYPE_CHECKING:
     from hazax.data.episodes import merge_changes, split_episodes
     from hazax.estimators.comparison import compare
     from hazax.estimators.coxph import CoxPH
+    from hazax.estimators.fine_gray import FineGray
+    from hazax.estimators.frailty import CoxFrailty
+    from hazax.estimators.logrank import logrank_test
     from hazax.estimators.markov import MarkovRegression
+    from hazax.estimators.multistate_cox import MultiStateCox
+    from hazax.estimators.nonparametric import AalenJohansen, KaplanMeier, NelsonAalen
     from hazax.estimators.parametric import AFTRegression, MixtureCureRegression, PiecewiseExponentialRegression
     from hazax.estimators.penalized import PenalizedCoxPH, PenalizedCoxPHCV
     from hazax.estimators.ridge_cv import CoxPHCV
@@ -21,11 +26,17 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "AFTRegression",
+    "AalenJohansen",
     "CoxFitNumericalError",
+    "CoxFrailty",
     "CoxPH",
     "CoxPHCV",
+    "FineGray",
+    "KaplanMeier",
     "MarkovRegression",
     "MixtureCureRegression",
+    "MultiStateCox",
+    "NelsonAalen",
     "PenalizedCoxPH",
     "PenalizedCoxPHCV",
     "PiecewiseExponentialRegression",
@@ -34,6 +45,7 @@ __all__ = [
     "TooLargeError",
     "compare",
     "cox",
+    "logrank_test",
     "merge_changes",
     "metrics",
     "models",
@@ -54,6 +66,13 @@ _ON_DEMAND = {
     "PiecewiseExponentialRegression": "hazax.estimators.parametric",
     "PenalizedCoxPH": "hazax.estimators.penalized",
     "PenalizedCoxPHCV": "hazax.estimators.penalized",
+    "AalenJohansen": "hazax.estimators.nonparametric",
+    "KaplanMeier": "hazax.estimators.nonparametric",
+    "NelsonAalen": "hazax.estimators.nonparametric",
+    "CoxFrailty": "hazax.estimators.frailty",
+    "FineGray": "hazax.estimators.fine_gray",
+    "MultiStateCox": "hazax.estimators.multistate_cox",
+    "logrank_test": "hazax.estimators.logrank",
     "compare": "hazax.estimators.comparison",
     "merge_changes": "hazax.data.episodes",
     "split_episodes": "hazax.data.episodes",

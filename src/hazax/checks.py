@@ -112,9 +112,11 @@ class Checker:
             return
         X = peek(X)
         finite = namespace(X).isfinite(X)
+        if not is_traced(finite) and finite.all():
+            return
         if is_traced(finite, weights):
             self.finite(name, jnp.where(finite.all(axis=1), 0.0, jnp.nan), weights)
-        elif not finite.all():
+        else:
             for j in np.flatnonzero(~np.asarray(finite.all(axis=0))).tolist():
                 self.finite(f"{name} column {j if names is None else repr(names[j])}", X[:, j], weights)
 

@@ -1,4 +1,4 @@
-"""Products with a tall design, at full precision and without design-sized temporaries."""
+"""Matrix operations: products with a tall design, without design-sized temporaries, and a few on small matrices."""
 
 from collections.abc import Callable
 from functools import partial
@@ -73,3 +73,34 @@ def gram(columns: Array, weights: Array) -> Array:
 def _gram_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     # Reverse mode through the loop would add up one design-sized array for every block.
     return gram(*primals), jax.jvp(_whole_gram, primals, tangents)[1]
+
+
+def markov_exponential(generator: Array, time: Array, most_squarings: int = 24) -> Array:
+    """exp(Qt) for (from, to, rows) generators, with the long axis last so that it vectorises.
+
+    `jax.scipy.linalg.expm` solves a system for each matrix, and loses the small probabilities that a likelihood takes
+    the logarithm of. Shifted to have no negative entry, the series and its squares only ever add. It is NaN
+    where the fastest rate times t passes 2^most_squarings.
+    """
+    identity = jnp.eye(len(generator), dtype=time.dtype).reshape(generator.shape[:2] + (1,) * time.ndim)
+
+    def product(a: Array, b: Array) -> Array:
+        return sum((a[:, k, None] * b[None, k] for k in range(1, len(a))), a[:, 0, None] * b[None, 0])
+
+    def stochastic(matrix: Array) -> Array:
+        return matrix / sum((matrix[:, k, None] for k in range(1, len(matrix))), matrix[:, 0, None])
+
+    speed = lax.stop_gradient(-generator.min(axis=(0, 1)) * time)
+    squarings = jnp.clip(jnp.ceil(jnp.log2(speed)) + 2, 0, most_squarings)
+    shift, small = speed * 0.5**squarings, (generator * time + identity * speed) * 0.5**squarings
+    orders = jnp.arange(12, 0, -1, dtype=time.dtype)
+    start = jnp.broadcast_to(identity, small.shape)
+    series = stochastic(lax.scan(lambda total, k: (identity + product(small, total) / k, None), start, orders)[0])
+
+    def square(matrix: Array, count: Array) -> tuple[Array, None]:
+        def once(matrix: Array) -> Array:
+            return jnp.where(count < squarings, stochastic(product(matrix, matrix)), matrix)
+
+        return lax.cond(jnp.any(count < squarings), once, lambda matrix: matrix, matrix), None
+
+    return jnp.where(shift <= 1, lax.scan(square, series, jnp.arange(most_squarings, dtype=time.dtype))[0], jnp.nan)

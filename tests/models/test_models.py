@@ -230,6 +230,34 @@ def test_traced_bad_parameters_give_nan():
     assert np.isnan(fit.model.beta).all()
 
 
+def test_quadrature_follows_steep_hazards():
+    steep, x = CompetingRisks([PH([], 0.1), PH([], 1, 10)]), np.zeros((1, 0))
+    expected = integrate.quad(lambda t: 0.1 * np.exp(-0.1 * t - t**10), 0, 2, epsabs=1e-13)[0]
+    assert_allclose(steep.cumulative_incidence([2, 10, 100, np.inf], x)[0, :, 0], expected, rtol=1e-8)
+    assert_allclose(AFT([], "lognormal", 0, 0.01).restricted_mean(2.5, x), np.exp(0.01**2 / 2), rtol=1e-8)
+
+
+def test_the_tails_of_a_markov_chain():
+    chain, x = MultiState({(0, 1): PH([], 0.5), (0, 2): PH([], 0.2), (1, 2): PH([])}), np.zeros((1, 0))
+    assert_allclose(chain.hazard([100, 200], x), 0.7)
+    assert not chain.survival([1e9, np.inf], x).any()
+    assert np.isnan(MultiState({(0, 1): PH([]), (1, 0): PH([])}).quantile(0.5, x))
+    exact, rounded = (chain.sample(0, X, max_time=3, resolution=step).event for step in (None, 1))
+    assert (exact == rounded).all()
+
+
+def test_entry_at_zero_and_far_limits_do_not_overflow():
+    truth = AFT(BETA, "weibull", -12.0, 0.01)
+    data = truth.sample(0, X[:600])
+    upper = np.r_[1e9, data.time[1:]]
+    assert models.fit(truth, models.Data(data.X, data.time, data.event, data.start, upper=upper)).converged
+
+
+def test_a_traced_model_takes_visits():
+    visits = models.Data(X[:2], [1.0, 2.0], [1, 0], from_state=[1, 2], to_state=[5, 2], observed=[1, 1])
+    assert_allclose(jax.jit(lambda model: model.log_likelihood(visits))(CHAIN), CHAIN.log_likelihood(visits), rtol=1e-5)
+
+
 def test_torch_parameters_get_gradients():
     torch = pytest.importorskip("torch")
     rate = torch.tensor(0.4, dtype=torch.float64, requires_grad=True)

@@ -60,16 +60,14 @@ class Units(NamedTuple):
     room: AnyArray
     """Zeros, at least one for each unit. Only its size is used."""
 
+    def totals(self, values: Array) -> Array:
+        return values if self.codes is None else add_up(values, self.codes, len(self.room))
+
 
 def _unit_scores(eta: Array, rows: Rows, method: Method, units: Units, emphasis: Array | None = None) -> Array:
     """(columns, units): weighted score residuals, summed."""
     attribute = method.likelihood(rows.risk, rows.weights, emphasis).attribution(eta)
-
-    def of_column(column: Array) -> Array:
-        scores = attribute(column)[0]
-        return scores if units.codes is None else add_up(scores, units.codes, len(units.room))
-
-    return map_columns(of_column, rows.columns)
+    return map_columns(lambda column: units.totals(attribute(column)[0]), rows.columns)
 
 
 def _outer_product(sums: Array) -> Array:

@@ -21,8 +21,10 @@ class Arguments:
     data: Any
     per_row: dict[str, Any]
     """Those that were given: time, event, start, the labels, sample_weight, offset, and a model's own."""
-    labels: tuple[str, ...] = (*LABELS, "from_state", "to_state")
+    labels: tuple[str, ...] = (*LABELS, "from_state", "to_state", "group")
     """The arguments that are labels, not numbers."""
+    grouped: bool = False
+    """Whether there are no covariates, and a formula's terms are the `group`."""
 
     @property
     def column_names(self) -> dict[str, Any]:
@@ -77,17 +79,17 @@ def _names_in(role: str, value: Any, data: Any) -> list[str]:
     """The column names that an argument consists of, if it does."""
     if isinstance(value, str):
         return [value]
-    if role in LABELS and isinstance(value, list) and data is not None and len(value) <= len(data.columns):
+    if role in (*LABELS, "group") and isinstance(value, list) and data is not None and len(value) <= len(data.columns):
         return value if all(isinstance(name, str) and name in data.columns for name in value) else []
     return []
 
 
-def parts_of(role: str, value: Any, data: Any, n_rows: int) -> list[Column]:
+def parts_of(role: str, value: Any, data: Any, n_rows: int | None) -> list[Column]:
     """An argument's columns. Labels may have several, which are crossed."""
     if names := _names_in(role, value, data):
         if data is None:
             raise ValueError(f"{role}={value!r} is a column name, so pass the frame that has it as `data`.")
         return [as_column(role, column(data, name), n_rows) for name in names]
-    if role in LABELS and is_frame(value):
+    if role in (*LABELS, "group") and is_frame(value):
         return [as_column(role, value[name], n_rows) for name in value.columns]
     return [as_column(role, value, n_rows)]

@@ -14,7 +14,17 @@ from hazax.checks import Checker, check_matrix
 from hazax.cox import candidates
 from hazax.cox.design import Rows, centred
 from hazax.data.arguments import OUTCOME, Arguments, parts_of
-from hazax.data.columns import Column, as_column, event_numbers, is_missing, label_codes, numbers, select
+from hazax.data.columns import (
+    Column,
+    as_column,
+    check_spelling,
+    event_numbers,
+    is_missing,
+    kind_of,
+    label_codes,
+    numbers,
+    select,
+)
 from hazax.data.design import (
     Coding,
     Matrix,
@@ -165,12 +175,18 @@ def _sources(arguments: Arguments, recipe: Recipe | None) -> tuple[Any, Survival
     if formula is None and (arguments.formula is None or recipe is not None):
         if X is None and recipe is not None and data is not None:
             X = data
+        if arguments.grouped and "time" in arguments.per_row:
+            time = parts_of("time", arguments.per_row["time"], data, None if data is None else len(data))
+            X = np.empty((len(time[0]), 0))
+        if X is None and arguments.grouped:
+            raise ValueError("time is missing. Pass time and event, or a formula and data.")
         if X is None:
             raise ValueError("X is missing. Pass X, time and event, or a formula and data.")
         return as_table_or_matrix(X), None, data if data is not None or recipe is None or not is_frame(X) else X
     if data is None or X is not None:
         raise ValueError("A formula takes its columns from `data`. Pass data=frame, and leave X out.")
-    return None, formula or parse(arguments.formula, list(data.columns)), data
+    formula = formula or parse(arguments.formula, list(data.columns))
+    return None, formula.as_groups() if arguments.grouped else formula, data
 
 
 def _roles_in(formula: SurvivalFormula | None, data: Any, given: set[str], recipe: Recipe | None) -> list[str]:
@@ -227,6 +243,9 @@ def read_cohort(arguments: Arguments, recipe: Recipe | None = None) -> Cohort:
         else:
             matrix, coding = apply_coding(recipe.coding, table, n_rows, checker), recipe.coding
 
+    for part in parts.get("group", []):
+        if kind_of(part) == "text":
+            check_spelling("group", part)
     labelled = {role: label_codes(role, group, checker) for role, group in parts.items() if role in arguments.labels}
     values = {role: labelled[role][0] if role in labelled else as_numbers(role, parts[role], checker) for role in parts}
     levels = {role: labels for role, (_, labels) in labelled.items()}

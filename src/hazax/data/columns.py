@@ -100,10 +100,26 @@ def event_numbers(values: Column, checker: Checker) -> AnyArray:
     return numbers("event", values, checker, "It must be 0 or 1, or boolean. " + EVENT_REMEDY)
 
 
+def _spellings(values: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """The distinct labels, and each one's plainest form."""
+    distinct = pd.Series(values.dropna().unique()).astype(str).astype(object)
+    return distinct, distinct.str.normalize("NFKC").str.casefold().str.strip().str.rstrip(".\0")
+
+
+def check_spelling(name: str, values: pd.Series, keep: str = "If they really differ, make it categorical.") -> None:
+    distinct, plain = _spellings(values)
+    if plain.duplicated().any():
+        twins = distinct[plain == plain[plain.duplicated()].iloc[0]]
+        raise ValueError(
+            f"Column {name!r} has labels that differ only in case or spaces or the like: {twins.iloc[0]!a} and "
+            f"{twins.iloc[1]!a}. "
+            f"Clean them, for example with .str.normalize('NFKC').str.strip(' .').str.lower(). {keep}"
+        )
+
+
 def check_is_labels(name: str, values: pd.Series) -> None:
     """Refuse text that would silently become the wrong dummies: numbers read as text, or labels spelled two ways."""
-    distinct = pd.Series(values.dropna().unique()).astype(str).astype(object)
-    plain = distinct.str.normalize("NFKC").str.casefold().str.strip().str.rstrip(".\0")
+    distinct, plain = _spellings(values)
     marks, numeric = plain.isin(_MISSING_MARKS), distinct.str.fullmatch(_NUMBER)
     # "<0.5" among numbers is a number at its detection limit, but among ranges it is a label.
     bounded = distinct.str.fullmatch(r"\s*[<>≤≥]=?" + _NUMBER)
@@ -119,13 +135,7 @@ def check_is_labels(name: str, values: pd.Series) -> None:
             f"Column {name!r} has the label {distinct[marks].iloc[0]!r}, which seems to mark a missing value. "
             f"Replace it with a real missing value, so that those rows are dropped. {keep}"
         )
-    if plain.duplicated().any():
-        twins = distinct[plain == plain[plain.duplicated()].iloc[0]]
-        raise ValueError(
-            f"Column {name!r} has labels that differ only in case or spaces or the like: {twins.iloc[0]!a} and "
-            f"{twins.iloc[1]!a}. "
-            f"Clean them, for example with .str.normalize('NFKC').str.strip(' .').str.lower(). {keep}"
-        )
+    check_spelling(name, distinct, keep)
 
 
 def check_complete(name: str, values: Column, checker: Checker) -> None:

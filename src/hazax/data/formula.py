@@ -46,6 +46,12 @@ class SurvivalFormula:
         labels = aliases_in(factor for factor in self.factors if called(factor.syntax) in _LABEL_CALLS)
         return for_arithmetic({alias: table[alias] for alias in aliases_in(self.factors)}, keep_whole=labels)
 
+    def as_groups(self) -> "SurvivalFormula":
+        """With its terms as the labels of groups."""
+        return dataclasses.replace(
+            self, arguments=self.arguments | ({"group": self.factors} if self.terms else {}), terms=[]
+        )
+
     def frozen(self, table: Table) -> "SurvivalFormula":
         """With the summaries of whole columns in it fixed at their values in `table`."""
         everything = {*self.factors, *(part for parts in self.arguments.values() for part in parts)}

@@ -9,7 +9,8 @@ from scipy.sparse.csgraph import shortest_path
 
 from hazax.arrays import on_host
 from hazax.checks import Checker
-from hazax.data.cohort import Cohort
+from hazax.data.arguments import Arguments
+from hazax.data.cohort import Cohort, Recipe
 from hazax.data.columns import select
 from hazax.errors import Status
 
@@ -24,11 +25,27 @@ class Moves(NamedTuple):
     def labelled(self) -> list[tuple[Any, Any]]:
         return [(self.states[a], self.states[b]) for a, b in self.pairs]
 
+    @property
+    def names(self) -> list[str]:
+        return [f"{source} → {target}" for source, target in self.labelled]
+
+    @property
+    def absorbing(self) -> np.ndarray:
+        """Per state, whether nothing leaves it."""
+        return ~np.isin(np.arange(len(self.states)), [source for source, _ in self.pairs])
+
     def possible(self, directly: bool) -> np.ndarray:
         """(from, to), staying included."""
         links = np.eye(len(self.states), dtype=bool)
         links[tuple(np.transpose(self.pairs))] = True
         return links if directly else np.isfinite(shortest_path(links))
+
+
+def has_states(arguments: Arguments, recipe: Recipe | None) -> bool:
+    given = {*arguments.per_row, *(() if recipe is None else recipe.arguments)} & {"from_state", "to_state"}
+    if len(given) == 1:
+        raise ValueError("from_state and to_state go together. Pass both.")
+    return bool(given)
 
 
 def stays_from_visits(cohort: Cohort) -> Cohort:

@@ -64,6 +64,12 @@ class CoxAssessment(CoxPredictions):
                 return Home.of(X).receive(namespace(values).compress(rows.risk.event, values, axis=1).T)
             return Home.of(X).receive(_in_callers_rows(values[..., : cohort.n_rows].copy().T, cohort))
 
+    def event_times(self, X: Any = None, time: Any = None, event: Any = None, **data: Any) -> Any:
+        """The time of each row of the Schoenfeld residuals."""
+        with computing_on(self._result.effective_device):
+            cohort = self._cohort(X, time, event, data, SHAPE_THE_LIKELIHOOD)
+            return Home.of(X).receive(cohort.values["time"][cohort.checker.events(cohort.values["event"])])
+
     def ph_test(self, X: Any = None, time: Any = None, event: Any = None, *, transform: str = "km", **data: Any) -> Any:
         """Test proportional hazards as R's `cox.zph` does, in sandwich form if the fit's covariance is robust.
 

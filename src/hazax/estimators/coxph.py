@@ -9,6 +9,7 @@ from hazax.cox.ties import WORKSPACE_MIB
 from hazax.data.cohort import Cohort
 from hazax.estimators.base import Fitted
 from hazax.estimators.fitting import Options, fit_prepared, prepared
+from hazax.estimators.regression import WithInference
 from hazax.estimators.resampling import CoxResampling
 from hazax.estimators.result import CoxResult, Setting, checked_exp
 from hazax.estimators.summary import Summary, summarise
@@ -16,7 +17,7 @@ from hazax.inference import normal_quantile, z_test
 from hazax.interop.devices import computing_on
 
 
-class CoxPH(CoxResampling):
+class CoxPH(WithInference, CoxResampling):
     """Cox regression on arrays, data frames or a formula.
 
     Args:
@@ -36,13 +37,6 @@ class CoxPH(CoxResampling):
     [0.7071]
     """
 
-    covariance_ = Fitted("inference")
-    cov_type_ = Fitted("inference")
-    bse_ = Fitted("inference")
-    zvalues_ = Fitted("inference")
-    pvalues_ = Fitted("inference")
-    conf_int_ = Fitted("inference")
-    wald_test_ = Fitted("inference")
     wald_test_available_ = Fitted()
     wald_test_failure_reason_ = Fitted("inference")
     likelihood_ratio_test_ = Fitted("inference")
@@ -80,10 +74,6 @@ class CoxPH(CoxResampling):
     def _fit(self, cohort: Cohort, setting: Setting, init: Any) -> CoxResult:
         options = self._options()
         return fit_prepared(prepared(cohort, options, setting.effective_device), cohort, options, init, setting)
-
-    def term_tests(self) -> pd.DataFrame:
-        """A joint Wald test for each term: a frame of chisq, df and p. A rank-deficient term has NaN."""
-        return self._result.needed_inference.term_tests(self._result.recipe.coding.terms)
 
     def contrast(self, a: Any, b: Any, level: float = 0.95) -> pd.DataFrame:
         """Hazard ratios of the rows `a` against the rows `b`, either of which may be a single row.

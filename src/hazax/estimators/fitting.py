@@ -53,7 +53,7 @@ def _fingerprint(cohort: Cohort, rows: Rows) -> tuple[int, ...]:
 
 
 @jax.jit
-def _estimate(rows: Rows, penalty: AnyArray, controls: Controls, method: Method) -> tuple[Any, ...]:
+def estimate(rows: Rows, penalty: AnyArray, controls: Controls, method: Method) -> tuple[Any, ...]:
     """The solution and all that follows from it, as one program: on small data each call costs as much as the work."""
     solution, means = solve_with_means(rows, penalty, controls, method)
     centre, eta = scores_about_mean(rows, solution.final.x)
@@ -62,6 +62,13 @@ def _estimate(rows: Rows, penalty: AnyArray, controls: Controls, method: Method)
     means += origins if rows.risk.labels is None else origins[:, rows.risk.slot_label]
     baseline, uncertainty = baseline_hazard(eta, rows.weights, rows.risk, method.efron, means)
     return solution, centre, eta, (baseline.log_cumulative_hazard, baseline.log_jump, *uncertainty)
+
+
+@jax.jit
+def likelihood_and_hazard(eta: Any, weights: Any, risk: Any, method: Method) -> tuple[Any, ...]:
+    baseline = baseline_hazard(eta, weights, risk, method.efron)[0]
+    value = method.likelihood(risk, weights).value(eta * (weights > 0))
+    return value, (baseline.log_cumulative_hazard, baseline.log_jump)
 
 
 def kept_curves(hazard: tuple[AnyArray, ...], risk: RiskSets) -> Curves:
@@ -100,7 +107,7 @@ def fit_prepared(data: Prepared, cohort: Cohort, options: Options, init: Any, se
     controls = checked_controls(start, options.tol, options.max_iter)
     penalty = np.float64(options.penalty)
     # Kernels run in the background, so each is started before the host work that it can overlap with.
-    solution, centre, eta, hazard = _estimate(rows, penalty, controls, method)
+    solution, centre, eta, hazard = estimate(rows, penalty, controls, method)
     fingerprint = _fingerprint(cohort, rows)
     solution, centre = on_host((solution, centre))
     convergence = verdict(solution, coding.names, cohort.recipe.strata is not None)
@@ -111,7 +118,7 @@ def fit_prepared(data: Prepared, cohort: Cohort, options: Options, init: Any, se
         null = solution.initial
         if start.any():
             at_zero = controls._replace(init=np.zeros_like(start), max_iter=np.int32(0))
-            null = on_host(_estimate(rows, penalty, at_zero, method)[0]).initial
+            null = on_host(estimate(rows, penalty, at_zero, method)[0]).initial
         inference = infer(solution.final, null, float(penalty), convergence.converged, data, cohort, device)
     return CoxResult(
         setting=setting,

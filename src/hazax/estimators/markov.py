@@ -8,7 +8,7 @@ import numpy as np
 from hazax.checks import check_choice
 from hazax.data.arguments import Arguments
 from hazax.data.cohort import Cohort, Recipe, read_cohort
-from hazax.data.states import Moves, moves_of, state_positions, stays_from_visits
+from hazax.data.states import Moves, has_states, moves_of, state_positions, stays_from_visits
 from hazax.estimators.base import Fitted
 from hazax.estimators.covariance import Choice
 from hazax.estimators.fitting import count_events
@@ -72,10 +72,7 @@ class MarkovRegression(ParametricRegression):
         check_choice("observation", self.observation, ("auto", "exact", "panel"))
 
     def _read_cohort(self, arguments: Arguments, recipe: Recipe | None = None) -> Cohort:
-        given = {*arguments.per_row, *(() if recipe is None else recipe.arguments)} & set(self._extra_arguments)
-        if len(given) == 1:
-            raise ValueError("from_state and to_state go together. Pass both.")
-        if given:
+        if has_states(arguments, recipe):
             return read_cohort(arguments, recipe)
         return stays_from_visits(
             read_cohort(dataclasses.replace(arguments, labels=(*arguments.labels, "event")), recipe)
@@ -109,7 +106,7 @@ class MarkovRegression(ParametricRegression):
             here = outcome["from_state"] == source
             count = np.sum(here & (outcome["to_state"] == target)) + 0.5
             models[source, target] = ProportionalHazards(beta, count / (exposure[here].sum() + exposure.mean()))
-        prefixes = [f"{source} → {target}: " for source, target in moves.labelled]
+        prefixes = [f"{name}: " for name in moves.names]
         names = [prefix + "log(rate)" for prefix in prefixes]
         return Plan(MultiState(models), ("shape",), outcome, prefixes, names, slice(None), moves)
 

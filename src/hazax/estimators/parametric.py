@@ -136,6 +136,7 @@ class PiecewiseExponentialRegression(ParametricRegression):
     breakpoints: Any
     rates_ = Fitted(parameter="rates")
     hazard_ratios_ = Fitted()
+    predict_hazard_ratio = ParametricRegression.predict
 
     def __init__(
         self,

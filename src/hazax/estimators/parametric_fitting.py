@@ -14,7 +14,7 @@ from hazax.errors import CoxFitNumericalError
 from hazax.estimators.convergence import verdict
 from hazax.estimators.covariance import Choice, units_for
 from hazax.estimators.result import Inference, Result, Setting
-from hazax.inference import chi_square_test, quadratic_form
+from hazax.inference import chi_square_test
 from hazax.interop.devices import move_to
 from hazax.linalg import gram
 from hazax.models.base import Model
@@ -56,6 +56,7 @@ class ParametricResult(Result):
     horizon: float
     """The end of follow-up."""
     moves: Any
+    has_curve_limits = True
 
     @property
     def model(self) -> Any:
@@ -120,21 +121,10 @@ def fit_parametric(
         covariance = covariance @ meat @ covariance * choice.small_sample_factor(len(start))
     centre = np.asarray(likelihood.centre)
     matrix, has_rank = layout.uncentring(centre), choice.cov_type == "nonrobust" or choice.n_units > count
-    wald = quadratic_form(final.x[:count], covariance[:count, :count]) if has_rank else np.nan
-    inference = Inference(
-        coef=matrix @ final.x,
-        basis_covariance=matrix @ covariance @ matrix.T,
-        basis_inverse=matrix @ final.inverse @ matrix.T,
-        cov_type=choice.cov_type,
-        cov_reason=choice.sentence,
-        unit_role=choice.role,
-        small_sample_factor=choice.small_sample_factor(len(start)),
-        wald_test=None if np.isnan(wald) else chi_square_test(wald, count),
-        wald_test_failure_reason="the covariance is rank-deficient" if np.isnan(wald) else None,
-        likelihood_ratio_test=None
-        if null.status
-        else chi_square_test(2 * (null.final.at.value - final.at.value), count),
-    )
+    inference = Inference.of(matrix @ final.x, matrix @ covariance @ matrix.T, choice, has_rank, count)
+    if not null.status:
+        ratio = chi_square_test(2 * (null.final.at.value - final.at.value), count)
+        inference = dataclasses.replace(inference, likelihood_ratio_test=ratio)
     times = plan.outcome.get("upper", plan.outcome["time"])
     return ParametricResult(
         setting=setting,

@@ -44,7 +44,7 @@ class _Request(NamedTuple):
         return self.curves.event_times if times is None else number_or_vector("times", times).reshape(-1)
 
 
-class CoxPredictions(Regression):
+class HazardRatios(Regression):
     """Predictions from coefficients and a baseline hazard. Results come back in the array type of `X`.
 
     `X` has the columns of the fit; after a formula it is a frame. Curves need `strata` and `offset` if the fit
@@ -100,6 +100,10 @@ class CoxPredictions(Regression):
             (values,) = parts_of(name, values, X if is_frame(X) else None, np.shape(X)[0])
         return number_or_vector(name, values)
 
+
+class CoxPredictions(HazardRatios):
+    """The curves of a model whose hazard is that of the only event."""
+
     def predict_survival(
         self, X: Any, times: Any = None, strata: Any = None, *, offset: Any = None, given: Any = None
     ) -> tuple[Any, Any]:
@@ -122,7 +126,9 @@ class CoxPredictions(Regression):
         with self._request(X, strata, offset) as rows:
             times, inference = rows.times(times), self._result.inference
             if inference is None or rows.curves.uncertainty is None:
-                raise RuntimeError("A sparse fit has no standard errors, so no intervals. Use CoxPH or CoxPHCV.")
+                raise RuntimeError(
+                    "Only CoxPH and CoxPHCV give intervals for their curves. Resample the units to get some."
+                )
             model = (
                 rows.baseline,
                 rows.curves.uncertainty,

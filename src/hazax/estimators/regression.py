@@ -5,6 +5,7 @@ import warnings
 from typing import Any, Self
 
 import jax
+import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
 from hazax.arrays import AnyArray
@@ -19,6 +20,22 @@ from hazax.interop.exchange import Home
 from hazax.risk.index import RiskSets
 from hazax.risk.pairs import concordance
 from hazax.risk.sizes import row_capacity
+
+
+class WithInference(Estimator):
+    """The attributes of a regression that has a covariance of its coefficients."""
+
+    covariance_ = Fitted("inference")
+    cov_type_ = Fitted("inference")
+    bse_ = Fitted("inference")
+    zvalues_ = Fitted("inference")
+    pvalues_ = Fitted("inference")
+    conf_int_ = Fitted("inference")
+    wald_test_ = Fitted("inference")
+
+    def term_tests(self) -> pd.DataFrame:
+        """A joint Wald test for each term: a frame of chisq, df and p. A rank-deficient term has NaN."""
+        return self._result.needed_inference.term_tests(self._result.recipe.coding.terms)
 
 
 class Regression(Estimator):

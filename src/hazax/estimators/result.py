@@ -65,7 +65,7 @@ class Inference:
     basis: np.ndarray | None = None
     """Of the rows' span, after a ridge fit to far more columns than rows. The next two are then in that basis."""
     basis_covariance: np.ndarray
-    basis_inverse: np.ndarray
+    basis_inverse: Any = None
     cov_type: str
     cov_reason: str
     """A sentence for the summary: which covariance this is, and why."""
@@ -76,8 +76,25 @@ class Inference:
     wald_test_failure_reason: str | None
     null_score: Any = None
     """The score at zero coefficients, which tells whether two fits had the same values in a column."""
-    likelihood_ratio_test: ChiSquareTest | None
+    likelihood_ratio_test: ChiSquareTest | None = None
     score_test: ChiSquareTest | None = None
+
+    @classmethod
+    def of(
+        cls, coef: Any, covariance: np.ndarray, choice: Any, has_rank: bool, tested: int | None = None
+    ) -> "Inference":
+        """With a Wald test of the first `tested` estimates, or of all."""
+        wald = quadratic_form(coef[:tested], covariance[:tested, :tested]) if has_rank else np.nan
+        return cls(
+            coef=np.asarray(coef),
+            basis_covariance=covariance,
+            cov_type=choice.cov_type,
+            cov_reason=choice.sentence,
+            unit_role=choice.role,
+            small_sample_factor=choice.small_sample_factor(len(coef)),
+            wald_test=None if np.isnan(wald) else chi_square_test(wald, len(coef[:tested])),
+            wald_test_failure_reason="the covariance is rank-deficient" if np.isnan(wald) else None,
+        )
 
     @property
     def penalised(self) -> bool:
@@ -259,6 +276,10 @@ class CoxResult(Result):
     curves: Curves | None
     fingerprint: tuple[int, ...] = ()
     """Tells whether two fits had the same outcomes."""
+
+    @property
+    def has_curve_limits(self) -> bool:
+        return self.curves is not None and self.curves.uncertainty is not None
 
     @property
     def wald_test_available(self) -> bool:

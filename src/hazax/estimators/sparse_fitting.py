@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 import pandas as pd
 
@@ -14,15 +13,14 @@ from hazax.cox.api import checked_controls
 from hazax.cox.design import Rows, scores_about_mean
 from hazax.cox.fitting import solve
 from hazax.cox.fold_scores import fold_scores
-from hazax.cox.hazard import baseline_hazard
 from hazax.cox.sparse_path import Limits, Origin, checked_factor, origin_of, penalty_for, solve_alphas
-from hazax.cox.ties import Method, prepare
+from hazax.cox.ties import prepare
 from hazax.cox.working_set import CHUNK, Sample
 from hazax.data.cohort import Cohort
 from hazax.data.design import Coding
 from hazax.errors import CoxFitNumericalError, Status
 from hazax.estimators.convergence import verdict
-from hazax.estimators.fitting import count_events, kept_curves
+from hazax.estimators.fitting import count_events, kept_curves, likelihood_and_hazard
 from hazax.estimators.result import Convergence, CoxResult, Setting
 from hazax.estimators.selection import checked_grid
 from hazax.interop.exchange import take_in
@@ -106,13 +104,6 @@ class SparseProblem(NamedTuple):
         return np.concatenate(scores)[: len(alphas)], found.status == Status.CONVERGED
 
 
-@jax.jit
-def _likelihood_and_hazard(eta: Any, weights: Any, risk: Any, method: Method) -> tuple[Any, ...]:
-    baseline = baseline_hazard(eta, weights, risk, method.efron)[0]
-    value = method.likelihood(risk, weights).value(eta * (weights > 0))
-    return value, (baseline.log_cumulative_hazard, baseline.log_jump)
-
-
 def fit_sparse(
     problem: SparseProblem, owner: Any, cohort: Cohort, setting: Setting, report: Callable[[float], Any]
 ) -> CoxResult:
@@ -128,7 +119,7 @@ def fit_sparse(
     used = np.flatnonzero(found.x)
     rows: Rows = problem.sample.rows(used)
     centre, eta = scores_about_mean(rows, found.x[used])
-    value, hazard = _likelihood_and_hazard(eta, rows.weights, rows.risk, problem.sample.method)
+    value, hazard = likelihood_and_hazard(eta, rows.weights, rows.risk, problem.sample.method)
     index = concordance(take_in(eta), rows.weights, rows.risk, cohort.padded("subject_id", setting.effective_device))
     return CoxResult(
         setting=setting,

@@ -34,7 +34,8 @@ class Summary:
 
     def _formatted(self) -> pd.DataFrame:
         formats = {"z": "{:.2f}".format, "p": _format_p}
-        cells = {name: values.map(formats.get(name, _format_number)) for name, values in self.table.items()}
+        usual = _format_number if "coef" in self.table else "{:.8g}".format
+        cells = {name: values.map(formats.get(name, usual)) for name, values in self.table.items()}
         return pd.DataFrame(cells | ({"": self.table["p"].map(_stars)} if "p" in cells else {}))
 
     def __repr__(self) -> str:
@@ -51,7 +52,7 @@ class Summary:
         return f'<div class="tex2jax_ignore mathjax_ignore"><p>{heading}</p>{table}<p>{notes}</p></div>'
 
 
-def _test_line(name: str, test: ChiSquareTest, remark: str = "") -> str:
+def format_test(name: str, test: ChiSquareTest, remark: str = "") -> str:
     return f"{name:<21} = {test.statistic:.2f} on {test.df} df, p = {_format_p(test.pvalue)}{remark}".replace(
         "= <", "< "
     )
@@ -61,20 +62,20 @@ def _inference_notes(inference: Inference) -> list[str]:
     remark = "" if inference.cov_type == "nonrobust" else " (model-based)"
     notes = []
     if inference.likelihood_ratio_test is not None:
-        notes.append(_test_line("Likelihood ratio test", inference.likelihood_ratio_test, remark))
+        notes.append(format_test("Likelihood ratio test", inference.likelihood_ratio_test, remark))
     if inference.wald_test is None:
         notes.append(f"Wald test unavailable: {inference.wald_test_failure_reason}.")
     else:
-        notes.append(_test_line("Wald test", inference.wald_test))
+        notes.append(format_test("Wald test", inference.wald_test))
     if inference.score_test is not None:
-        notes.append(_test_line("Score (log-rank) test", inference.score_test, remark))
+        notes.append(format_test("Score (log-rank) test", inference.score_test, remark))
     notes.append(inference.cov_reason)
     if inference.penalised:
         notes.append("Inference is conditional on the penalty, and does not allow for its bias or its selection.")
     return notes
 
 
-def heading_of(title: str, result: Result) -> list[str]:
+def heading_of(title: str, result: Any) -> list[str]:
     setting, formula, strata = result.setting, result.recipe.coding.formula, result.recipe.strata
     counts = f"n = {setting.n_samples}, events = {result.n_events}"
     counts += "" if strata is None else f", strata = {len(strata)}"

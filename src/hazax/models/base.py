@@ -128,8 +128,8 @@ class Model:
         """The times at which the hazard may jump."""
         return [knots for part in self.parts() for knots in part.knots()]
 
-    def is_constant(self) -> bool:
-        """Whether the hazard is known not to change with time."""
+    def is_constant(self) -> Any:
+        """Whether the hazard does not change with time. The answer may be traced."""
         return False
 
     def specialised(self) -> "Model":
@@ -150,7 +150,10 @@ class Model:
         exact = happened if data.upper is None else happened & (data.upper == data.time)
         value = jnp.where(exact, log_rate, 0) - so_far
         if data.upper is not None:
-            value += where_safe(happened & ~exact, log1mexp, self.cumulative_at(data.upper, X) - so_far, 0)
+            # An interval that reaches where nothing survives is right-censored, and its far end might overflow.
+            is_bounded = happened & ~exact & (self.cumulative_at(data.upper, X) - so_far < 100)
+            gap = self.cumulative_at(jnp.where(is_bounded, data.upper, data.time), X) - so_far
+            value += where_safe(is_bounded, log1mexp, gap, 0)
         return value if data.start is None else value + self.cumulative_at(data.start, X)
 
     def check_outcome(self, data: Data, checker: Checker) -> None:
@@ -184,14 +187,16 @@ class Model:
         return jnp.where(time < jnp.inf, time, jnp.nan)
 
     def area_at(self, horizon: Array, X: Array) -> Array:
-        """In panels that shrink toward 0, since the curve may fall long before the horizon."""
-        end, (nodes, weights) = horizon.max(), unit_nodes(X.dtype, 1 / 6)
-        edges = jnp.concatenate([end * np.r_[0, 3.0 ** np.arange(-10, 1)].astype(X.dtype), *self.knots()])
-        edges = jnp.minimum(jnp.sort(edges), end)
-        times, shares = (edges[:-1] + jnp.diff(edges) * nodes[:, None]), jnp.diff(edges) * weights[:, None]
-        return dot(shares.ravel(), self.survival_at(jnp.broadcast_to(times.reshape(-1, 1), (times.size, len(X))), X))[
-            None
-        ]
+        """In panels between the knots and the times by which the curve has fallen to several levels."""
+        levels = jnp.broadcast_to(jnp.array([1e-4, 0.1, 1, 3, 10, 30], X.dtype)[:, None], (6, len(X)))
+        knots = jnp.concatenate([jnp.array([0, jnp.inf], X.dtype), *self.knots()])[:, None] + jnp.zeros_like(horizon)
+        edges = jnp.concatenate([knots, jax.lax.stop_gradient(self.time_at(levels, X))])
+        edges, (nodes, weights) = jnp.minimum(jnp.sort(edges, axis=0), horizon), unit_nodes(X.dtype, 1 / 8)
+        widths = jnp.diff(edges, axis=0)
+        areas = jax.lax.map(
+            lambda node: jnp.sum(widths * self.survival_at(edges[:-1] + node * widths, X), axis=0), nodes
+        )
+        return dot(weights, areas)[None]
 
     @adapted
     def quantile(self, q: Any, X: Any) -> Any:

@@ -94,7 +94,7 @@ def fit(model: Model, data: Data, *, fixed: Any = (), tol: Any = 1e-9, max_iter:
         A `Fit`, differentiable in the data. One that fails does not raise: read its `converged` and `status`.
 
     >>> from hazax.models import ProportionalHazards
-    >>> data = Data(np.zeros((3, 0)), time=[1, 3, 4], event=[1, 1, 0])
+    >>> data = Data([[], [], []], time=[1, 3, 4], event=[1, 1, 0])
     >>> print(fit(ProportionalHazards([]), data, fixed=["shape"]).model.rate.round(4))
     0.25
     """

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hazax.arrays import is_traced, namespace
+from hazax.arrays import namespace
 from hazax.checks import Checker, check_choice
 from hazax.errors import Status
 from hazax.interop.exchange import take_in
@@ -60,8 +60,8 @@ class ProportionalHazards(Model):
     def time_at(self, cumulative: Array, X: Array) -> Array:
         return _of_log(lambda logs: jnp.exp((logs - self._log_scale(X)) / self.shape), cumulative)
 
-    def is_constant(self) -> bool:
-        return not is_traced(self.shape) and bool(self.shape == 1)
+    def is_constant(self) -> Any:
+        return take_in(self.shape) == 1
 
 
 class _Family(NamedTuple):
@@ -100,10 +100,10 @@ class AFT(Model):
         """The log hazard and the cumulative one, which share their costly part."""
         family, inside = FAMILIES[self.family], (time > 0) & (time < jnp.inf)
         log_time = jnp.log(jnp.where(inside, time, 1))
-        total = family.cumulative(error := self._error(log_time, X))
+        total = family.cumulative(error := jnp.where(inside, self._error(log_time, X), 0))
         # Near 0 the log-logistic has the Weibull's hazard, and far out only the Weibull's does not vanish.
         as_weibull = (self.family == "weibull") | ((self.family == "loglogistic") & (time == 0))
-        at_ends = jnp.where(as_weibull, error + _log_power(time, 1 / self.sigma - 1), -jnp.inf)
+        at_ends = jnp.where(as_weibull, self._error(0, X) + _log_power(time, 1 / self.sigma - 1), -jnp.inf)
         log_hazard = jnp.where(inside, family.log_hazard(error, total) - log_time, at_ends) - jnp.log(self.sigma)
         return log_hazard, jnp.where(inside, total, jax.lax.stop_gradient(time))
 
@@ -197,10 +197,10 @@ class ExponentialCensoring(Model):
     mean: Any
 
     def cumulative_at(self, time: Array, X: Array) -> Array:
-        return time / self.mean
+        return where_safe(time < jnp.inf, lambda time: time / self.mean, time, jnp.inf)
 
     def time_at(self, cumulative: Array, X: Array) -> Array:
-        return cumulative * self.mean
+        return where_safe(cumulative < jnp.inf, lambda total: total * self.mean, cumulative, jnp.inf)
 
     def is_constant(self) -> bool:
         return True

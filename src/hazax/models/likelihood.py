@@ -23,7 +23,6 @@ from hazax.models.base import Model
 from hazax.models.data import Data
 from hazax.models.parameters import Layout
 from hazax.optimize.newton import Curvature, Problem, Solution, minimize
-from hazax.risk.sums import add_up
 
 
 def _made_positive(hessian: Array) -> Array:
@@ -117,7 +116,7 @@ class Likelihood:
         etas, others = self._split(vector)
         slopes = self._along_each(self._terms, etas, others)
         scores = jnp.concatenate([*(self.columns * slope for slope in slopes[: len(etas)]), slopes[len(etas) :]])
-        return scores if units.codes is None else lax.map(lambda row: add_up(row, units.codes, len(units.room)), scores)
+        return lax.map(units.totals, scores)
 
 
 @jax.jit

@@ -23,12 +23,20 @@ def first_event_nodes(causes: Sequence[Model], which: int, time: Array, X: Array
     """
     cause, more = causes[which], (None,) * time.ndim
     knots = jnp.sort(jnp.concatenate([jnp.zeros(1, X.dtype), *(k for model in causes for k in model.knots())]))
-    edges = jnp.concatenate([jnp.minimum(knots[:, *more], time), time[None]])
+    inner, rivals = jnp.minimum(knots[:, *more], time), [model for index, model in enumerate(causes) if index != which]
+    if rivals:  # the nodes must not be wasted on times by which the other causes have taken everyone
+        levels = jnp.broadcast_to(jnp.array([[1], [36]], X.dtype), (2, len(X)))
+        middle, last = lax.stop_gradient(jnp.stack([model.time_at(levels, X) for model in rivals]).min(axis=0))
+        time = jnp.minimum(time, last)
+        inner = jnp.sort(
+            jnp.minimum(jnp.concatenate([inner, jnp.broadcast_to(middle, time.shape)[None]]), time), axis=0
+        )
+    edges = jnp.concatenate([inner, time[None]])
     totals = jnp.minimum(cause.cumulative_at(edges, X), 1e3)
     mass = failed_share(totals[1:] - totals[:-1])
     nodes, weights = (values[:, None, *more] for values in unit_nodes(X.dtype))
     times = jnp.clip(cause.time_at(totals[:-1] - jnp.log1p(-nodes * mass), X), edges[:-1], edges[1:])
-    others = sum(model.cumulative_at(times, X) for index, model in enumerate(causes) if index != which)
+    others = sum(model.cumulative_at(times, X) for model in rivals)
     return lax.collapse(times, 0, 2), lax.collapse(weights * mass * jnp.exp(-totals[:-1] - others), 0, 2)
 
 
@@ -112,7 +120,7 @@ class MixtureCure(Model):
     def log_hazard_at(self, time: Array, X: Array) -> Array:
         uncured, cured = self._log_shares(X)
         still_uncured = -softplus(cured - uncured + self.latency.cumulative_at(time, X))
-        return still_uncured + self.latency.log_hazard_at(time, X)
+        return jnp.where(still_uncured > -jnp.inf, still_uncured + self.latency.log_hazard_at(time, X), -jnp.inf)
 
     def time_at(self, cumulative: Array, X: Array) -> Array:
         uncured, cured = self._log_shares(X)

@@ -11,10 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from hazax.arrays import namespace
+from hazax.arrays import is_traced, namespace
 from hazax.checks import Checker, check_count
 from hazax.errors import Status
 from hazax.interop.adapter import adapted
+from hazax.linalg import markov_exponential
 from hazax.models.base import Model
 from hazax.models.data import Data, Observed
 from hazax.models.mixtures import first_of
@@ -23,34 +24,6 @@ from hazax.models.renewal import semi_markov
 from hazax.models.sampling import Course
 
 _CYCLIC_TRANSITIONS = 32
-_SQUARINGS = 24
-
-
-def _exponential(generator: Array, time: Array) -> Array:
-    """exp(Qt) for (from, to, rows) generators, with the long axis last so that it vectorises.
-
-    `jax.scipy.linalg.expm` solves a system for each matrix, and loses the small probabilities that a likelihood takes
-    the logarithm of. Shifted to have no negative entry, the series and its squares only ever add.
-    """
-    identity = jnp.eye(len(generator), dtype=time.dtype).reshape(generator.shape[:2] + (1,) * time.ndim)
-
-    def product(a: Array, b: Array) -> Array:
-        return sum((a[:, k, None] * b[None, k] for k in range(1, len(a))), a[:, 0, None] * b[None, 0])
-
-    speed = lax.stop_gradient(-generator.min(axis=(0, 1)) * time)
-    squarings = jnp.clip(jnp.ceil(jnp.log2(speed)) + 2, 0, _SQUARINGS)
-    shift, small = speed * 0.5**squarings, (generator * time + identity * speed) * 0.5**squarings
-    orders = jnp.arange(12, 0, -1, dtype=time.dtype)
-    start = jnp.broadcast_to(identity, small.shape)
-    series = lax.scan(lambda total, k: (identity + product(small, total) / k, None), start, orders)[0] * jnp.exp(-shift)
-
-    def square(matrix: Array, count: Array) -> tuple[Array, None]:
-        def once(matrix: Array) -> Array:
-            return jnp.where(count < squarings, product(matrix, matrix), matrix)
-
-        return lax.cond(jnp.any(count < squarings), once, lambda matrix: matrix, matrix), None
-
-    return jnp.where(shift <= 1, lax.scan(square, series, jnp.arange(_SQUARINGS, dtype=time.dtype))[0], jnp.nan)
 
 
 class MultiState(Model):
@@ -90,8 +63,15 @@ class MultiState(Model):
             {states.index(b): model for (a, b), model in self.transitions.items() if a == state} for state in states
         ]
 
+    def _exits_from_start(self) -> list[dict[int, Model]]:
+        if not (exits := self._exits())[0]:
+            raise ValueError(f"Subjects start in the lowest state, {self.states[0]}, but nothing leaves it. Renumber.")
+        return exits
+
     def is_markov(self) -> bool:
-        return all(model.is_constant() for model in self.transitions.values())
+        """Whether that is known without running a traced program."""
+        constant = [model.is_constant() for model in self.parts()]
+        return not is_traced(constant) and all(constant)
 
     def _longest_path(self) -> int:
         exits, lengths = self._exits(), dict[int, int]()
@@ -103,9 +83,7 @@ class MultiState(Model):
         return lengths[0]
 
     def course(self, key: Array, X: Array, resolution: Array | None) -> Course:
-        exits, labels, pairs = self._exits(), jnp.array(self.states, jnp.int32), list(self.transitions)
-        if not exits[0]:
-            raise ValueError(f"Subjects start in the lowest state, {self.states[0]}, but no transitions leave it.")
+        exits, labels, pairs = self._exits_from_start(), jnp.array(self.states, jnp.int32), list(self.transitions)
         ends, sources = ([self.states.index(pair[side]) for pair in pairs] for side in (1, 0))
         length = self.max_transitions or self._longest_path()
 
@@ -145,19 +123,39 @@ class MultiState(Model):
     @adapted
     def transition_probabilities(self, times: Any, X: Any) -> Any:
         """(rows, times, from, to), having just entered `from` at time 0: exp(Qt), or else by quadrature."""
-        Checker().finite("times", namespace(times).atleast_1d(times))
         return self.curves("probabilities_at", times, X, len(self.states) ** 2)
 
     def cumulative_at(self, time: Array, X: Array) -> Array:
-        transient = np.flatnonzero([bool(ways) for ways in self._exits()])
-        return -jnp.log(jnp.clip(self.probabilities_at(time, X)[..., 0, transient].sum(axis=-1), 1e-37, 1))
+        transient = np.flatnonzero([bool(ways) for ways in self._exits_from_start()])
+        survival = jnp.minimum(self.probabilities_at(time, X)[..., 0, transient].sum(axis=-1), 1)
+        return -where_safe(~(survival <= self._resolution(X.dtype)), jnp.log, survival, -jnp.inf)
+
+    def log_hazard_at(self, time: Array, X: Array) -> Array:
+        return jnp.where(self.cumulative_at(time, X) < jnp.inf, super().log_hazard_at(time, X), jnp.nan)
+
+    def _resolution(self, dtype: Any) -> float:
+        """A smaller probability is lost in the error of the quadrature, and counts as 0."""
+        return max(1e-8, 1e3 * float(jnp.finfo(dtype).eps))
+
+    def curves(self, method: str, times: Any, X: Any, width: int = 1) -> Array:
+        if not self.is_markov():
+            Checker().finite("times", namespace(times).atleast_1d(times))
+        return super().curves(method, times, X, width)
 
     def check_outcome(self, data: Data, checker: Checker) -> None:
         self.check(checker, data.X.shape[1])
         if data.from_state is None or data.to_state is None or data.upper is not None:
             raise ValueError("Multi-state rows need from_state and to_state, and take no `upper`.")
-        if data.observed is not None and not self.is_markov():
-            raise ValueError("Visits need a Markov model: hazards that are constant, with shapes that are not traced.")
+        for model in self.parts() if data.observed is not None else ():
+            constant, remedy = namespace(model.is_constant()).asarray(model.is_constant()), "Use shapes of 1."
+            checker.require(
+                constant,
+                constant,
+                "With visits, that each hazard is constant",
+                "must hold",
+                remedy,
+                Status.BAD_PARAMETER,
+            )
         xp, ignored = namespace(data), data.weights == 0
         for name in ("from_state", "to_state"):
             states, rule = getattr(data, name), f"must be among the model's states {self.states}"
@@ -178,7 +176,7 @@ class MultiState(Model):
         if data.observed is None:
             return self._path_likelihood(data)
         generator, states = self._generator(data.X), jnp.array(self.states)[:, None]
-        moves = _exponential(generator, data.time - (0 if data.start is None else data.start))
+        moves = markov_exponential(generator, data.time - (0 if data.start is None else data.start))
         reached, is_end = jnp.sum(moves * (states == data.from_state)[:, None], axis=0), states == data.to_state
         last_step = jnp.where(data.observed == Observed.ARRIVAL, jnp.sum(generator * is_end, axis=1) * ~is_end, is_end)
         is_path, probability = data.observed == Observed.PATH, jnp.sum(reached * last_step, axis=0)
@@ -189,7 +187,13 @@ class _Markov(MultiState):
     def __post_init__(self) -> None:
         """Its parts were checked as a `MultiState`."""
 
+    def _resolution(self, dtype: Any) -> float:
+        return 0.0
+
     def probabilities_at(self, time: Array, X: Array) -> Array:
         generator = self._generator(X)
-        by_time = lax.map(lambda time: _exponential(generator, time), time.reshape(-1, len(X)))
+        for_ever = lax.stop_gradient(2.0**58 / -generator.min(axis=(0, 1)))
+        by_time = lax.map(
+            lambda time: markov_exponential(generator, jnp.minimum(time, for_ever), 60), time.reshape(-1, len(X))
+        )
         return jnp.moveaxis(by_time, -1, 1).reshape(time.shape + generator.shape[:2])

@@ -76,8 +76,10 @@ def draw(model: Any, key: Array, X: Array, study: Study) -> Data:
     if study.resolution is not None:
         # Transitions within one step of the grid take a step each, so that none is lost.
         count = jnp.cumsum(exists, axis=0).astype(X.dtype)
-        steps = count + lax.cummax(grid_steps(end, study.resolution) - count)
-        end = jnp.minimum(on_grid(steps * lax.stop_gradient(study.resolution), study.resolution), study.max_time)
+        own = grid_steps(end, study.resolution)
+        steps = count + lax.cummax(own - count)
+        end = on_grid(steps * lax.stop_gradient(study.resolution), study.resolution)
+        end = jnp.where(happened & (steps > own), end, jnp.minimum(end, study.max_time))
     if course.unfinished is not None:
         end = jnp.where(course.unfinished & happened[-1], jnp.nan, end)
     entered = _previous(end)

@@ -27,6 +27,9 @@ class Cover(NamedTuple):
     """(cells,): where the backward sum starts afresh."""
     lookup: AnyArray | None
     """(levels, slots): the sums that make up each slot. `None` when the cells are the slots."""
+    piece_factors: AnyArray = None
+    level_factors: AnyArray = None
+    """(pieces, rows) and (levels, slots) weights, for rows that count only in part."""
 
 
 def nested_cover(first: AnyArray, end: AnyArray, closes_stratum: AnyArray) -> Cover:

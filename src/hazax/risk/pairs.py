@@ -5,7 +5,7 @@ each row leaves a *mark* of +weight at `outlives` and one of −weight at `first
 is that of the marks beyond k. With marks in order of score, the concordant ones are the inversions of that sequence.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -44,7 +44,7 @@ class Spans(NamedTuple):
     has_start: bool
 
 
-def _ranked(score: AnyArray, kept: AnyArray) -> tuple[AnyArray, AnyArray]:
+def ranked(score: AnyArray, kept: AnyArray) -> tuple[AnyArray, AnyArray]:
     """The order of the scores, and which of them in that order begin a new set of ties."""
     xp = namespace(score, kept)
     mean = xp.where(kept, score, 0).sum() / xp.maximum(kept.sum(), 1).astype(score.dtype)
@@ -84,9 +84,11 @@ class _Marks(NamedTuple):
     opens: Array
     """Where a new set of tied scores begins."""
     n_bits: Array
+    leads: Array | None
+    """The weights as the event of a pair, where those differ."""
 
 
-def _marks(spans: Spans, weights: AnyArray, order: AnyArray, opens: AnyArray) -> _Marks:
+def _marks(spans: Spans, weights: AnyArray, leads: AnyArray | None, order: AnyArray, opens: AnyArray) -> _Marks:
     xp, (moves, n_bits) = namespace(spans, weights, order), _numbered_by_group(spans)
     if spans.group is not None:
         groups = xp.asarray(spans.group)[order]
@@ -99,7 +101,9 @@ def _marks(spans: Spans, weights: AnyArray, order: AnyArray, opens: AnyArray) ->
         exits = (keys, weights, xp.zeros_like(opens))
         keys, weights, opens = (xp.stack(pair, axis=1).ravel() for pair in zip(entries, exits, strict=True))
     within = sort_within_runs(keys, opens)
-    return _Marks(keys[within], weights[within], opens, n_bits)
+    return _Marks(
+        keys[within], weights[within], opens, n_bits, None if leads is None else xp.asarray(leads)[order][within]
+    )
 
 
 def _within_runs(a: Parts, b: Parts) -> Parts:
@@ -118,59 +122,69 @@ def _inversions(marks: _Marks) -> Array:
     A radix sort from the highest bit: such a pair is counted at the first bit where its slots differ.
     """
 
-    def split(step: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        keys, weights, total = state
+    def split(step: Array, state: tuple[Any, Array]) -> tuple[Any, Array]:
+        (keys, weights, leads), total = state
         bit = marks.n_bits - step
         high = (keys >> bit) & 1
         opens = (keys ^ lax.pad(keys, np.int32(0), [(1, -1, 0)])) >> bit > 1
         _, later, highs = prefix(_within_runs, (False, 0, 0), (opens, high * weights, high))
-        total += _pair_total((high == 0) & (keys & 1 == 1), weights, later)
+        total += _pair_total((high == 0) & (keys & 1 == 1), weights if leads is None else leads, later)
         position = jnp.arange(len(keys), dtype=jnp.int32)
         target = jnp.where(high == 1, len(keys) - highs[-1] + highs - 1, position - highs)
-        keys, weights = (
-            jnp.zeros_like(values).at[target].set(values, unique_indices=True, wrap_negative_indices=False)
-            for values in (keys, weights)
-        )
-        return keys, weights, total
 
-    return lax.fori_loop(0, marks.n_bits, split, (marks.keys, marks.weights, jnp.zeros((), float)))[2]
+        def moved(values: Array) -> Array:
+            return jnp.zeros_like(values).at[target].set(values, unique_indices=True, wrap_negative_indices=False)
+
+        return jax.tree.map(moved, (keys, weights, leads)), total
+
+    return lax.fori_loop(0, marks.n_bits, split, ((marks.keys, marks.weights, marks.leads), jnp.zeros((), float)))[1]
 
 
 def _ordered_weight(marks: _Marks) -> Array:
     """The weight of the concordant pairs, plus half that of the tied ones."""
     # An event's key is the largest of its slot, so a mark ties with the events of its set that have smaller keys.
-    keys, weights, opens, _ = marks
-    events = jnp.where(keys & 1, weights, 0)
+    keys, weights, opens, _, leads = marks
+    events = jnp.where(keys & 1, weights if leads is None else leads, 0)
     in_set, in_key = (prefix(_within_runs, (False, 0), (runs, events))[1] for runs in (opens, opens | changes(keys)))
     return _inversions(marks) + _pair_total(in_set != in_key, weights, in_set - in_key) / 2
 
 
 @jax.jit
-def _comparable_weight(event: Array, first: Array, end: Array, weights: Array) -> Array:
+def _comparable_weight(event: Array, first: Array, end: Array, weights: Array, leads: Array | None = None) -> Array:
     size = len(weights) + 1
     marks = add_up(weights, end - event, size) - add_up(weights, first, size)
     beyond = running_total(marks, reverse=True)
-    return _pair_total(event, weights, beyond[end])
+    return _pair_total(event, weights if leads is None else leads, beyond[end])
 
 
 @jax.jit
-def _share(weights: Array, *selections: tuple[tuple[Array, Array, Array], _Marks]) -> Array:
+def _share(weights: Array, leads: Array | None, *selections: tuple[tuple[Array, Array, Array], _Marks]) -> Array:
     """The concordant share of the pairs of the first selection, less those of the second if there is one."""
 
     def totals(spans: tuple[Array, Array, Array], marks: _Marks) -> Array:
         # Unlike their weight, the number of pairs is exactly 0 when there are none.
-        weight = _comparable_weight(*spans, weights)
-        number = weight if weights.dtype == np.int32 else _comparable_weight(*spans, (weights > 0).astype(np.int32))
+        number = weight = _comparable_weight(*spans, weights, leads)
+        if weights.dtype != np.int32:
+            number = _comparable_weight(*spans, *jax.tree.map(lambda x: (x > 0).astype(np.int32), (weights, leads)))
         return jnp.stack([_ordered_weight(marks), weight, number])
 
     ordered, weight, number = totals(*selections[0]) - sum(totals(*selection) for selection in selections[1:])
     return jnp.where(number > 0, jnp.clip(ordered / jnp.where(number > 0, weight, 1), 0, 1), 0.5)
 
 
-def concordance(score: AnyArray, weights: AnyArray, risk: RiskSets, subject: AnyArray | None = None) -> AnyArray:
-    """Harrell's C over the pairs in the risk sets, leaving out pairs of rows from one subject."""
+def concordance(
+    score: AnyArray,
+    weights: AnyArray,
+    risk: RiskSets,
+    subject: AnyArray | None = None,
+    emphasis: AnyArray | None = None,
+) -> AnyArray:
+    """Harrell's C over the pairs in the risk sets, leaving out pairs of rows from one subject.
+
+    `emphasis` multiplies the pairs of each event. It needs rows without start times or subjects.
+    """
     kept = weights > 0
-    ranked, counts = _ranked(score, kept), kept.astype(np.int32)
+    ranking, counts = ranked(score, kept), kept.astype(np.int32)
     if not is_traced(weights) and (weights == kept).all():
         weights = counts  # integers move and add faster
     else:
@@ -182,4 +196,5 @@ def concordance(score: AnyArray, weights: AnyArray, risk: RiskSets, subject: Any
         own = _comparable_weight(risk.event, line.first, line.end, counts)
         if is_traced(own) or np.asarray(own) > 0:
             selections.append(Spans(risk.event, line.first, line.end, line.stratum, has_start=True))
-    return _share(weights, *((spans[:3], _marks(spans, weights, *ranked)) for spans in selections))
+    leads = None if emphasis is None else emphasis * weights.astype(emphasis.dtype)
+    return _share(weights, leads, *((spans[:3], _marks(spans, weights, leads, *ranking)) for spans in selections))

@@ -79,6 +79,9 @@ class RiskSums:
         moderate = jnp.abs(fixed).max() < math.log(jnp.finfo(eta.dtype).max) / 4
         self._scale = lax.cond(moderate, _even_scale, _running_scale, fixed, self._cover)
         self._row_factors = [weights * jnp.exp(eta - shift) for shift in self._scale.rows]
+        if risk.cover.piece_factors is not None:
+            self._row_factors = list(map(jnp.multiply, self._row_factors, risk.cover.piece_factors))
+            self._scale = self._scale._replace(levels=risk.cover.level_factors * self._scale.levels)
         totals = self._sum(jnp.ones_like(eta))
         self.shift, is_empty = self._scale.slots, totals == 0
         self.totals = jnp.where(is_empty, 1, totals)

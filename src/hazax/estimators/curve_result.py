@@ -1,0 +1,73 @@
+"""What a curve without a model keeps, and its summary."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from hazax.arrays import on_host, stable_order
+from hazax.data.cohort import Cohort
+from hazax.estimators.covariance import Choice
+from hazax.estimators.result import Setting
+from hazax.nonparametric.estimates import Curve
+from hazax.nonparametric.steps import Steps
+
+
+class FollowUp(NamedTuple):
+    """One group's sorted entry and exit times, unlinked from each other and from the events."""
+
+    entries: np.ndarray
+    exits: np.ndarray
+    n_events: int
+
+    @classmethod
+    def by_group(cls, cohort: Cohort) -> list["FollowUp"]:
+        values = on_host(cohort.values)
+        edges = np.cumsum(np.bincount(values["group"]))[:-1]
+        members: list[Any] = np.split(stable_order(values["group"]), edges) if len(edges) else [slice(None)]
+        entries = (np.sort(values["start"][rows]) if "start" in values else np.empty(0) for rows in members)
+        return [
+            cls(starts, np.sort(values["time"][rows]), int(np.count_nonzero(values["event"][rows])))
+            for starts, rows in zip(entries, members, strict=True)
+        ]
+
+    def at_risk(self, times: np.ndarray) -> np.ndarray:
+        """Rows that enter at 0 count as at risk then, as a table under a figure should have it."""
+        waiting = len(self.entries) - np.searchsorted(self.entries, np.maximum(times, 1e-300), "left")
+        return len(self.exits) - np.searchsorted(self.exits, times, "left") - waiting
+
+
+@dataclasses.dataclass(frozen=True)
+class CurveResult:
+    setting: Setting
+    labels: pd.Index
+    follow_up: list[FollowUp]
+    steps: Steps
+    curve: Curve
+    choice: Choice
+    causes: list[int]
+    incidences: Curve | None
+    """(causes, steps)."""
+    has_curve_limits = True
+
+    @property
+    def groups(self) -> list[Any]:
+        return self.labels.tolist()
+
+    @property
+    def n_events(self) -> int:
+        return sum(group.n_events for group in self.follow_up)
+
+    @property
+    def event_times(self) -> np.ndarray:
+        return np.unique(self.steps.time)
+
+    @property
+    def ends(self) -> np.ndarray:
+        """Per group, the end of its follow-up."""
+        return np.array([group.exits[-1] for group in self.follow_up])
+
+    @property
+    def recipe(self) -> Any:
+        return self.setting.recipe

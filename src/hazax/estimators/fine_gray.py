@@ -1,0 +1,129 @@
+"""Fine and Gray's regression of the cumulative incidence of one cause."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from hazax.arrays import AnyArray, namespace, on_host, padded
+from hazax.checks import check_count, check_number
+from hazax.cox import subdistribution
+from hazax.cox.api import checked_controls
+from hazax.cox.curves import cumulative_hazard
+from hazax.cox.design import centred
+from hazax.cox.rows import checked_coef
+from hazax.cox.ties import WORKSPACE_MIB, Method
+from hazax.data.cohort import Cohort, dense_columns
+from hazax.estimators.convergence import verdict
+from hazax.estimators.covariance import choose, units_for
+from hazax.estimators.fitting import estimate, kept_curves
+from hazax.estimators.predictions import HazardRatios
+from hazax.estimators.regression import WithInference
+from hazax.estimators.result import CoxResult, Inference, Setting
+from hazax.estimators.summary import Summary, heading_of, summary_of
+from hazax.interop.devices import move_to
+from hazax.interop.exchange import take_in
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _FineGrayResult(CoxResult):
+    cause: int
+
+    @property
+    def aic(self) -> None:
+        """A pseudo-likelihood has none."""
+
+
+class FineGray(WithInference, HazardRatios):
+    """Proportional subdistribution hazards, as `cmprsk::crr` fits them. `event` is 0 or the number of a cause.
+
+    The errors are Fine and Gray's sandwich, by `cluster` or `subject_id` if given. With `strata`, each has its own
+    baseline and its own censoring distribution. Delayed entry is not supported.
+
+    Args:
+        cause: the cause whose cumulative incidence is modelled.
+        tol, max_iter, device: as for `CoxPH`.
+    """
+
+    cause: int
+    tol: float
+    max_iter: int
+
+    def __init__(self, cause: int = 1, tol: float = 1e-9, max_iter: int = 100, device: str = "auto"):
+        self._keep(locals())
+
+    def _check_options(self) -> None:
+        check_count("cause", self.cause)
+        check_number("tol", self.tol)
+        check_number("max_iter", self.max_iter)
+
+    @staticmethod
+    def _causes(cohort: Cohort) -> AnyArray:
+        if "start" in cohort.values and cohort.values["start"].any():
+            raise ValueError("FineGray does not take delayed entry. Leave start out, or use MultiStateCox, which does.")
+        cohort.checker.times(cohort.values["time"], None)
+        return cohort.checker.causes(cohort.values["event"])
+
+    def _fit(self, cohort: Cohort, setting: Setting, init: Any) -> CoxResult:
+        device = setting.effective_device
+        causes, values = move_to(device, (self._causes(cohort), cohort.values))
+        if not (n_events := int((causes == self.cause).sum())):
+            raise ValueError(f"There are no events of cause {self.cause}. The data has {np.unique(causes).tolist()}.")
+        values = {role: part for role, part in values.items() if role != "start"} | {"event": causes == self.cause}
+        columns, offset, weights, risk = dataclasses.replace(cohort, values=values).assembled(device)
+        censoring = subdistribution.Censoring.of(values["time"], causes == 0, values.get("strata"), cohort.size)
+        competing = padded((causes > 0) & (causes != self.cause), cohort.size)
+        extended = subdistribution.subdistribution_sets(risk, competing, censoring, weights)
+        rows = centred(dense_columns(columns, None, device), offset, weights, extended)
+        choice = choose("cluster" if "cluster" in values else "hc0", cohort, 0)._replace(
+            why="allowing for the estimated censoring"
+        )
+
+        start = checked_coef(
+            "init_coef", None if init is None else np.asarray(take_in(init)), rows.columns, cohort.checker
+        )
+        solution, centre, _, hazard = estimate(
+            rows, np.float64(0), checked_controls(start, self.tol, self.max_iter), Method()
+        )
+        solution, names = on_host(solution), cohort.recipe.coding.names
+        convergence, final = verdict(solution, names, "strata" in values, "or fit a simpler model."), solution.final
+        units = units_for(choice.role, cohort, device)
+        covariance = np.asarray(subdistribution.sandwich(final.x, rows, censoring, final.inverse, units))
+        return _FineGrayResult(
+            setting=setting,
+            n_events=n_events,
+            coef=np.array(final.x),
+            log_likelihood=-float(final.at.value),
+            convergence=convergence,
+            inference=Inference.of(final.x, covariance, choice, choice.n_units > len(names)),
+            ties="breslow",
+            penalty=0.0,
+            workspace_mib=WORKSPACE_MIB,
+            centre=np.asarray(centre),
+            concordance_index=None,
+            curves=kept_curves(hazard[:2], risk),
+            cause=self.cause,
+        )
+
+    def _score(self, cohort: Cohort) -> float:
+        """Rows that fail of another cause never have the event, so they outlast all the others."""
+        causes, time, cause = self._causes(cohort), cohort.values["time"], self._result.cause
+        time = namespace(time).where((causes > 0) & (causes != cause), time.max() * 2 + 1, time)
+        return super()._score(
+            dataclasses.replace(cohort, values=cohort.values | {"time": time, "event": causes == cause})
+        )
+
+    def predict_cumulative_incidence(
+        self, X: Any, times: Any = None, strata: Any = None, *, offset: Any = None
+    ) -> tuple[Any, Any]:
+        """(incidence[rows, times], times). `times` defaults to every event time of the cause."""
+
+        def incidence(*arguments: Any, given: None) -> AnyArray:
+            hazard = cumulative_hazard(*arguments)
+            return -namespace(hazard).expm1(-hazard)
+
+        return self._curves(incidence, X, times, strata, offset, None)
+
+    def summary(self, level: float = 0.95) -> Summary:
+        title = f"Fine-Gray model of cause {self._result.cause}: exp(coef) is a subdistribution hazard ratio"
+        return summary_of(self._result, heading_of(title, self._result), self._result.coef_names, level)

@@ -1,0 +1,32 @@
+"""Read an outcome that has groups in place of covariates."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hazax.arrays import namespace
+from hazax.data.arguments import DATA_ARGUMENTS, gather
+from hazax.data.cohort import Cohort, read_cohort
+from hazax.estimators.result import Setting
+from hazax.interop.devices import choose_device, computing_on
+from hazax.interop.exchange import Home
+
+
+def read_groups(
+    time: Any, event: Any, group: Any, device: str, arguments: dict[str, Any], unknown: set[str]
+) -> tuple[Cohort, Setting]:
+    """The cohort always has a "group". A formula's terms make it, and may stand in `time`'s place."""
+    for name in set(arguments) - (known := DATA_ARGUMENTS - {"offset", *unknown}):
+        raise TypeError(f"Unknown argument {name!r}. The data arguments are {sorted(known)}.")
+    formula, home = (time, Home()) if isinstance(time, str) and "~" in time else (None, Home.of(time))
+    outcome = {"time": time, "event": event} if formula is None else {"time": event}
+    with computing_on("cpu"):
+        cohort = read_cohort(dataclasses.replace(gather(formula, group=group, **outcome, **arguments), grouped=True))
+    for role in set(cohort.values) & {"offset", *unknown}:
+        raise ValueError(f"{role}() has no meaning here. Take it out of the formula.")
+    if "group" not in cohort.values:
+        cohort.values["group"] = namespace(cohort.values).zeros(cohort.n_rows, np.int32)
+        cohort.levels["group"] = pd.Index(["all"])
+    return cohort, Setting.of(cohort, home, choose_device(device, home, cohort.n_rows))

@@ -1,0 +1,71 @@
+"""The log-rank test."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from hazax.arrays import on_host, totals
+from hazax.checks import Checker, check_number
+from hazax.errors import Status
+from hazax.estimators.fitting import count_events
+from hazax.estimators.grouped import read_groups
+from hazax.inference import chi_square_test
+from hazax.interop.devices import computing_on
+from hazax.memory import check_fits
+from hazax.nonparametric.estimates import log_rank
+
+
+class LogRankTest(NamedTuple):
+    statistic: float
+    df: int
+    pvalue: float
+    table: pd.DataFrame
+    """For each group: n, and the observed and expected events, weighted as the test weighs them."""
+
+
+def logrank_test(
+    time: Any = None,
+    event: Any = None,
+    group: Any = None,
+    *,
+    rho: float = 0,
+    gamma: float = 0,
+    device: str = "auto",
+    **data: Any,
+) -> LogRankTest:
+    """Test whether the groups have the same hazard, as R's `survdiff` does.
+
+    Args:
+        rho, gamma: Fleming and Harrington's weights S(t−)^rho · (1 − S(t−))^gamma, S being each stratum's pooled curve.
+        data: `start`, `strata`, `formula` and `data` as for `CoxPH.fit`; a formula's terms are the groups.
+            `sample_weight` must count identical rows.
+
+    >>> print(round(logrank_test([1, 2, 3, 4], [1, 1, 1, 1], ["a", "a", "b", "b"]).statistic, 3))
+    2.882
+    """
+    for name, power in {"rho": rho, "gamma": gamma}.items():
+        check_number(name, power)
+        Checker().strengths(name, np.asarray(power))
+    cohort, setting = read_groups(time, event, group, device, data, {"cluster", "subject_id"})
+    labels = cohort.levels["group"]
+    if len(labels) < 2:
+        raise ValueError("There is only one group, so nothing to compare. Pass `group`, with two or more labels.")
+    with computing_on(setting.effective_device):
+        _, _, weights, risk = cohort.assembled(setting.effective_device)
+        count_events(risk.event)
+        rule, remedy = "must count identical rows", "For other weights, use CoxPH's robust Wald test."
+        cohort.checker.require(weights % 1 == 0, weights, "weights", rule, remedy, Status.BAD_WEIGHTS)
+        check_fits(16 * len(labels) * (risk.n_slots + len(labels)), f"{len(labels):,} groups need", "Merge them.")
+        codes = cohort.padded("group", setting.effective_device)
+        observed, expected, covariance = on_host(
+            log_rank(risk, weights, codes, np.array([rho, gamma], float), len(labels))
+        )
+        counts = np.asarray(totals(codes, len(labels), weights)).astype(int)
+    spectrum, axes = np.linalg.eigh(covariance)
+    varies = spectrum > 1e-11 * max(spectrum[-1], 1e-3 * expected.max())
+    if not varies.any():
+        raise ValueError("No event has two groups at risk, so they cannot be compared. Check the strata and the times.")
+    statistic = np.sum(((observed - expected) @ axes[:, varies]) ** 2 / spectrum[varies])
+    table = pd.DataFrame({"n": counts, "observed": observed, "expected": expected}, index=labels)
+    return LogRankTest(*chi_square_test(statistic, int(varies.sum())), table)

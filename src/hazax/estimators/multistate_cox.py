@@ -1,0 +1,234 @@
+"""A Cox model for each cause, or for each transition."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hazax.arrays import on_host
+from hazax.checks import Checker
+from hazax.cox.curves import checked_times
+from hazax.cox.occupation import state_probabilities
+from hazax.cox.ties import WORKSPACE_MIB
+from hazax.data.arguments import Arguments
+from hazax.data.cohort import Cohort, Recipe, read_cohort
+from hazax.data.columns import number_or_vector, select
+from hazax.data.states import Moves, has_states, moves_of, state_positions
+from hazax.errors import Status
+from hazax.estimators.base import Fitted
+from hazax.estimators.covariance import check_cluster, choose
+from hazax.estimators.coxph import CoxPH
+from hazax.estimators.fitting import count_events, fit_prepared, prepared
+from hazax.estimators.regression import Regression
+from hazax.estimators.result import CoxResult, Result, Setting
+from hazax.estimators.summary import Summary, heading_of
+from hazax.interop.devices import computing_on
+from hazax.interop.exchange import Home, take_in
+from hazax.memory import check_curves_fit
+from hazax.risk.sizes import row_capacity
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _MultiStateResult(Result):
+    moves: Moves
+    parts: list[CoxResult]
+
+    @property
+    def warnings(self) -> list[str]:
+        return [
+            f"In {name}: {text}"
+            for name, part in zip(self.moves.names, self.parts, strict=True)
+            for text in part.warnings
+        ]
+
+    @property
+    def bse(self) -> np.ndarray:
+        return np.array([part.needed_inference.bse for part in self.parts])
+
+    @property
+    def pvalues(self) -> np.ndarray:
+        return np.array([part.needed_inference.pvalues for part in self.parts])
+
+
+def _by_transition(cohort: Cohort, moves: Moves) -> list[Cohort]:
+    """For each, the rows that could make it, with the event that they did."""
+    if "from_state" in cohort.values:
+        origin, target = state_positions(cohort, moves, directly=True)
+    else:
+        causes = np.asarray(cohort.checker.causes(cohort.values["event"]))
+        origin, target = np.zeros_like(causes), pd.Index(moves.states).get_indexer(causes)
+
+    def of_pair(source: int, end: int) -> Cohort:
+        rows = np.flatnonzero(origin == source)
+        if len(rows) == cohort.n_rows:
+            return dataclasses.replace(cohort, values=cohort.values | {"event": target == end})
+        values = {role: column[rows] for role, column in cohort.values.items()} | {"event": target[rows] == end}
+        checker = Checker(cohort.checker.names, rows if cohort.checker.rows is None else cohort.checker.rows[rows])
+        return dataclasses.replace(
+            cohort, X=select(cohort.X, rows), values=values, checker=checker, size=row_capacity(len(rows))
+        )
+
+    return [of_pair(*pair) for pair in moves.pairs]
+
+
+def _log_jumps(parts: list[CoxResult], stratum: int) -> tuple[np.ndarray, np.ndarray]:
+    """A stratum's event times of all kinds, and each baseline's log jump at them."""
+    baselines = [part.curves.baseline for part in parts if part.curves is not None]
+    times = np.unique(np.concatenate([baseline.time[baseline.stratum == stratum] for baseline in baselines]))
+    jumps = np.full((len(parts), row_capacity(len(times))), -np.inf)
+    for row, baseline in zip(jumps, baselines, strict=True):
+        own = baseline.stratum == stratum
+        np.maximum.at(row, np.searchsorted(times, baseline.time[own]), baseline.log_jump[own])
+    return times, jumps
+
+
+class MultiStateCox(Regression):
+    """Cause-specific or transition-specific Cox models, on one clock. `coef_` is (transitions, columns).
+
+    `event` is 0 or the number of a cause, which is a move from state 0 to that state. Or `fit` takes `from_state=` and
+    `to_state=`, with an event wherever those differ. The arguments are `CoxPH`'s.
+    """
+
+    cov_type: str
+    _extra_arguments = ("from_state", "to_state")
+    bse_ = Fitted()
+    pvalues_ = Fitted()
+    hazard_ratios_ = Fitted()
+    states_ = Fitted("moves")
+    transitions_ = Fitted("moves", "labelled")
+
+    def __init__(
+        self,
+        ties: str = "breslow",
+        penalty: float = 0.0,
+        cov_type: str = "auto",
+        tol: float = 1e-9,
+        max_iter: int = 100,
+        device: str = "auto",
+        workspace_mib: float = WORKSPACE_MIB,
+    ):
+        self._keep(locals())
+
+    @property
+    def estimators_(self) -> dict[tuple[Any, Any], CoxPH]:
+        """The fitted `CoxPH` of each (from, to)."""
+        fitted = {pair: CoxPH(**self.get_params()) for pair in self._result.moves.labelled}
+        for estimator, part in zip(fitted.values(), self._result.parts, strict=True):
+            estimator._fitted = part
+        return fitted
+
+    def _check_options(self) -> None:
+        CoxPH(**self.get_params())._check_options()
+
+    def _read_cohort(self, arguments: Arguments, recipe: Recipe | None = None) -> Cohort:
+        has_states(arguments, recipe)
+        return read_cohort(arguments, recipe)
+
+    def _fit(self, cohort: Cohort, setting: Setting, init: Any) -> Result:
+        if "from_state" in cohort.values:
+            moves = moves_of(cohort, None)
+        else:
+            causes = np.asarray(cohort.checker.causes(cohort.values["event"]))
+            states = [0, *np.unique(causes[causes > 0]).tolist()]
+            moves = Moves(states, [(0, end) for end in range(1, len(states))])
+        any_event = dataclasses.replace(cohort, values=cohort.values | {"event": cohort.values["event"] != 0})
+        n_events, options = count_events(any_event.values["event"]), CoxPH(**self.get_params())._options()
+        check_cluster(self.cov_type, cohort)
+        choice, parts = choose(self.cov_type, any_event, len(cohort.recipe.coding.names)), []
+        starts = [None] * len(moves.pairs) if init is None else list(take_in(init))
+        for name, rows, start in zip(moves.names, _by_transition(cohort, moves), starts, strict=True):
+            try:
+                data = prepared(rows, options._replace(cov_type=choice.cov_type), setting.effective_device)
+                assert data.choice is not None
+                data = data._replace(choice=data.choice._replace(why=choice.why))
+                parts.append(fit_prepared(data, rows, options, start, setting._replace(n_samples=rows.n_rows)))
+            except (ValueError, RuntimeError) as error:
+                raise type(error)(f"In {name}: {error}") from error
+        return _MultiStateResult(
+            setting=setting,
+            n_events=n_events,
+            coef=np.array([part.coef for part in parts]),
+            log_likelihood=sum(part.log_likelihood for part in parts),
+            convergence=max(
+                (part.convergence for part in parts),
+                key=lambda one: (one.status != Status.CONVERGED, one.final_kkt_normalized),
+            ),
+            moves=moves,
+            parts=parts,
+        )
+
+    def _score(self, cohort: Cohort) -> float:
+        """The transitions' concordances, weighted by their events."""
+        pairs = zip(self.estimators_.values(), _by_transition(cohort, self._result.moves), strict=True)
+        scored = [
+            (estimator._score(rows), rows.values["event"].sum())
+            for estimator, rows in pairs
+            if rows.values["event"].any()
+        ]
+        return float(sum(c * n for c, n in scored) / sum(n for _, n in scored)) if scored else 0.5
+
+    def predict_risk_score(self, X: Any, *, offset: Any = None) -> Any:
+        """(rows, transitions) Xβ."""
+        with computing_on(self._result.effective_device):
+            scores = [
+                np.asarray(take_in(one.predict_risk_score(X, offset=offset))) for one in self.estimators_.values()
+            ]
+            return Home.of(X).receive(np.stack(scores, axis=1))
+
+    def _probabilities(
+        self, X: Any, times: Any, strata: Any, offset: Any, from_state: Any, kept: Any
+    ) -> tuple[Any, Any]:
+        result, states = self._result, self._result.moves.states
+        if from_state is not None and from_state not in states:
+            raise ValueError(f"from_state must be one of {states}, not {from_state!r}.")
+        start = np.eye(len(states))[result.moves.absorbing.argmin() if from_state is None else states.index(from_state)]
+        with computing_on(result.effective_device):
+            columns, offset, codes = on_host(self._subjects(X, strata=strata, offset=offset))
+            etas = np.stack([part.coef @ (columns - part.centre[:, None]) for part in result.parts], axis=1)
+            etas, codes = (
+                etas + (0 if offset is None else offset[:, None]),
+                np.zeros(len(etas), int) if codes is None else codes,
+            )
+            every_time = np.unique(np.concatenate([part.curves.event_times for part in result.parts]))
+            times = np.asarray(checked_times(every_time if times is None else number_or_vector("times", times)))
+            check_curves_fit(len(etas), len(times), 3 * len(states))
+            probabilities = np.empty((len(etas), len(times), len(states)))
+            for stratum in np.unique(codes):
+                event_times, jumps = _log_jumps(result.parts, stratum)
+                steps, rows = np.searchsorted(event_times, times, "right"), codes == stratum
+                probabilities[rows] = state_probabilities(jumps, etas[rows], start, steps, tuple(result.moves.pairs))
+            return Home.of(X).receive(kept(probabilities)), Home.of(X).receive(times)
+
+    def predict_state_probabilities(
+        self, X: Any, times: Any = None, strata: Any = None, *, offset: Any = None, from_state: Any = None
+    ) -> tuple[Any, Any]:
+        """(probabilities[rows, times, states], times), from `from_state` or the first state with a way out."""
+        return self._probabilities(X, times, strata, offset, from_state, lambda values: values)
+
+    def predict_cumulative_incidence(
+        self, X: Any, times: Any = None, strata: Any = None, *, offset: Any = None
+    ) -> tuple[Any, Any]:
+        """The probabilities of the states that nothing leaves, such as the causes, in the order of `states_`."""
+        return self._probabilities(
+            X, times, strata, offset, None, lambda values: values[..., self._result.moves.absorbing]
+        )
+
+    def predict_survival(self, X: Any, times: Any = None, strata: Any = None, *, offset: Any = None) -> tuple[Any, Any]:
+        """(survival[rows, times], times): the probability of being in none of those."""
+        return self._probabilities(
+            X, times, strata, offset, None, lambda values: values[..., ~self._result.moves.absorbing].sum(-1)
+        )
+
+    def summary(self, level: float = 0.95) -> Summary:
+        result = self._result
+        tables = [
+            one.summary(level).table.add_prefix(f"{name}: ", axis=0)
+            for name, one in zip(result.moves.names, self.estimators_.values(), strict=True)
+        ]
+        notes = [
+            f"{name}: {part.n_events} events. {part.inference.cov_reason}"
+            for name, part in zip(result.moves.names, result.parts, strict=True)
+        ]
+        heading = heading_of(f"Multi-state Cox model, {result.parts[0].ties.capitalize()} ties", result)
+        return Summary(heading, pd.concat(tables), notes + [f"Warning: {text}" for text in result.warnings])

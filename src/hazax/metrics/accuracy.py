@@ -1,0 +1,111 @@
+"""How close predicted probabilities are to what happened."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from hazax.arrays import AnyArray, constant, largest_by, namespace, peek, ranks_below, totals
+from hazax.checks import check_count, check_shape
+from hazax.cox.rows import cast, unless_bad
+from hazax.errors import Status
+from hazax.interop.exchange import take_in
+from hazax.linalg import dot
+from hazax.metrics.censoring import Outcome, metric, outlives
+from hazax.nonparametric.estimates import kaplan_meier
+from hazax.nonparametric.steps import Steps, probability_limits
+from hazax.risk.index import build
+
+
+def _checked_survival(survival: AnyArray, outcome: Outcome, n_times: int) -> AnyArray:
+    survival, shape = survival[:, None] if survival.ndim == 1 else survival, (len(outcome.time), n_times)
+    if survival.shape != shape:
+        raise ValueError(f"survival must have shape (rows, times) = {shape}, not {survival.shape}. Predict at `times`.")
+    for extreme in (peek(survival).min(), peek(survival).max()):
+        ok, remedy = (extreme >= 0) & (extreme <= 1), "Pass survival probabilities, not risk scores."
+        outcome.checker.require(ok, extreme, "survival", "must lie from 0 to 1", remedy, Status.BAD_COVARIATES)
+    return cast(survival, outcome.weights.dtype)
+
+
+@jax.jit
+def _brier(
+    survival: Array, time: Array, event: Array, times: Array, weights: Array, cases: Array, uncensored: Array
+) -> Array:
+    errors = jnp.where(
+        outlives(time[:, None], event[:, None], times), (1 - survival) ** 2 / uncensored, survival**2 * cases[:, None]
+    )
+    return dot(weights, errors) / weights.sum()
+
+
+@metric
+def brier_score(survival: Any, time: Any, event: Any, times: Any, *, censoring: Any = None, weights: Any = None) -> Any:
+    """For each of `times`, the mean squared error of the (n, T) predicted `survival`, in which it is differentiable.
+
+    A row that has failed weighs 1 / G(time−), and one still followed 1 / G(t−). `censoring` is as for Uno's C.
+    """
+    outcome = Outcome(time, event, weights, survival)
+    times = outcome.within_follow_up(times)
+    survival, (curve, cases) = (
+        _checked_survival(survival, outcome, len(times)),
+        outcome.inverse_weights(censoring, times.max()),
+    )
+    outcome.require_uncensored(curve.at(times, "right") > 0, times, "times")
+    uncensored = cast(curve.at(times, "left"), survival.dtype)
+    return unless_bad(
+        outcome.checker.status, _brier(survival, outcome.time, outcome.event, times, outcome.weights, cases, uncensored)
+    )
+
+
+@metric
+def integrated_brier_score(
+    survival: Any, time: Any, event: Any, times: Any, *, censoring: Any = None, weights: Any = None
+) -> Any:
+    """The average of `brier_score` from the first of `times` to the last, by the trapezoid rule."""
+    times = check_shape("times", times)
+    if len(times) < 2 or (namespace(times) is np and times.min() == times.max()):
+        raise ValueError("times must hold at least two different times to integrate between. For one, use brier_score.")
+    scores = take_in(brier_score(survival, time, event, times, censoring=censoring, weights=weights))
+    xp = namespace(scores, times)
+    order = xp.argsort(times)
+    return cast(xp.trapezoid(scores[order], xp.asarray(times)[order]) / (times.max() - times.min()), scores.dtype)
+
+
+class Calibration(NamedTuple):
+    """Per bin of predicted survival. A bin that is empty, or was not followed until the horizon, has NaN."""
+
+    predicted: Array
+    observed: Array
+    """The Kaplan-Meier estimate."""
+    lower: Array
+    upper: Array
+    count: Array  # type: ignore[assignment]
+
+
+@metric
+def calibration(
+    survival: Any, time: Any, event: Any, horizon: Any, *, n_bins: int = 10, level: float = 0.95
+) -> Calibration:
+    """The (n,) predicted `survival` at `horizon` beside the observed, in bins of equal size. Ties share a bin."""
+    check_count("n_bins", n_bins)
+    outcome = Outcome(time, event, None, survival)
+    horizon = outcome.within_follow_up(horizon, "horizon").reshape(1)
+    survival = constant(_checked_survival(survival, outcome, 1)[:, 0])
+    xp = namespace(survival, outcome.time, outcome.event)
+    bins = xp.searchsorted(np.arange(1, n_bins) * len(survival) // n_bins, ranks_below(survival), "right").astype(
+        np.int32
+    )
+    risk = build(outcome.time, outcome.event, None, bins, outcome.checker)
+    # Padding slots repeat the last time and value, so they may count as steps.
+    steps = Steps(risk.slot_time, xp.searchsorted(risk.slot_label, xp.arange(n_bins + 1)))
+    curve = jax.tree.map(take_in, kaplan_meier(risk, outcome.weights))
+    observed, variance = steps.at(curve.value, horizon, 1)[:, 0], steps.at(curve.variance, horizon, 0)[:, 0]
+    xp, counts = namespace(observed, bins), totals(bins, n_bins)
+    is_known = (counts > 0) & ((largest_by(outcome.time, bins, n_bins) >= horizon) | (observed == 0))
+    predicted = cast(totals(bins, n_bins, survival) / xp.where(counts > 0, counts, np.nan), survival.dtype)
+    known = (
+        xp.where(is_known, values, np.nan)
+        for values in (observed, *probability_limits(observed, variance, level, "log"))
+    )
+    return unless_bad(outcome.checker.status, Calibration._make([predicted, *known, counts]))

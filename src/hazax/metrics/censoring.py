@@ -1,0 +1,103 @@
+"""The outcome that a metric is given, and the weights that make up for its censoring."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hazax.arrays import AnyArray, constant, namespace, totals
+from hazax.checks import Checker
+from hazax.cox.curves import checked_times
+from hazax.cox.rows import cast, checked_weights, unless_bad
+from hazax.errors import Status
+from hazax.interop.adapter import adapted
+from hazax.interop.exchange import library_of
+from hazax.risk.api import outcome_columns
+from hazax.risk.slots import timeline
+
+
+class CensoringCurve(NamedTuple):
+    """The probability of being uncensored after each of the sorted times."""
+
+    time: AnyArray
+    survival: AnyArray
+
+    def at(self, times: AnyArray, side: str) -> AnyArray:
+        """Just before `times` if `side` is "left", and just after if it is "right"."""
+        xp = namespace(self, times)
+        return xp.pad(self.survival, (1, 0), constant_values=1)[xp.searchsorted(self.time, times, side)]
+
+
+def outlives(time: AnyArray, event: AnyArray, horizon: AnyArray) -> AnyArray:
+    """A row that is censored at a time is known to have survived it."""
+    return (time > horizon) | ((time == horizon) & ~event)
+
+
+def metric(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`adapted`, which also takes labels that are not numbers, and a fitted `KaplanMeier` as `censoring`."""
+    pure = adapted(function, static=("n_bins", "level"))
+
+    @functools.wraps(function)
+    def call(*arguments: Any, **options: Any) -> Any:
+        if hasattr(options.get("censoring"), "as_censoring_curve"):
+            options["censoring"] = options["censoring"].as_censoring_curve()
+        for role in ("strata", "subject_id"):
+            labels = options.get(role)
+            if labels is not None and library_of(labels) == "numpy" and np.asarray(labels).dtype != np.int32:
+                from hazax.data.columns import as_column, label_codes  # this loads pandas
+
+                options[role] = label_codes(role, [as_column(role, labels)], Checker())[0]
+        return pure(*arguments, **options)
+
+    return call
+
+
+class Outcome:
+    """Right-censored rows, checked, in the precision of `like`."""
+
+    def __init__(self, time: AnyArray, event: AnyArray, weights: AnyArray | None, like: AnyArray):
+        self.checker = checker = Checker()
+        self.time, event, _, _ = outcome_columns(time, event, None, None)
+        checker.times(self.time, None)
+        self.event, self.weights = checker.events(event), constant(checked_weights(weights, len(event), like, checker))
+
+    def own_censoring(self) -> tuple[CensoringCurve, AnyArray]:
+        """The reverse Kaplan-Meier curve, and its value just before each row's time. Events precede tied censorings."""
+        line, xp = timeline(self.time, self.event, None, None), namespace(self.time, self.event, self.weights)
+        size, weights = len(line.moment_time), self.weights
+        leaving, censored = (totals(line.stop_moment, size, values) for values in (weights, weights * ~self.event))
+        later = xp.pad(xp.cumsum(leaving[:0:-1])[::-1], (0, 1))
+        survival = cast(
+            xp.cumprod(xp.where(censored > 0, later / xp.where(censored > 0, later + censored, 1), 1)), weights.dtype
+        )
+        return CensoringCurve(line.moment_time, survival), xp.pad(survival, (1, 0), constant_values=1)[line.stop_moment]
+
+    def inverse_weights(self, censoring: Any, horizon: AnyArray) -> tuple[CensoringCurve, AnyArray]:
+        """The censoring curve G, and per row 1 / G(time−) for an event by `horizon`, and otherwise 0."""
+        if censoring is not None and not isinstance(censoring, CensoringCurve):
+            raise TypeError(
+                "censoring must come from metrics.censoring_curve, or be a KaplanMeier fit to the censorings."
+            )
+        curve, before = self.own_censoring() if censoring is None else (censoring, censoring.at(self.time, "left"))
+        xp, counts = namespace(before, self.weights, horizon), self.event & (self.time <= horizon) & (self.weights > 0)
+        self.require_uncensored((before > 0) | ~counts, self.time, "time")
+        return curve, cast(counts / xp.where(before > 0, before, 1), self.weights.dtype)
+
+    def require_uncensored(self, ok: AnyArray, values: AnyArray, name: str) -> None:
+        rule, remedy = "must lie where the censoring weight is not zero", "Stop at an earlier time."
+        self.checker.require(ok, values, name, rule, remedy, Status.BAD_TIME)
+
+    def within_follow_up(self, times: AnyArray, name: str = "times") -> AnyArray:
+        times, last = checked_times(times, name), (self.time * (self.weights > 0)).max()
+        rule, remedy = "must lie within the follow-up", "Use times from 0 up to the last one in the data."
+        self.checker.require((times >= 0) & (times <= last), times, name, rule, remedy, Status.BAD_TIME)
+        return times
+
+
+@adapted
+def censoring_curve(time: Any, event: Any, *, weights: Any = None) -> CensoringCurve:
+    """The censoring distribution of some rows, such as the training data, to pass to a metric as `censoring`."""
+    outcome = Outcome(time, event, weights, time)
+    curve = outcome.own_censoring()[0]
+    return CensoringCurve(curve.time.copy(), unless_bad(outcome.checker.status, curve.survival))

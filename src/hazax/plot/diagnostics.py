@@ -1,0 +1,80 @@
+"""Figures of a regression's estimates, its assumptions and its predictions."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
+from scipy.interpolate import CubicSpline
+
+from hazax.inference import normal_quantile
+from hazax.plot.canvas import GREY, axes, host, legend
+
+
+def forest(model: Any, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
+    """exp of each coefficient with its interval, on a log scale, and the numbers beside it."""
+    table = model.summary(level).table if hasattr(model, "bse_") else pd.DataFrame()
+    if hasattr(model, "param_names_"):
+        table = table.iloc[: model._result.layout.n_coefficients]
+    if "se(coef)" not in table or not len(table):
+        raise ValueError("A forest plot needs coefficients with standard errors, which this model does not have.")
+    (ratio, lower, upper), rows = table.iloc[:, 1:4].to_numpy().T, np.arange(len(table))
+    kind = "Hazard ratio" if hasattr(model, "hazard_ratios_") else "exp(coefficient)"
+    ax = axes(ax, f"{kind} with {100 * level:g}% interval", "", 1 + 0.32 * len(table))
+    ax.axvline(1, color=GREY, linestyle="--", linewidth=0.8)
+    ax.hlines(rows, lower, upper, color="C0")
+    ax.plot(ratio, rows, "s", color="C0", markersize=5)
+    ax.set(xscale="log", ylim=(len(table) - 0.5, -0.5))
+    ax.set_yticks(rows, map(str, table.index), parse_math=False)
+    ax.spines["left"].set_visible(False)
+    ax.tick_params(axis="y", length=0)
+    ax.xaxis.set(major_formatter=FormatStrFormatter("%g"), minor_formatter=NullFormatter())
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if ax.get_xlim()[1] < 300 * ax.get_xlim()[0] else (1,)))
+    for row in rows:
+        text = f"{ratio[row]:#.3g} ({lower[row]:#.3g} to {upper[row]:#.3g})"
+        ax.annotate(text, (1, row), (8, 0), ("axes fraction", "data"), "offset points", va="center")
+    return ax
+
+
+def schoenfeld(
+    model: Any, *data: Any, column: Any = 0, level: float = 0.95, ax: Axes | None = None, **arguments: Any
+) -> Axes:
+    """One column's scaled Schoenfeld residuals over time, with a spline through them, which estimates β(t).
+
+    The data is given as for `CoxPH.residuals`. Under proportional hazards the curve is level with the estimate.
+    """
+    names = model.coef_names_
+    if column not in names and not (isinstance(column, int) and 0 <= column < len(names)):
+        raise ValueError(f"column must be a position or one of {names[:12]}, not {column!r}.")
+    j = names.index(column) if column in names else column
+    residuals = host(model.residuals(*data, kind="scaled_schoenfeld", **arguments))[:, j]
+    times = host(model.event_times(*data, **arguments)).astype(float)
+    ax = axes(ax, "Time", f"Coefficient of {names[j]}")
+    ax.plot(times, residuals, ".", color="0.6", markersize=3, rasterized=len(times) > 5000)
+    handles, labels = [ax.axhline(host(model.coef_)[j], color="C1", linestyle="--", linewidth=1)], ["Constant estimate"]
+    if len(np.unique(times)) > 4:
+        grid = np.linspace(times.min(), times.max(), 200)
+        knots = np.quantile(np.unique(times), np.linspace(0, 1, 4))
+        seen, drawn = (CubicSpline(knots, np.eye(4), bc_type="natural")(values) for values in (times, grid))
+        inverse = np.linalg.inv(seen.T @ seen)
+        smooth = drawn @ inverse @ (residuals @ seen)
+        half = (
+            normal_quantile(level) * host(model.bse_)[j] * np.sqrt(len(times) * np.sum(drawn @ inverse * drawn, axis=1))
+        )
+        band = ax.fill_between(grid, smooth - half, smooth + half, color="C0", alpha=0.2, linewidth=0)
+        handles, labels = [(ax.plot(grid, smooth, color="C0")[0], band), *handles], ["Smoothed", *labels]  # type: ignore[list-item]
+    legend(ax, handles, labels, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
+    return ax
+
+
+def calibration(result: Any, *, label: str | None = None, ax: Axes | None = None) -> Axes:
+    """Observed against predicted survival, from `metrics.calibration`."""
+    predicted, observed, lower, upper = map(host, result[:4])
+    ax = axes(ax, "Predicted survival", "Observed survival (Kaplan-Meier)", 5)
+    ax.axline((0, 0), slope=1, color=GREY, linestyle="--", linewidth=0.8)
+    points = ax.errorbar(predicted, observed, [observed - lower, upper - observed], fmt="o", markersize=4, linewidth=1)
+    ax.set(xlim=(0, 1), ylim=(0, 1), aspect="equal")
+    if label is not None:
+        legend(ax, [points], [label])
+    return ax

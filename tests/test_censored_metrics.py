@@ -1,0 +1,105 @@
+import jax
+import numpy as np
+import pytest
+import reference
+from numpy.testing import assert_allclose
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from hazax import CoxPH, KaplanMeier, metrics
+
+DATA, TRAINING = (reference.sample(seed, 200, tied=False) for seed in (0, 1))
+SCORE, TIMES = DATA.X[:, 0].round(1), np.array([0.2, 0.5, 1.2])
+SURVIVAL, OUTCOME = np.exp(-np.exp(SCORE / 2)[:, None] * TIMES), (DATA.time, DATA.event)
+
+
+def all_metrics(score, survival, time, event, **options):
+    return [
+        metrics.uno_concordance(score, time, event, tau=1.2, **options),
+        metrics.brier_score(survival, time, event, TIMES, **options),
+        metrics.integrated_brier_score(survival, time, event, TIMES, **options),
+        metrics.time_dependent_auc(score, time, event, TIMES, **options),
+        metrics.time_dependent_auc(-survival, time, event, TIMES, **options),
+    ]
+
+
+@pytest.mark.parametrize("source", ["own", "curve", "estimator"])
+def test_metrics_agree_with_scikit_survival(source):
+    peer, known = pytest.importorskip("sksurv.metrics"), DATA if source == "own" else TRAINING
+    train, test = (np.rec.fromarrays([data.event, data.time]) for data in (known, DATA))
+    test["f1"] = np.minimum(test["f1"], train["f1"].max())  # it refuses later times, even beyond the horizon
+    censoring = {
+        "own": None,
+        "curve": metrics.censoring_curve(known.time, known.event),
+        "estimator": KaplanMeier().fit(known.time, ~known.event),
+    }[source]
+    test["f0"] &= test["f1"] < 2
+    expected = [
+        peer.concordance_index_ipcw(train, test, SCORE, 1.2)[0],
+        peer.brier_score(train, test, SURVIVAL, TIMES)[1],
+        peer.integrated_brier_score(train, test, SURVIVAL, TIMES),
+        *[peer.cumulative_dynamic_auc(train, test, SCORE, TIMES)[0]] * 2,
+    ]
+    assert_allclose(
+        np.hstack(all_metrics(SCORE, SURVIVAL, *OUTCOME, censoring=censoring)), np.hstack(expected), rtol=1e-9
+    )
+
+
+def test_metrics_work_under_jit_and_weights_count_rows():
+    counts, time = np.arange(200) % 3, np.ceil(DATA.time * 8) / 8
+    expected = np.hstack(all_metrics(*(np.repeat(x, counts, axis=0) for x in (SCORE, SURVIVAL, time, DATA.event))))
+    for function in (all_metrics, jax.jit(all_metrics)):
+        assert_allclose(np.hstack(function(SCORE, SURVIVAL, time, DATA.event, weights=counts)), expected, rtol=1e-5)
+
+
+def test_calibration_is_a_curve_in_each_bin():
+    bins = np.argsort(np.argsort(-DATA.X[:, 0])) // 50
+    survival, curves = np.exp(-np.exp(DATA.X[:, 0])), KaplanMeier().fit(*OUTCOME, bins)
+    expected = [
+        np.bincount(bins, survival) / 50,
+        curves.predict_survival(0.5)[0],
+        *curves.predict_survival_interval(0.5)[:2],
+        [50] * 4,
+    ]
+    for function in (metrics.calibration, jax.jit(metrics.calibration, static_argnames="n_bins")):
+        assert_allclose(function(survival, *OUTCOME, 0.5, n_bins=4), list(map(np.ravel, expected)), rtol=1e-5)
+    assert metrics.calibration(np.full(200, 0.5), *OUTCOME, 0.5, n_bins=3).count.tolist() == [200, 0, 0]
+
+
+def test_times_that_cannot_be_scored_say_so():
+    with pytest.raises(ValueError, match="within the follow-up"):
+        metrics.brier_score(SURVIVAL, *OUTCOME, [0.2, 0.5, 1e3])
+    with pytest.raises(ValueError, match="censoring weight is not zero"):
+        metrics.brier_score([0.5, 0.5], [1, 2], [1, 0], 2)
+    with pytest.raises(ValueError, match="censoring weight is not zero"):
+        metrics.uno_concordance(SCORE, *OUTCOME, censoring=metrics.censoring_curve([0.1, 0.2], [1, 0]))
+    with pytest.raises(ValueError, match="an event by then"):
+        metrics.time_dependent_auc(SCORE, *OUTCOME, 0.0)
+    with pytest.raises(ValueError, match="not risk scores"):
+        metrics.brier_score(SCORE, *OUTCOME, 0.5)
+    assert np.isnan(jax.jit(metrics.brier_score)(SURVIVAL, *OUTCOME, TIMES * 1e3)).all()
+
+
+def test_labels_need_not_be_numbers():
+    codes = np.arange(200) % 2
+    labels = np.array(["north", "south"])[codes]
+    assert metrics.concordance_index(SCORE, *OUTCOME, strata=labels) == metrics.concordance_index(
+        SCORE, *OUTCOME, strata=codes
+    )
+
+
+def test_scorers_judge_a_pipeline():
+    y, fold = np.column_stack(OUTCOME), [(np.arange(100), np.arange(100, 200))]
+    model, rest = CoxPH().fit(DATA.X[:100], y[:100]), (DATA.time[100:], DATA.event[100:])
+    expected = {
+        "uno_concordance": (1.2, metrics.uno_concordance(model.predict(DATA.X[100:]), *rest, tau=1.2)),
+        "integrated_brier_score": (
+            TIMES,
+            -metrics.integrated_brier_score(model.predict_survival(DATA.X[100:], TIMES)[0], *rest, TIMES),
+        ),
+        "time_dependent_auc": (TIMES, metrics.time_dependent_auc(model.predict(DATA.X[100:]), *rest, TIMES).mean()),
+    }
+    for name, (times, value) in expected.items():
+        pipeline = make_pipeline(StandardScaler(), CoxPH())
+        assert_allclose(cross_val_score(pipeline, DATA.X, y, cv=fold, scoring=metrics.scorer(name, times)), value)
