@@ -175,12 +175,16 @@ JOBS = [
     Job("Fine-Gray, 1e6 × 10", Workload(10**6, 10), {"FineGray": Contender(fine_gray)}, {}),
     *(
         Job(
-            f"{ours_name} frailty, 10,000 × 10 rows × 5",
-            Workload(10**5, 5),
+            f"{ours_name} frailty, {count:,} clusters of 10, 5 columns",
+            Workload(10 * count, 5),
             {"CoxFrailty": Contender(partial(frailty, distribution=ours_name))},
             {"R": Contender(partial(r_frailty, distribution=r_name), "Rscript")},
             agreement=0.1,  # R ends its search for the variance early
         )
-        for ours_name, r_name in [("gamma", "gamma"), ("lognormal", "gaussian")]
+        for ours_name, r_name, count in [
+            ("gamma", "gamma", 10_000),
+            ("lognormal", "gaussian", 10_000),
+            ("gamma", "gamma", 150),
+        ]
     ),
 ]

@@ -74,11 +74,31 @@ def test_times_that_cannot_be_scored_say_so():
         metrics.brier_score([0.5, 0.5], [1, 2], [1, 0], 2)
     with pytest.raises(ValueError, match="censoring weight is not zero"):
         metrics.uno_concordance(SCORE, *OUTCOME, censoring=metrics.censoring_curve([0.1, 0.2], [1, 0]))
+    with pytest.raises(ValueError, match="its own follow-up"):
+        metrics.brier_score(SURVIVAL, *OUTCOME, TIMES, censoring=KaplanMeier().fit([0.1, 0.6], [1, 0]))
     with pytest.raises(ValueError, match="an event by then"):
         metrics.time_dependent_auc(SCORE, *OUTCOME, 0.0)
     with pytest.raises(ValueError, match="not risk scores"):
         metrics.brier_score(SCORE, *OUTCOME, 0.5)
     assert np.isnan(jax.jit(metrics.brier_score)(SURVIVAL, *OUTCOME, TIMES * 1e3)).all()
+
+
+def test_times_that_differ_by_rounding_are_one_time():
+    def results(first):
+        outcome, score = ([first, 0.3, 1, 2], [1, 1, 1, 0]), [0, 3, 1, 0.5]
+        curve, model = KaplanMeier().fit(*outcome), CoxPH().fit(np.c_[score], *outcome)
+        scores = (metrics.uno_concordance(score, *outcome, tau=0.3), metrics.time_dependent_auc(score, *outcome, 0.3))
+        curves = (
+            curve.at_risk(0.1 + 0.2),
+            curve.predict_survival(0.3 - 1e-16)[0],
+            model.predict_survival([[0]], 0.3 - 1e-16)[0],
+        )
+        return np.hstack([*scores, metrics.brier_score([0.1, 0.1, 0.9, 0.9], *outcome, 0.3), *map(np.ravel, curves)])
+
+    assert_allclose(results(0.1 + 0.2), results(0.3))
+    assert_allclose(results(0.3)[2:5], [0.01, 4, 0.5])
+    assert results(0.3)[5] < 0.9
+    assert_allclose(KaplanMeier().fit(np.float32([0.1, 0.2]), [1, 1]).predict_survival([0.1, 0.2])[0], [[0.5, 0]])
 
 
 def test_labels_need_not_be_numbers():

@@ -218,6 +218,11 @@ def test_metrics_agree_with_r():
         (lambda: FineGray(3).fit("Surv(stop, cause) ~ x", ROWS), "no events of cause 3"),
         (lambda: FineGray().fit("Surv(begin, stop, cause) ~ x", ROWS), "delayed entry"),
         (lambda: MultiStateCox().fit("Surv(stop, cause) ~ x + I(2 * x)", ROWS), "In 0 → 1: Columns"),
+        (lambda: CoxFrailty().fit("Surv(stop, died) ~ x + strata(id) + cluster(id)", ROWS), "absorbs the frailty"),
+        (
+            lambda: MultiStateCox().fit(ROWS[["x"]], ROWS.stop, ROWS.cause).score(ROWS, ROWS.stop, 3 * ROWS.cause),
+            "model's causes",
+        ),
         (lambda: CoxFrailty().fit("Surv(stop, died) ~ x", ROWS), "two or more clusters"),
     ],
 )

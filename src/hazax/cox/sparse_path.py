@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from hazax.arrays import AnyArray, constant, is_sparse, is_traced, namespace, padded_columns, refusing_derivatives
 from hazax.checks import Checker, check_count, check_flag, check_matrix
 from hazax.cox import candidates
 from hazax.cox.api import checked_controls
-from hazax.cox.fitting import derivatives_at
+from hazax.cox.path_derivatives import as_solutions
 from hazax.cox.rows import cast, checked_vector, checked_weights, checker_for, unless_bad
 from hazax.cox.ties import WORKSPACE_MIB, prepare
 from hazax.cox.wide import row_basis
@@ -24,7 +24,6 @@ from hazax.linalg import dot
 from hazax.optimize.penalties import Penalty, Shape, shape_of
 from hazax.optimize.proximal import Solutions
 from hazax.risk.index import RiskSets
-from hazax.risk.sums import add_up
 
 _LEAD_IN, _LEAD_IN_TOL = 20, 1e-4  # rough solutions on the way down to the first alpha that is asked for
 
@@ -135,37 +134,6 @@ def solve_alphas(
     return found if restore is None else found._replace(x=restore(found.x))
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _as_solutions(size: int, coefs: Array, converged: Array, sample: Sample, penalty: Penalty, alphas: Array) -> Array:
-    """`coefs`, with the derivatives that keep the nonzero ones, at most `size`, stationary."""
-    return coefs
-
-
-@_as_solutions.defjvp
-def _as_solutions_jvp(size: int, primals: Any, tangents: Any) -> tuple[Array, Array]:
-    coefs = _as_solutions(size, *primals)
-
-    @jax.checkpoint
-    def move(item: tuple[Array, Array, Array, Array]) -> Array:
-        coef, converged, alpha, d_alpha = item
-        chosen = jnp.argsort(coef == 0)[:size]
-        x, is_active = coef[chosen], coef[chosen] != 0
-
-        def imbalance(sample: Sample, penalty: Penalty, alpha: Array) -> tuple[Array, Array]:
-            rows, total = sample.rows(chosen), sample.weights.sum()
-            at = derivatives_at(x, rows, sample.method)
-            pull = penalty.smooth(coef, alpha)[1] + penalty.threshold(alpha) * jnp.sign(coef)
-            return pull[chosen] - dot(rows.columns, at.residuals) / total, at.information / total
-
-        _, change, hessian = jax.jvp(imbalance, (*primals[2:4], alpha), (*tangents[2:4], d_alpha), has_aux=True)
-        hessian += jnp.diag((primals[3].ridge(alpha) - primals[3].concavity(coef, alpha))[chosen])
-        hessian = jnp.where(is_active & is_active[:, None], hessian, jnp.eye(len(x), dtype=x.dtype))
-        step = -jnp.linalg.solve(hessian, jnp.where(is_active, change, 0))
-        return unless_bad(~converged, add_up(step, chosen, len(coef)))
-
-    return coefs, lax.map(move, (coefs, primals[1], primals[4], tangents[4]))
-
-
 def checked_factor(factor: AnyArray | None, n_columns: int, dtype: Any, checker: Checker) -> AnyArray:
     if factor is None:
         return np.ones(n_columns, dtype)
@@ -249,7 +217,7 @@ def path(
     status = namespace(status, checker.status).where(checker.status == 0, status, checker.status).astype(np.int32)
     if is_traced(sample, costs, alphas):
         size = p if penalty == "l2" else limits.max_active
-        coefs = _as_solutions(
+        coefs = as_solutions(
             size, coefs, status == Status.CONVERGED, *jax.tree.map(jnp.asarray, (sample, costs, alphas))
         )
     return Path(alphas, unless_bad(checker.status, coefs), status == Status.CONVERGED, status, n_iter, kkt)

@@ -1,9 +1,13 @@
 """Read a baseline's steps at given times. Written for NumPy and JAX alike, so host predictions compile nothing."""
 
+import functools
+
 import numpy as np
+from jax import lax
 
 from hazax.arrays import AnyArray, namespace
 from hazax.cox.hazard import Baseline
+from hazax.risk.slots import same_time_range
 
 
 def stratum_range(baseline: Baseline, strata: AnyArray | None) -> tuple[AnyArray, AnyArray]:
@@ -18,17 +22,22 @@ def stratum_range(baseline: Baseline, strata: AnyArray | None) -> tuple[AnyArray
 def count_up_to(ordered: AnyArray, low: AnyArray, high: AnyArray, limit: AnyArray) -> AnyArray:
     """`searchsorted(ordered, limit, "right")` within ranges [low, high), which broadcast against `limit`."""
     xp = namespace(ordered, low, high, limit)
-    ordered, position = xp.asarray(ordered), low
-    for bit in reversed(range(len(ordered).bit_length())):
-        further = position + (1 << bit)
+    ordered, n_bits = xp.asarray(ordered), len(ordered).bit_length()
+
+    def halve(step: AnyArray, position: AnyArray) -> AnyArray:
+        further = position + (1 << (n_bits - 1 - step))
         fits = (further <= high) & (ordered[xp.minimum(further, len(ordered)) - 1] <= limit)
-        position = xp.where(fits, further, position)
-    return position
+        return xp.where(fits, further, position).astype(position.dtype)
+
+    start = xp.broadcast_to(low, np.broadcast_shapes(*map(np.shape, (low, high, limit))))
+    if xp is np:
+        return functools.reduce(lambda position, step: halve(step, position), range(n_bits), start)
+    return lax.fori_loop(0, n_bits, halve, start)  # unrolled, it takes XLA exponential time to fuse
 
 
 def steps_at(baseline: Baseline, times: AnyArray, strata: AnyArray | None) -> AnyArray:
     """(rows or 1, times): the last step at or before each time, or −1 before the stratum's first."""
-    xp = namespace(baseline, times, strata)
+    xp, times = namespace(baseline, times, strata), same_time_range(times, baseline.time)[1]
     if strata is None or baseline.strata is None:
         return xp.searchsorted(baseline.time, times, "right")[None] - 1
     by_stratum = len(baseline.strata) < len(strata)

@@ -23,7 +23,7 @@ def time_trend(
     check_choice("transform", transform, TRANSFORMS)
     xp, died = namespace(time, event, start, kept), event & kept
     if transform == "identity":
-        return (time - time.min()).astype(dtype)
+        return (time - time.min()).astype(dtype) if time.dtype.kind != "f" else time.astype(dtype) - time.min()
     if transform == "log":
         rule, remedy = "of an event must be positive for transform='log'", "Use transform='km'."
         checker.require((time > 0) | ~died, time, "time", rule, remedy, Status.BAD_TIME)

@@ -140,8 +140,9 @@ def as_numbers(role: str, parts: list[Column], checker: Checker) -> AnyArray:
     if role == "event":
         return event_numbers(parts[0], checker)
     values = [numbers(role, part, checker) for part in parts]
-    whole = role in OUTCOME and values[0].dtype.kind in "iu"
-    return functools.reduce(operator.add, (part if whole else part.astype(np.float64, copy=False) for part in values))
+    # Times keep a type that says how exact they are.
+    is_kept = role in OUTCOME and (values[0].dtype.kind in "iu" or values[0].dtype == np.float32)
+    return functools.reduce(operator.add, (part if is_kept else part.astype(np.float64, copy=False) for part in values))
 
 
 def _rows_that_count(parts: Parts, table: Table | None, n_rows: int) -> tuple[np.ndarray | None, np.ndarray]:

@@ -97,7 +97,12 @@ def number_or_vector(name: str, values: Any) -> AnyArray:
 def event_numbers(values: Column, checker: Checker) -> AnyArray:
     if kind_of(values) == "category" and kind_of(pd.Series(values.cat.categories)) == "number":
         values = as_series(np.asarray(values))
-    return numbers("event", values, checker, "It must be 0 or 1, or boolean. " + EVENT_REMEDY)
+    return numbers(
+        "event",
+        values,
+        checker,
+        "It must be 0 or 1, or boolean; for competing risks, 0 or the number of a cause. " + EVENT_REMEDY,
+    )
 
 
 def _spellings(values: pd.Series) -> tuple[pd.Series, pd.Series]:

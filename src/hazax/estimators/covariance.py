@@ -12,7 +12,7 @@ from hazax.cox.inference import units_of
 from hazax.cox.ties import Method
 from hazax.data.cohort import Cohort
 from hazax.errors import CoxFitNumericalError
-from hazax.estimators.result import Inference, variances_along
+from hazax.estimators.inference import Inference, variances_along
 from hazax.inference import chi_square_test, quadratic_form
 from hazax.optimize.newton import Point
 

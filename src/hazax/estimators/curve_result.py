@@ -12,6 +12,7 @@ from hazax.estimators.covariance import Choice
 from hazax.estimators.result import Setting
 from hazax.nonparametric.estimates import Curve
 from hazax.nonparametric.steps import Steps
+from hazax.risk.slots import same_time_range
 
 
 class FollowUp(NamedTuple):
@@ -32,8 +33,9 @@ class FollowUp(NamedTuple):
             for starts, rows in zip(entries, members, strict=True)
         ]
 
-    def at_risk(self, times: np.ndarray) -> np.ndarray:
+    def at_risk(self, times: Any) -> Any:
         """Rows that enter at 0 count as at risk then, as a table under a figure should have it."""
+        times = same_time_range(times, self.exits)[0]
         waiting = len(self.entries) - np.searchsorted(self.entries, np.maximum(times, 1e-300), "left")
         return len(self.exits) - np.searchsorted(self.exits, times, "left") - waiting
 

@@ -17,9 +17,10 @@ from hazax.data.cohort import Cohort, dense_columns
 from hazax.estimators.convergence import verdict
 from hazax.estimators.covariance import choose, units_for
 from hazax.estimators.fitting import estimate, kept_curves
+from hazax.estimators.inference import Inference
 from hazax.estimators.predictions import HazardRatios
 from hazax.estimators.regression import WithInference
-from hazax.estimators.result import CoxResult, Inference, Setting
+from hazax.estimators.result import CoxResult, Setting
 from hazax.estimators.summary import Summary, heading_of, summary_of
 from hazax.interop.devices import move_to
 from hazax.interop.exchange import take_in
@@ -108,6 +109,7 @@ class FineGray(WithInference, HazardRatios):
     def _score(self, cohort: Cohort) -> float:
         """Rows that fail of another cause never have the event, so they outlast all the others."""
         causes, time, cause = self._causes(cohort), cohort.values["time"], self._result.cause
+        time = time.astype(np.float64)
         time = namespace(time).where((causes > 0) & (causes != cause), time.max() * 2 + 1, time)
         return super()._score(
             dataclasses.replace(cohort, values=cohort.values | {"time": time, "event": causes == cause})

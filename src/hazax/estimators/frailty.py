@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import brentq
 
-from hazax.arrays import on_host, padded
+from hazax.arrays import on_host, padded, placed
 from hazax.checks import check_choice, check_number
 from hazax.cox import frailty
 from hazax.cox.design import scores_about_mean
@@ -17,9 +17,10 @@ from hazax.errors import Status
 from hazax.estimators.base import Fitted
 from hazax.estimators.covariance import Choice, units_for
 from hazax.estimators.fitting import Options, fit_prepared, kept_curves, likelihood_and_hazard, prepared
+from hazax.estimators.inference import Inference
 from hazax.estimators.predictions import CoxPredictions
 from hazax.estimators.regression import WithInference
-from hazax.estimators.result import Convergence, CoxResult, Inference, Setting
+from hazax.estimators.result import Convergence, CoxResult, Setting
 from hazax.estimators.summary import Summary, format_test, heading_of, summary_of
 from hazax.inference import ChiSquareTest, chi_square_test
 from hazax.interop.exchange import take_in
@@ -111,6 +112,10 @@ class CoxFrailty(WithInference, CoxPredictions):
         labels, device, gamma = cohort.levels.get("cluster", []), setting.effective_device, self.distribution == "gamma"
         if len(labels) < 2:
             raise ValueError("A frailty needs two or more clusters. Pass cluster=, or add cluster(id) to the formula.")
+        if "strata" in cohort.values:
+            strata, clusters = (np.asarray(cohort.values[role]) for role in ("strata", "cluster"))
+            if (placed(clusters, strata, strata.max() + 1)[strata] == clusters).all():
+                raise ValueError("Each stratum has one cluster, so its baseline absorbs the frailty. Drop the strata.")
         if "sample_weight" in cohort.values:
             weights, remedy = cohort.values["sample_weight"], "A frailty model has no robust errors for other weights."
             cohort.checker.require(

@@ -55,7 +55,8 @@ def logrank_test(
         _, _, weights, risk = cohort.assembled(setting.effective_device)
         count_events(risk.event)
         rule, remedy = "must count identical rows", "For other weights, use CoxPH's robust Wald test."
-        cohort.checker.require(weights % 1 == 0, weights, "weights", rule, remedy, Status.BAD_WEIGHTS)
+        if "sample_weight" in cohort.values:
+            cohort.checker.require(weights % 1 == 0, weights, "weights", rule, remedy, Status.BAD_WEIGHTS)
         check_fits(16 * len(labels) * (risk.n_slots + len(labels)), f"{len(labels):,} groups need", "Merge them.")
         codes = cohort.padded("group", setting.effective_device)
         observed, expected, covariance = on_host(
@@ -65,7 +66,10 @@ def logrank_test(
     spectrum, axes = np.linalg.eigh(covariance)
     varies = spectrum > 1e-11 * max(spectrum[-1], 1e-3 * expected.max())
     if not varies.any():
-        raise ValueError("No event has two groups at risk, so they cannot be compared. Check the strata and the times.")
+        raise ValueError(
+            "The groups cannot be compared: no event that has any weight has two groups at risk and a survivor. "
+            "Check the strata and the times."
+        )
     statistic = np.sum(((observed - expected) @ axes[:, varies]) ** 2 / spectrum[varies])
     table = pd.DataFrame({"n": counts, "observed": observed, "expected": expected}, index=labels)
     return LogRankTest(*chi_square_test(statistic, int(varies.sum())), table)

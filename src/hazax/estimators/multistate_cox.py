@@ -58,6 +58,8 @@ def _by_transition(cohort: Cohort, moves: Moves) -> list[Cohort]:
     else:
         causes = np.asarray(cohort.checker.causes(cohort.values["event"]))
         origin, target = np.zeros_like(causes), pd.Index(moves.states).get_indexer(causes)
+        rule, remedy = f"must be 0 or one of the model's causes {moves.states[1:]}", "Code it as it was in the fit."
+        cohort.checker.require(target >= 0, causes, "event", rule, remedy, Status.BAD_EVENT)
 
     def of_pair(source: int, end: int) -> Cohort:
         rows = np.flatnonzero(origin == source)

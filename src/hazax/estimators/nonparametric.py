@@ -1,6 +1,7 @@
 """Kaplan-Meier, Nelson-Aalen and Aalen-Johansen curves."""
 
 import dataclasses
+from functools import partial
 from typing import Any, Self
 
 import jax
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from hazax.arrays import AnyArray, on_host, padded
+from hazax.background import in_background
 from hazax.checks import Checker, check_choice
 from hazax.cox.curves import checked_times
 from hazax.data.cohort import Cohort
@@ -73,7 +75,10 @@ class KaplanMeier(Estimator):
         cohort, setting = read_groups(time, event, group, self.device, data, {"strata"})
         check_cluster(self.cov_type, cohort)
         labels, device, causes, incidences = cohort.levels["group"], setting.effective_device, [], None
-        with computing_on(device):
+        with (
+            computing_on(device),
+            in_background(partial(FollowUp.by_group, cohort), device, cohort.n_rows) as sorted_times,
+        ):
             numbers = self._causes(cohort)
             changed = ({} if numbers is None else {"event": numbers > 0}) | (
                 {"strata": cohort.values["group"]} if len(labels) > 1 else {}
@@ -89,7 +94,7 @@ class KaplanMeier(Estimator):
                 causes = np.unique(np.asarray(numbers)[np.asarray(numbers) > 0]).tolist()
                 positions = move_to(device, padded(np.searchsorted(causes, np.asarray(numbers)), cohort.size, np.int32))
                 incidences = aalen_johansen(risk, weights, positions, visits, len(causes))
-            follow_up = FollowUp.by_group(cohort)
+            follow_up = sorted_times()
             has_events = np.flatnonzero(
                 np.bincount(np.asarray(risk.event_slot), minlength=risk.n_slots)[: risk.n_slots]
             )
@@ -179,7 +184,10 @@ class KaplanMeier(Estimator):
         """A fit to the censorings, as the metrics take it."""
         if len(self._result.labels) > 1:
             raise ValueError("censoring must be a single curve. Fit it without groups.")
-        return CensoringCurve(self._result.steps.time, self._survival().value)
+        times = np.r_[self._result.steps.time, self._result.ends]
+        return CensoringCurve(
+            times, np.r_[1, self._survival().value][np.minimum(np.arange(1, len(times) + 1), len(times) - 1)]
+        )
 
     def summary(self, level: float = 0.95) -> Summary:
         """Each group's size, events and median with its limits."""

@@ -13,7 +13,8 @@ from hazax.data.cohort import Cohort, checked_columns, dense_columns
 from hazax.errors import CoxFitNumericalError
 from hazax.estimators.convergence import verdict
 from hazax.estimators.covariance import Choice, units_for
-from hazax.estimators.result import Inference, Result, Setting
+from hazax.estimators.inference import Inference
+from hazax.estimators.result import Result, Setting
 from hazax.inference import chi_square_test
 from hazax.interop.devices import move_to
 from hazax.linalg import gram

@@ -7,16 +7,13 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-import pandas as pd
 
-from hazax.arrays import AnyArray, namespace
+from hazax.arrays import namespace
 from hazax.cox.hazard import Baseline, Uncertainty
 from hazax.data.cohort import Cohort, Recipe
 from hazax.errors import CoxFitNumericalError, Status
-from hazax.inference import ChiSquareTest, chi_square_test, normal_quantile, quadratic_form, z_test
+from hazax.estimators.inference import Inference
 from hazax.interop.exchange import Home
-from hazax.linalg import dot
-from hazax.memory import check_fits
 
 
 def checked_exp(logs: np.ndarray, what: str, remedy: str) -> np.ndarray:
@@ -30,11 +27,6 @@ def checked_exp(logs: np.ndarray, what: str, remedy: str) -> np.ndarray:
             f"{'overflows' if logs[first] > 0 else 'underflows'} float64. {remedy}"
         )
     return xp.exp(logs)
-
-
-def variances_along(directions: np.ndarray | None, covariance: np.ndarray) -> np.ndarray:
-    """Along each row of `directions`, or along the axes."""
-    return np.maximum(np.diag(covariance) if directions is None else np.sum(directions @ covariance * directions, 1), 0)
 
 
 class Convergence(NamedTuple):
@@ -56,119 +48,6 @@ class Convergence(NamedTuple):
     def termination_reason(self) -> str:
         direct = self.status in (Status.CONVERGED, Status.LINE_SEARCH_FAILED)
         return self.optimization_stop_reason if direct else "stalled_with_large_kkt"
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Inference:
-    coef: np.ndarray
-    penalty: float = 0.0
-    basis: np.ndarray | None = None
-    """Of the rows' span, after a ridge fit to far more columns than rows. The next two are then in that basis."""
-    basis_covariance: np.ndarray
-    basis_inverse: Any = None
-    cov_type: str
-    cov_reason: str
-    """A sentence for the summary: which covariance this is, and why."""
-    unit_role: str | None
-    """The argument that labelled the independent units; `None` if they were rows."""
-    small_sample_factor: float
-    wald_test: ChiSquareTest | None
-    wald_test_failure_reason: str | None
-    null_score: Any = None
-    """The score at zero coefficients, which tells whether two fits had the same values in a column."""
-    likelihood_ratio_test: ChiSquareTest | None = None
-    score_test: ChiSquareTest | None = None
-
-    @classmethod
-    def of(
-        cls, coef: Any, covariance: np.ndarray, choice: Any, has_rank: bool, tested: int | None = None
-    ) -> "Inference":
-        """With a Wald test of the first `tested` estimates, or of all."""
-        wald = quadratic_form(coef[:tested], covariance[:tested, :tested]) if has_rank else np.nan
-        return cls(
-            coef=np.asarray(coef),
-            basis_covariance=covariance,
-            cov_type=choice.cov_type,
-            cov_reason=choice.sentence,
-            unit_role=choice.role,
-            small_sample_factor=choice.small_sample_factor(len(coef)),
-            wald_test=None if np.isnan(wald) else chi_square_test(wald, len(coef[:tested])),
-            wald_test_failure_reason="the covariance is rank-deficient" if np.isnan(wald) else None,
-        )
-
-    @property
-    def penalised(self) -> bool:
-        return self.penalty > 0
-
-    def in_basis(self, X: AnyArray) -> AnyArray:
-        return X if self.basis is None else dot(X, self.basis)
-
-    def _expanded(self, matrix: np.ndarray) -> np.ndarray:
-        if self.basis is None:
-            return matrix
-        check_fits(24 * len(self.coef) ** 2, f"A matrix over {len(self.coef):,} columns needs", "Read bse_ instead.")
-        return self.basis @ matrix @ self.basis.T
-
-    @property
-    def covariance(self) -> np.ndarray:
-        return self._expanded(self.basis_covariance)
-
-    @property
-    def inverse(self) -> np.ndarray:
-        """A⁻¹, the inverse of the penalised information."""
-        if self.basis is None:
-            return self.basis_inverse
-        beyond = 0.5 / self.penalty  # outside the span of the rows, only the penalty has curvature
-        return self._expanded(self.basis_inverse - beyond * np.eye(len(self.basis.T))) + beyond * np.eye(len(self.coef))
-
-    def _block(self, at: list[int]) -> np.ndarray:
-        if self.basis is None:
-            return self.basis_covariance[np.ix_(at, at)]
-        return self.basis[at] @ self.basis_covariance @ self.basis[at].T
-
-    def term_tests(self, terms: dict[str, list[int]]) -> pd.DataFrame:
-        tests = [chi_square_test(quadratic_form(self.coef[at], self._block(at)), len(at)) for at in terms.values()]
-        return pd.DataFrame(tests, index=list(terms), columns=["chisq", "df", "p"])
-
-    def variances(self, contrasts: np.ndarray) -> np.ndarray:
-        return variances_along(self.in_basis(contrasts), self.basis_covariance)
-
-    @property
-    def bse(self) -> np.ndarray:
-        return np.sqrt(variances_along(self.basis, self.basis_covariance))
-
-    @property
-    def zvalues(self) -> np.ndarray:
-        return z_test(self.coef, self.bse)[0]
-
-    @property
-    def pvalues(self) -> np.ndarray:
-        return z_test(self.coef, self.bse)[1]
-
-    def interval(self, level: float) -> np.ndarray:
-        return self.coef[:, None] + normal_quantile(level) * self.bse[:, None] * [-1, 1]
-
-    @property
-    def conf_int(self) -> np.ndarray:
-        return self.interval(0.95)
-
-    @property
-    def inference_method(self) -> str:
-        if self.penalised:
-            return "m_estimation"
-        return "observed_information" if self.cov_type == "nonrobust" else "counting_process_score_sandwich"
-
-    @property
-    def inference_target(self) -> str:
-        return "penalized_estimating_equation" if self.penalised else "partial_likelihood_parameter"
-
-    @property
-    def penalty_conditioning(self) -> str:
-        return "fixed_penalty" if self.penalised else "not_applicable"
-
-    @property
-    def penalty_selection_adjusted(self) -> bool | None:
-        return False if self.penalised else None
 
 
 class Curves(NamedTuple):

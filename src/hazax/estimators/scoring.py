@@ -25,9 +25,11 @@ class Scorer:
     def __call__(self, estimator: Any, X: Any, y: Any) -> float:
         while isinstance(estimator, Pipeline):
             estimator, X = estimator[-1], estimator[:-1].transform(X) if len(estimator) > 1 else X
-        outcome = gather(X, y=y).per_row
         if self.metric == "concordance":
-            return float(metrics.concordance_index(estimator.predict_risk_score(X), **outcome))
+            return float(estimator.score(X, y))  # which knows the model's strata and causes
+        if hasattr(estimator, "predict_cumulative_incidence"):
+            raise TypeError(f"{self.metric} is for one kind of event. Score competing risks by 'concordance'.")
+        outcome = gather(X, y=y).per_row
         if "start" in outcome:
             raise ValueError(f"{self.metric} is for right-censored rows, but y has start times. Use 'concordance'.")
         if self.metric == "uno_concordance":

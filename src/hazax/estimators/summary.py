@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hazax.estimators.result import CoxResult, Inference, Result
+from hazax.estimators.inference import Inference
+from hazax.estimators.result import CoxResult, Result
 from hazax.inference import ChiSquareTest
 
 

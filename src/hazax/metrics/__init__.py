@@ -21,7 +21,7 @@ __all__ = [
 
 
 def scorer(metric: str, times: Any = None) -> Any:
-    """A scikit-learn `scoring=`, for any estimator here or a pipeline that ends in one. Higher is better.
+    """A scikit-learn `scoring=`, for a regression here or a pipeline that ends in one. Higher is better.
 
     Args:
         metric: "concordance", "uno_concordance", "time_dependent_auc" (its mean), or "brier_score" (minus its mean) or

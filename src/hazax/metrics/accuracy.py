@@ -31,7 +31,7 @@ def _checked_survival(survival: AnyArray, outcome: Outcome, n_times: int) -> Any
 
 @jax.jit
 def _brier(
-    survival: Array, time: Array, event: Array, times: Array, weights: Array, cases: Array, uncensored: Array
+    survival: Array, time: Array, event: Array, times: Any, weights: Array, cases: Array, uncensored: Array
 ) -> Array:
     errors = jnp.where(
         outlives(time[:, None], event[:, None], times), (1 - survival) ** 2 / uncensored, survival**2 * cases[:, None]
@@ -54,7 +54,8 @@ def brier_score(survival: Any, time: Any, event: Any, times: Any, *, censoring: 
     outcome.require_uncensored(curve.at(times, "right") > 0, times, "times")
     uncensored = cast(curve.at(times, "left"), survival.dtype)
     return unless_bad(
-        outcome.checker.status, _brier(survival, outcome.time, outcome.event, times, outcome.weights, cases, uncensored)
+        outcome.checker.status,
+        _brier(survival, outcome.time, outcome.event, outcome.around(times), outcome.weights, cases, uncensored),
     )
 
 
@@ -93,16 +94,16 @@ def calibration(
     horizon = outcome.within_follow_up(horizon, "horizon").reshape(1)
     survival = constant(_checked_survival(survival, outcome, 1)[:, 0])
     xp = namespace(survival, outcome.time, outcome.event)
-    bins = xp.searchsorted(np.arange(1, n_bins) * len(survival) // n_bins, ranks_below(survival), "right").astype(
-        np.int32
-    )
+    bins = xp.searchsorted(
+        (np.arange(1, n_bins) * len(survival) // n_bins).astype(np.int32), ranks_below(survival), "right"
+    ).astype(np.int32)
     risk = build(outcome.time, outcome.event, None, bins, outcome.checker)
     # Padding slots repeat the last time and value, so they may count as steps.
     steps = Steps(risk.slot_time, xp.searchsorted(risk.slot_label, xp.arange(n_bins + 1)))
     curve = jax.tree.map(take_in, kaplan_meier(risk, outcome.weights))
     observed, variance = steps.at(curve.value, horizon, 1)[:, 0], steps.at(curve.variance, horizon, 0)[:, 0]
     xp, counts = namespace(observed, bins), totals(bins, n_bins)
-    is_known = (counts > 0) & ((largest_by(outcome.time, bins, n_bins) >= horizon) | (observed == 0))
+    is_known = (counts > 0) & ((largest_by(outcome.time, bins, n_bins) >= outcome.around(horizon)[0]) | (observed == 0))
     predicted = cast(totals(bins, n_bins, survival) / xp.where(counts > 0, counts, np.nan), survival.dtype)
     known = (
         xp.where(is_known, values, np.nan)

@@ -14,7 +14,7 @@ from hazax.errors import Status
 from hazax.interop.adapter import adapted
 from hazax.interop.exchange import library_of
 from hazax.risk.api import outcome_columns
-from hazax.risk.slots import timeline
+from hazax.risk.slots import same_time_range, timeline
 
 
 class CensoringCurve(NamedTuple):
@@ -24,14 +24,15 @@ class CensoringCurve(NamedTuple):
     survival: AnyArray
 
     def at(self, times: AnyArray, side: str) -> AnyArray:
-        """Just before `times` if `side` is "left", and just after if it is "right"."""
-        xp = namespace(self, times)
-        return xp.pad(self.survival, (1, 0), constant_values=1)[xp.searchsorted(self.time, times, side)]
+        """Just before `times` if `side` is "left", and just after if it is "right". It is 0 beyond its own data."""
+        xp, (early, late) = namespace(self, times), same_time_range(times, self.time)
+        position = xp.searchsorted(self.time, early if side == "left" else late, side)
+        return xp.pad(self.survival, (1, 0), constant_values=1)[position] * (early <= self.time[-1])
 
 
-def outlives(time: AnyArray, event: AnyArray, horizon: AnyArray) -> AnyArray:
-    """A row that is censored at a time is known to have survived it."""
-    return (time > horizon) | ((time == horizon) & ~event)
+def outlives(time: AnyArray, event: AnyArray, horizon: tuple[AnyArray, AnyArray]) -> AnyArray:
+    """A row that is censored at the horizon, a `same_time_range`, is known to have survived it."""
+    return (time > horizon[1]) | ((time >= horizon[0]) & ~event)
 
 
 def metric(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -62,6 +63,9 @@ class Outcome:
         checker.times(self.time, None)
         self.event, self.weights = checker.events(event), constant(checked_weights(weights, len(event), like, checker))
 
+    def around(self, times: Any) -> tuple[AnyArray, AnyArray]:
+        return same_time_range(namespace(times).asarray(times), self.time)
+
     def own_censoring(self) -> tuple[CensoringCurve, AnyArray]:
         """The reverse Kaplan-Meier curve, and its value just before each row's time. Events precede tied censorings."""
         line, xp = timeline(self.time, self.event, None, None), namespace(self.time, self.event, self.weights)
@@ -80,18 +84,27 @@ class Outcome:
                 "censoring must come from metrics.censoring_curve, or be a KaplanMeier fit to the censorings."
             )
         curve, before = self.own_censoring() if censoring is None else (censoring, censoring.at(self.time, "left"))
-        xp, counts = namespace(before, self.weights, horizon), self.event & (self.time <= horizon) & (self.weights > 0)
+        xp, counts = (
+            namespace(before, self.weights, horizon),
+            self.event & (self.time <= self.around(horizon)[1]) & (self.weights > 0),
+        )
         self.require_uncensored((before > 0) | ~counts, self.time, "time")
         return curve, cast(counts / xp.where(before > 0, before, 1), self.weights.dtype)
 
     def require_uncensored(self, ok: AnyArray, values: AnyArray, name: str) -> None:
-        rule, remedy = "must lie where the censoring weight is not zero", "Stop at an earlier time."
+        rule, remedy = (
+            "must lie where the censoring weight is not zero, within its own follow-up",
+            "Stop at an earlier time.",
+        )
         self.checker.require(ok, values, name, rule, remedy, Status.BAD_TIME)
 
     def within_follow_up(self, times: AnyArray, name: str = "times") -> AnyArray:
+        """Any other `name` is that of a single time."""
+        if not times.size or (name != "times" and times.size > 1):
+            raise ValueError(f"{name} has {times.size} values. Pass {'one or more' if name == 'times' else 'one'}.")
         times, last = checked_times(times, name), (self.time * (self.weights > 0)).max()
         rule, remedy = "must lie within the follow-up", "Use times from 0 up to the last one in the data."
-        self.checker.require((times >= 0) & (times <= last), times, name, rule, remedy, Status.BAD_TIME)
+        self.checker.require((times >= 0) & (self.around(times)[0] <= last), times, name, rule, remedy, Status.BAD_TIME)
         return times
 
 

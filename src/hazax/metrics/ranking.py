@@ -77,10 +77,10 @@ def uno_concordance(
 
 
 @jax.jit
-def _areas(times: Array, time: Array, event: Array, weights: Array, cases: Array, low: Array, high: Array) -> Array:
+def _areas(times: Any, time: Array, event: Array, weights: Array, cases: Array, low: Array, high: Array) -> Array:
     """The rows are in order of score, and those from `low` to `high` tie. NaN without cases or without controls."""
 
-    def at(horizon: Array) -> Array:
+    def at(horizon: Any) -> Array:
         alive = outlives(time, event, horizon)
         controls, failed = jnp.where(alive, weights, 0), jnp.where(alive, 0, cases)
         below = jnp.pad(running_total(controls), (1, 0))
@@ -96,7 +96,12 @@ def _auc(score: AnyArray, times: AnyArray, outcome: Outcome, cases: AnyArray) ->
     positions = xp.arange(len(order), dtype=np.int32)
     low, high = run_heads(positions, opens), run_heads(positions[::-1], xp.roll(opens, -1)[::-1])[::-1] + 1
     return take_in(
-        _areas(times, *(xp.asarray(x)[order] for x in (outcome.time, outcome.event, outcome.weights, cases)), low, high)
+        _areas(
+            outcome.around(times),
+            *(xp.asarray(x)[order] for x in (outcome.time, outcome.event, outcome.weights, cases)),
+            low,
+            high,
+        )
     )
 
 

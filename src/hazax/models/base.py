@@ -10,24 +10,28 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hazax.arrays import AnyArray, is_key, is_traced, namespace, peek
-from hazax.checks import Checker, check_matrix, check_shape
+from hazax.arrays import AnyArray, namespace, peek
+from hazax.checks import Checker, check_matrix
 from hazax.cox.curves import checked_times
 from hazax.cox.rows import cast, unless_bad, working_dtype
 from hazax.errors import Status
 from hazax.interop.adapter import adapted
-from hazax.interop.exchange import library_of, take_in
+from hazax.interop.exchange import library_of
 from hazax.linalg import dot
 from hazax.memory import check_curves_fit
 from hazax.models.data import Data, checked_data
 from hazax.models.numerics import exponentials, log1mexp, solve_increasing, unit_nodes, where_safe
+from hazax.models.rules import (
+    COEFFICIENTS,
+    VECTORS,
+    check_model,
+    check_parameter,
+    checked_key,
+    checked_study,
+    finished,
+    in_precision,
+)
 from hazax.models.sampling import Course, Study, draw
-
-COEFFICIENTS = {"beta": ("rate", "rates", "intercept"), "incidence_beta": ("incidence_intercept",)}
-"""Each name of a vector of coefficients, and the names of the parameter that can stand in for its intercept."""
-POSITIVE = ("rate", "rates", "shape", "sigma", "upper", "mean", "resolution")
-_VECTORS = (*COEFFICIENTS, "rates", "breakpoints")
-_CORRELATIONS = ("correlation", "dependence")
 
 
 def predictor(beta: Array, X: Array) -> Array:
@@ -35,28 +39,6 @@ def predictor(beta: Array, X: Array) -> Array:
     if len(beta) > 4:
         return dot(X, beta)
     return sum((X[:, j] * beta[j] for j in range(len(beta))), jnp.zeros(len(X), X.dtype))  # this fuses with its uses
-
-
-def check_parameter(name: str, value: Any, checker: Checker) -> None:
-    with jax.enable_x64(True):
-        value = peek(take_in(value))
-    if value.dtype.kind not in "iuf" or value.ndim != (name in _VECTORS):
-        raise ValueError(f"{name} must be {'a list of numbers' if name in _VECTORS else 'one number'}, not {value!r}.")
-    ok, rule = abs(value) < np.inf, "must be finite"
-    if name in POSITIVE or name == "breakpoints":
-        ok, rule = ok & (value > 0), "must be positive and finite"
-    elif name in _CORRELATIONS:
-        ok, rule = abs(value) <= 1, "must be a correlation, from -1 to 1"
-    checker.require(ok, value, name, rule, "Correct that parameter.", Status.BAD_PARAMETER)
-
-
-def check_model(name: str, value: Any) -> None:
-    if not isinstance(value, Model):
-        raise TypeError(f"{name} must be a model, such as models.ExponentialCensoring(2.0), not {value!r}.")
-
-
-def in_precision(tree: Any, dtype: Any) -> Any:
-    return jax.tree.map(lambda values: cast(namespace(values).asarray(values), dtype), tree)
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
@@ -91,7 +73,7 @@ class Model:
             if library_of(value) == "numpy":
                 value = namespace(value).array(value)
                 value = value.astype(float) if value.dtype.kind in "iu" else value
-            self.__dict__[name] = value.reshape(1) if name in _VECTORS and not value.ndim else value
+            self.__dict__[name] = value.reshape(1) if name in VECTORS and not value.ndim else value
         for part in self.parts():
             check_model(f"Each part of a {type(self).__name__}", part)
         self.check(Checker())
@@ -282,38 +264,3 @@ def _curves(model: Model, times: Array, X: Array, method: str) -> Array:
 @jax.jit
 def _weighted_likelihood(model: Model, data: Data) -> Array:
     return jnp.where(data.weights > 0, data.weights * model.row_likelihood(data), 0)
-
-
-def checked_key(key: AnyArray) -> AnyArray:
-    is_raw = key.shape == (2,) and key.dtype == np.uint32
-    if not (is_raw or (key.shape == () and (is_key(key) or key.dtype.kind in "iu"))):
-        raise TypeError(f"key must be one JAX key or one integer seed, not {key!r}. Use jax.vmap for many.")
-    return key
-
-
-def checked_study(study: Study, X: AnyArray, checker: Checker) -> Study:
-    study = jax.tree.map(take_in, study)
-    for name in ("censoring", "entry"):
-        if (model := getattr(study, name)) is not None:
-            check_model(name, model)
-            model.check(checker, X.shape[1])
-    check_parameter("dependence", study.dependence, checker)
-    if study.resolution is not None:
-        check_parameter("resolution", study.resolution, checker)
-    limit = check_shape("max_time", study.max_time, len(X)) if study.max_time.ndim else study.max_time
-    checker.require(limit > 0, peek(limit), "max_time", "must be positive", "Use inf for none.", Status.BAD_PARAMETER)
-    is_independent = not is_traced(study.dependence) and study.dependence == 0
-    if study.censoring is None and not is_independent:
-        raise ValueError("dependence needs a censoring time to depend on. Pass `censoring`, or leave it out.")
-    return in_precision(
-        study._replace(max_time=limit, dependence=None if is_independent else study.dependence), X.dtype
-    )
-
-
-def finished(data: Data) -> Data:
-    if data.from_state is not None and not is_traced(data) and np.isnan(take_in(data.time)).any():
-        raise ValueError(
-            "Some subjects make more transitions than there are rows for. Raise the MultiState's max_transitions, "
-            "or end follow-up sooner with max_time or censoring."
-        )
-    return data

@@ -17,10 +17,11 @@ from hazax.cox.rows import unless_bad
 from hazax.errors import Status
 from hazax.interop.adapter import adapted
 from hazax.linalg import dot
-from hazax.models.base import Model, check_model, in_precision
+from hazax.models.base import Model
 from hazax.models.data import Data, checked_data
 from hazax.models.likelihood import Likelihood, solve
 from hazax.models.parameters import Layout
+from hazax.models.rules import check_model, in_precision
 from hazax.models.switching import SwitchingCovariate
 
 

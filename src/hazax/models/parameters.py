@@ -9,7 +9,8 @@ import numpy as np
 
 from hazax.arrays import AnyArray, namespace
 from hazax.linalg import dot
-from hazax.models.base import COEFFICIENTS, POSITIVE, Model
+from hazax.models.base import Model
+from hazax.models.rules import COEFFICIENTS, POSITIVE
 
 
 class _Leaf(NamedTuple):

@@ -13,8 +13,9 @@ from hazax.cox.rows import unless_bad
 from hazax.errors import Status
 from hazax.interop.adapter import adapted
 from hazax.interop.exchange import take_in
-from hazax.models.base import Model, check_model, checked_study
+from hazax.models.base import Model
 from hazax.models.hazards import ExponentialCensoring, UniformCensoring
+from hazax.models.rules import check_model, checked_study
 from hazax.models.sampling import Study, course_and_censoring
 
 _DRAWS = 400_000  # the share's standard error is then below 0.001

@@ -8,6 +8,7 @@ from hazax.arrays import AnyArray, namespace
 from hazax.checks import check_choice
 from hazax.cox.steps import count_up_to
 from hazax.inference import normal_quantile
+from hazax.risk.slots import same_time_range
 
 INTERVALS = ("log", "log-log", "plain")
 _LEVEL = 1e-8  # a curve this close to a quantile's level is on it
@@ -25,7 +26,7 @@ class Steps(NamedTuple):
         xp, low = namespace(self, values, times), self.edges[:-1, None]
         if not len(values):
             return xp.full((len(low), len(times)), float(before))
-        position = count_up_to(self.time, low, self.edges[1:, None], times)
+        position = count_up_to(self.time, low, self.edges[1:, None], same_time_range(times, self.time)[1])
         return xp.where(position > low, xp.asarray(values)[position - 1], before)
 
     def groups(self) -> list[slice]:

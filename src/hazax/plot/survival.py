@@ -126,5 +126,12 @@ def cumulative_incidence(
         lines.append(_draw(ax, times, [values[k, :, c] for values in tables], 0, ends[k], **style))
         entries.append(f"{name}: {cause}" if len(names) > 1 else cause)
     ax.set(xlim=(0, None), ylim=(0, None))
-    legend(ax, lines, entries)
+    legend(
+        ax,
+        lines,
+        entries,
+        loc="lower center",
+        bbox_to_anchor=(0.5, 1),
+        ncols=min(len(names), 4) if len(names) > 1 else 4,
+    )
     return ax

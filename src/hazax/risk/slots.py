@@ -11,6 +11,7 @@ import numpy as np
 from hazax.arrays import (
     AnyArray,
     changes,
+    constant,
     namespace,
     placed,
     run_heads,
@@ -48,6 +49,17 @@ def rounding_gap(times: AnyArray, span: AnyArray) -> AnyArray:
     """How far above each float64 time another is still the same time. `span` is the range of all the times."""
     xp = namespace(times, span)
     return xp.maximum(_RELATIVE_TIE * xp.minimum(times, span), _ULPS * np.finfo(np.float64).eps * times)
+
+
+def same_time_range(asked: AnyArray, known: AnyArray) -> tuple[AnyArray, AnyArray]:
+    """The earliest and the latest of the `known` kind of times that differ from those `asked` only by rounding."""
+    if known.dtype == np.float32:
+        return (asked.astype(np.float32),) * 2
+    if known.dtype != np.float64 or not known.size:
+        return asked, asked
+    xp = namespace(asked, known)
+    gap = rounding_gap(xp.where(xp.isfinite(asked), abs(constant(asked)), 0), constant(known.max() - known.min()))
+    return asked - gap, asked + gap
 
 
 def _opens_new_time(ordered: AnyArray) -> AnyArray:

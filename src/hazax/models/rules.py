@@ -1,0 +1,77 @@
+"""The rules for a model's parameters, and for the options of a sample."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from hazax.arrays import AnyArray, is_key, is_traced, namespace, peek
+from hazax.checks import Checker, check_shape
+from hazax.cox.rows import cast
+from hazax.errors import Status
+from hazax.interop.exchange import take_in
+from hazax.models.data import Data
+from hazax.models.sampling import Study
+
+COEFFICIENTS = {"beta": ("rate", "rates", "intercept"), "incidence_beta": ("incidence_intercept",)}
+"""Each name of a vector of coefficients, and the names of the parameter that can stand in for its intercept."""
+POSITIVE = ("rate", "rates", "shape", "sigma", "upper", "mean", "resolution")
+VECTORS = (*COEFFICIENTS, "rates", "breakpoints")
+_CORRELATIONS = ("correlation", "dependence")
+
+
+def check_parameter(name: str, value: Any, checker: Checker) -> None:
+    with jax.enable_x64(True):
+        value = peek(take_in(value))
+    if value.dtype.kind not in "iuf" or value.ndim != (name in VECTORS):
+        raise ValueError(f"{name} must be {'a list of numbers' if name in VECTORS else 'one number'}, not {value!r}.")
+    ok, rule = abs(value) < np.inf, "must be finite"
+    if name in POSITIVE or name == "breakpoints":
+        ok, rule = ok & (value > 0), "must be positive and finite"
+    elif name in _CORRELATIONS:
+        ok, rule = abs(value) <= 1, "must be a correlation, from -1 to 1"
+    checker.require(ok, value, name, rule, "Correct that parameter.", Status.BAD_PARAMETER)
+
+
+def check_model(name: str, value: Any) -> None:
+    if isinstance(value, type) or not hasattr(value, "cumulative_at"):
+        raise TypeError(f"{name} must be a model, such as models.ExponentialCensoring(2.0), not {value!r}.")
+
+
+def in_precision(tree: Any, dtype: Any) -> Any:
+    return jax.tree.map(lambda values: cast(namespace(values).asarray(values), dtype), tree)
+
+
+def checked_key(key: AnyArray) -> AnyArray:
+    is_raw = key.shape == (2,) and key.dtype == np.uint32
+    if not (is_raw or (key.shape == () and (is_key(key) or key.dtype.kind in "iu"))):
+        raise TypeError(f"key must be one JAX key or one integer seed, not {key!r}. Use jax.vmap for many.")
+    return key
+
+
+def checked_study(study: Study, X: AnyArray, checker: Checker) -> Study:
+    study = jax.tree.map(take_in, study)
+    for name in ("censoring", "entry"):
+        if (model := getattr(study, name)) is not None:
+            check_model(name, model)
+            model.check(checker, X.shape[1])
+    check_parameter("dependence", study.dependence, checker)
+    if study.resolution is not None:
+        check_parameter("resolution", study.resolution, checker)
+    limit = check_shape("max_time", study.max_time, len(X)) if study.max_time.ndim else study.max_time
+    checker.require(limit > 0, peek(limit), "max_time", "must be positive", "Use inf for none.", Status.BAD_PARAMETER)
+    is_independent = not is_traced(study.dependence) and study.dependence == 0
+    if study.censoring is None and not is_independent:
+        raise ValueError("dependence needs a censoring time to depend on. Pass `censoring`, or leave it out.")
+    return in_precision(
+        study._replace(max_time=limit, dependence=None if is_independent else study.dependence), X.dtype
+    )
+
+
+def finished(data: Data) -> Data:
+    if data.from_state is not None and not is_traced(data) and np.isnan(take_in(data.time)).any():
+        raise ValueError(
+            "Some subjects make more transitions than there are rows for. Raise the MultiState's max_transitions, "
+            "or end follow-up sooner with max_time or censoring."
+        )
+    return data
