@@ -169,6 +169,10 @@ class Checker:
         remedy = "Use 0 to leave a row out."
         self.require(weights >= 0, weights, "weights", "must not be negative", remedy, Status.BAD_WEIGHTS)
 
+    def counts(self, weights: AnyArray | None, remedy: str) -> None:
+        if weights is not None:
+            self.require(weights % 1 == 0, weights, "weights", "must count identical rows", remedy, Status.BAD_WEIGHTS)
+
     def shares(self, q: AnyArray) -> None:
         self.require((q > 0) & (q < 1), q, "q", "must lie between 0 and 1", "Use 0.5 for the median.", Status.BAD_TIME)
 

@@ -167,6 +167,12 @@ def test_a_jump_to_where_the_gradient_underflows_is_not_convergence(penalty):
     assert np.abs(path.coefs[path.converged]).max() < 20
 
 
+def test_nearly_collinear_unpenalised_columns_are_not_separation():
+    data = reference.sample(1, 120, 8)
+    data.X[:, 0] = data.X[:, 1] + 1e-5 * data.X[:, 0]
+    assert cox.path(data.X, index(data), n_alphas=5, penalty_factor=np.arange(8) > 1).converged.all()
+
+
 def test_the_lasso_always_has_a_finite_solution():
     data = reference.sample(2, 60, 300, tied=False)
     assert cox.path((data.X > 1.8) * 1.0, index(data), alpha_min_ratio=1e-4).converged.all()

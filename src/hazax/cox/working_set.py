@@ -17,7 +17,7 @@ from hazax.cox.ties import Method
 from hazax.errors import Status
 from hazax.interop.adapter import inside_transform
 from hazax.interop.exchange import take_in
-from hazax.linalg import dot, map_columns
+from hazax.linalg import dot
 from hazax.memory import check_fits
 from hazax.optimize.line_search import RUNNING
 from hazax.optimize.penalties import Penalty
@@ -52,23 +52,22 @@ class Sample(NamedTuple):
 
 
 @jax.jit
-def values_and_residuals(
-    etas: Array, count: Array, offset: Array, weights: Array, risk: RiskSets, method: Method
-) -> tuple[Array, Array]:
-    """ℓ, and its slope in eta, for the first `count` of the (fits, rows) linear predictors."""
+def _residuals(etas: Array, count: Array, offset: Array, weights: Array, risk: RiskSets, method: Method) -> Array:
+    """The slope of ℓ in the first `count` of the (fits, rows) linear predictors."""
     model = method.likelihood(risk, weights)
 
-    def one(index: Array, results: tuple[Array, Array]) -> tuple[Array, Array]:
+    def one(index: Array, residuals: Array) -> Array:
         eta = jnp.where(weights > 0, etas[index] + offset, 0)
-        value, slope = jax.value_and_grad(model.value)(eta - dot(eta, weights) / jnp.maximum(weights.sum(), 1e-30))
-        return results[0].at[index].set(value), results[1].at[index].set(slope)
+        return residuals.at[index].set(
+            jax.grad(model.value)(eta - dot(eta, weights) / jnp.maximum(weights.sum(), 1e-30))
+        )
 
-    return lax.fori_loop(0, count, one, (jnp.zeros(len(etas), etas.dtype), jnp.zeros_like(etas)))
+    return lax.fori_loop(0, count, one, jnp.zeros_like(etas))
 
 
 def gradients(sample: Sample, etas: AnyArray, count: AnyArray) -> AnyArray:
     """(fits, columns): the gradient of ℓ / n."""
-    residuals = values_and_residuals(etas, count, *sample[1:5])[1]
+    residuals = _residuals(etas, count, *sample[1:5])
     return candidates.scores(residuals, sample.columns) / sample.weights.sum()
 
 
@@ -85,14 +84,13 @@ def _follow(
 @jax.jit
 def _at_infinity(rows: Rows, method: Method, coefs: Array, suspects: Array) -> Array:
     """Per solution, whether the likelihood has lost its curvature along some of the suspect coefficients."""
-    spread = jnp.sqrt(map_columns(lambda column: dot(column**2, rows.weights * rows.risk.event.mean()), rows.columns))
-    identity, least = jnp.eye(len(spread), dtype=spread.dtype), max(1e-8, 30 * float(jnp.finfo(spread.dtype).eps))
+    identity = jnp.eye(coefs.shape[1], dtype=coefs.dtype)
+    least = max(1e-8, 30 * float(jnp.finfo(coefs.dtype).eps))
 
     def is_flat(coef: Array, suspect: Array) -> Array:
-        scaled = derivatives_at(coef, rows, method).information / spread / spread[:, None]
-        return jnp.isnan(
-            jnp.linalg.cholesky(jnp.where(suspect & suspect[:, None], scaled, identity) - least * identity)
-        ).any()
+        at_zero, here = lax.map(lambda x: derivatives_at(x, rows, method).information, jnp.stack([0 * coef, coef]))
+        left = jnp.where(suspect & suspect[:, None], here - least * at_zero, identity)
+        return jnp.isnan(jnp.linalg.cholesky(left)).any()
 
     def judge(item: tuple[Array, Array]) -> Array:
         is_far = jnp.any(item[1] & (jnp.abs(item[0]) * rows.reach > _FAR))

@@ -12,6 +12,7 @@ from hazax.arrays import on_host, padded, placed
 from hazax.checks import check_choice, check_number
 from hazax.cox import frailty
 from hazax.cox.design import scores_about_mean
+from hazax.cox.ties import WORKSPACE_MIB
 from hazax.data.cohort import Cohort
 from hazax.errors import Status
 from hazax.estimators.base import Fitted
@@ -95,7 +96,7 @@ class CoxFrailty(WithInference, CoxPredictions):
         self._keep(locals())
 
     def _plain_options(self) -> Options:
-        return Options(self.ties, 0.0, "auto", self.tol, self.max_iter, False, False, 512)
+        return Options(self.ties, 0.0, "auto", self.tol, self.max_iter, False, False, WORKSPACE_MIB)
 
     def _check_options(self) -> None:
         check_choice("distribution", self.distribution, ("gamma", "lognormal"))
@@ -116,11 +117,7 @@ class CoxFrailty(WithInference, CoxPredictions):
             strata, clusters = (np.asarray(cohort.values[role]) for role in ("strata", "cluster"))
             if (placed(clusters, strata, strata.max() + 1)[strata] == clusters).all():
                 raise ValueError("Each stratum has one cluster, so its baseline absorbs the frailty. Drop the strata.")
-        if "sample_weight" in cohort.values:
-            weights, remedy = cohort.values["sample_weight"], "A frailty model has no robust errors for other weights."
-            cohort.checker.require(
-                weights % 1 == 0, weights, "weights", "must count identical rows", remedy, Status.BAD_WEIGHTS
-            )
+        cohort.checker.counts(cohort.values.get("sample_weight"), "A frailty model has no robust errors for others.")
         # The fit without frailties checks the columns, and is the start and the null model.
         ready = prepared(cohort, self._plain_options(), device)
         plain, rows = fit_prepared(ready, cohort, self._plain_options(), init, setting), ready.rows

@@ -7,7 +7,6 @@ import pandas as pd
 
 from hazax.arrays import on_host, totals
 from hazax.checks import Checker, check_number
-from hazax.errors import Status
 from hazax.estimators.fitting import count_events
 from hazax.estimators.grouped import read_groups
 from hazax.inference import chi_square_test
@@ -54,9 +53,7 @@ def logrank_test(
     with computing_on(setting.effective_device):
         _, _, weights, risk = cohort.assembled(setting.effective_device)
         count_events(risk.event)
-        rule, remedy = "must count identical rows", "For other weights, use CoxPH's robust Wald test."
-        if "sample_weight" in cohort.values:
-            cohort.checker.require(weights % 1 == 0, weights, "weights", rule, remedy, Status.BAD_WEIGHTS)
+        cohort.checker.counts(cohort.values.get("sample_weight"), "For other weights, use CoxPH's robust Wald test.")
         check_fits(16 * len(labels) * (risk.n_slots + len(labels)), f"{len(labels):,} groups need", "Merge them.")
         codes = cohort.padded("group", setting.effective_device)
         observed, expected, covariance = on_host(
