@@ -76,7 +76,7 @@ def _measure(contender, workload):
     (first, answer), first_bytes = _with_peak_memory(call)
     memory = (first_bytes / data["X"].nbytes, _with_peak_memory(call)[1] / data["X"].nbytes if first < 10 else np.nan)
     answer = answer() if callable(answer) else answer  # a summary that is not part of the work
-    repeats, began = [first] * (first > SLOW_PEER and contender.needs != "hazax"), time.perf_counter()
+    repeats, began = [first] if first > SLOW_PEER and contender.needs != "hazax" else [], time.perf_counter()
     while len(repeats) < (5 if first < 7 else 1) or (first < 7 and time.perf_counter() - began < SECONDS_OF_REPEATS):
         repeats.append(_timed(call)[0])
     return Measurement(statistics.median(repeats), first, memory, [np.asarray(part, float) for part in answer])
