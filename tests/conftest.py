@@ -11,8 +11,8 @@ os.environ["MPLBACKEND"] = "agg"
 # The suite is mostly compilation, which the older code generator halves. The reference cases use the default one.
 if jax.__version__.startswith("0.10."):
     os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
-# A second device shows whether results return to the caller's.
-jax.config.update("jax_num_cpu_devices", 2)
+# Further devices show whether results return to the caller's, and take shards.
+jax.config.update("jax_num_cpu_devices", 4)
 
 
 @pytest.fixture

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from hazax import cox, metrics, models
 from hazax.errors import CoxFitNumericalError, Status, TooLargeError
-from hazax.risk.api import risk_sets
+from hazax.indexing import risk_sets
+from hazax.interop.partition import shard_rows
 from hazax.risk.index import RiskSets
 
 if TYPE_CHECKING:
@@ -50,6 +51,7 @@ __all__ = [
     "metrics",
     "models",
     "risk_sets",
+    "shard_rows",
     "split_episodes",
 ]
 

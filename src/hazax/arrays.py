@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, TypeAlias
 
 import jax
+import jax.extend
 import jax.numpy as jnp
 import numpy as np
 
@@ -34,6 +35,17 @@ def is_traced(*trees: Any) -> bool:
     return _holds(jax.core.Tracer, trees)
 
 
+def inside_transform() -> bool:
+    """Whether the caller is under `jit`, `grad`, `vmap` or the like, even if no argument is traced."""
+    return type(jax.extend.core.find_top_trace(())).__name__ != "EvalTrace"
+
+
+def is_spread(values: Any) -> bool:
+    """Whether `values` is a concrete array on more than one device."""
+    is_concrete = isinstance(values, jax.Array) and not isinstance(values, jax.core.Tracer)
+    return is_concrete and values.sharding.num_devices > 1
+
+
 def is_sparse(values: Any) -> bool:
     """SciPy is not imported here: if it is not loaded, `values` cannot be its matrix."""
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(values)
@@ -53,7 +65,7 @@ def peek(values: Any) -> Any:
     value = values.to_concrete_value() if isinstance(values, jax.core.Tracer) else None
     if value is None:
         return values
-    return np.asarray(value) if jax.default_backend() == "cpu" else value
+    return np.asarray(value) if jax.default_backend() == "cpu" and not is_spread(value) else value
 
 
 def on_host(tree: Any) -> Any:
@@ -228,7 +240,8 @@ def padded_columns(X: AnyArray | list[np.ndarray], n_rows: int, size: int, dtype
         result.resize(result.shape[0], size)
         return result
     if namespace(X) is jnp:
-        return jnp.pad(jnp.asarray(X, dtype).T, [(0, 0), (0, size - n_rows)])
+        columns = jnp.asarray(X, dtype).T
+        return columns if size == n_rows else jnp.pad(columns, [(0, 0), (0, size - n_rows)])
     result = _aligned((len(X) if isinstance(X, list) else X.shape[1], size), dtype)
     result[:, n_rows:] = 0
     if isinstance(X, list):

@@ -1,6 +1,7 @@
 """Use more cores. Scans, scatters and sorts each run on one, and JAX runs one thread's kernels in turn."""
 
 import contextlib
+import itertools
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -31,13 +32,16 @@ def in_background(task: Callable[[], Result], device: str, n_rows: int) -> Itera
 
 
 def map_on_cores(
-    task: Callable[[Any, Callable[[float], None]], Result],
+    task: Callable[[Any, str, Callable[[float], None]], Result],
     items: Iterable[Any],
     report: Callable[[float], Any],
-    device: str,
+    devices: list[str],
     most: int,
 ) -> list[Result]:
-    """`task(item, report)` for each item, at most `most` at once. After Ctrl-C or an error, a report ends its task."""
+    """`task(item, device, report)` for each item: one on each accelerator, or at most `most` on the CPU.
+
+    After Ctrl-C or an error, a report ends its task.
+    """
     ended = threading.Event()
 
     def checked_report(share: float) -> None:
@@ -45,12 +49,12 @@ def map_on_cores(
             raise CancelledError
         report(share)
 
-    def run(item: Any) -> Result:
+    def run(item: Any, device: str) -> Result:
         with computing_on(device):
-            return task(item, checked_report)
+            return task(item, device, checked_report)
 
-    with ThreadPoolExecutor(max(min(most, os.cpu_count() or 1), 1) if device == "cpu" else 1) as threads:
+    with ThreadPoolExecutor(max(min(most, os.cpu_count() or 1), 1) if devices == ["cpu"] else len(devices)) as threads:
         try:
-            return list(threads.map(run, items))
+            return list(threads.map(run, items, itertools.cycle(devices)))
         finally:
             ended.set()

@@ -7,8 +7,9 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from hazax.arrays import AnyArray, is_sparse, is_traced, namespace, peek
+from hazax.arrays import AnyArray, is_sparse, is_spread, is_traced, namespace, peek
 from hazax.errors import Status
+from hazax.sharding import collected
 
 _FLOAT32_EXACT = 2**24
 EVENT_REMEDY = "Pass a comparison that is true for the event of interest, such as `status == 2` or `status == 'dead'`."
@@ -84,6 +85,7 @@ class Checker:
             raise ValueError(f"{self.names.get(name, name)} {rule}, but {self._culprit(ok, values)}. {remedy}")
 
     def _culprit(self, ok: AnyArray, values: AnyArray) -> str:
+        ok, values = (collected(part) if is_spread(part) else part for part in (ok, values))
         bad = np.flatnonzero(~np.asarray(ok))
         held = "such a value" if is_traced(values) else np.ravel(values)[bad[0]]
         if np.ndim(ok) == 0:

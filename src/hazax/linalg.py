@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from hazax.arrays import AnyArray, namespace
-from hazax.risk.scan import by_platform
+from hazax.compiling import by_platform
 
 _CPU_BLOCK_ITEMS = 1 << 18  # a block of this many numbers stays in cache
 _ACCELERATOR_COLUMNS = 8
@@ -51,7 +51,8 @@ def _whole_gram(columns: Array, weights: Array) -> Array:
 def _blocked_gram(columns: Array, weights: Array) -> Array:
     p, n = columns.shape
     width = max(_CPU_BLOCK_ITEMS // max(p, 1), 256)
-    if n <= width:
+    # Slicing rows that the compiler may have split over devices would gather them.
+    if n <= width or not (jax.typeof(columns).sharding.mesh.empty or jax.sharding.get_abstract_mesh().manual_axes):
         return _whole_gram(columns, weights)
 
     def add_block(index: Array, total: Array) -> Array:
@@ -59,7 +60,7 @@ def _blocked_gram(columns: Array, weights: Array) -> Array:
         block, block_weights = (lax.dynamic_slice_in_dim(values, begin, width, -1) for values in (columns, weights))
         return total + _whole_gram(block, jnp.where(begin + jnp.arange(width) >= index * width, block_weights, 0))
 
-    return lax.fori_loop(0, -(-n // width), add_block, jnp.zeros((p, p), columns.dtype))
+    return lax.fori_loop(0, -(-n // width), add_block, jnp.zeros_like(columns, shape=(p, p)))
 
 
 @jax.custom_jvp

@@ -1,13 +1,14 @@
 """The public Cox likelihood, its derivatives and its maximum. Each checks its input and calls a compiled kernel."""
 
+from functools import partial
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from hazax.arrays import AnyArray, is_traced, namespace
+from hazax.compiling import kernel
 from hazax.cox.design import Rows
 from hazax.cox.fitting import Controls, Fit, derivatives_at, differentiable_fit, score_at
 from hazax.cox.rows import (
@@ -16,29 +17,34 @@ from hazax.cox.rows import (
     checked_vector,
     checked_weights,
     checker_for,
+    on_same_devices,
     unless_bad,
 )
 from hazax.cox.ties import WORKSPACE_MIB, Method, prepare
 from hazax.interop.adapter import adapted
 from hazax.risk.index import RiskSets
+from hazax.risk.sharded import over_shards
 
 
-@jax.jit
+@over_shards
+@kernel
 def _log_likelihood(eta: Array, weights: Array, risk: RiskSets, status: Array, method: Method) -> Array:
     return unless_bad(status, method.likelihood(risk, weights).value(jnp.where(weights > 0, eta, 0)))
 
 
-@jax.jit
+@over_shards
+@kernel
 def _score(coef: Array, rows: Rows, status: Array, method: Method) -> Array:
     return unless_bad(status, score_at(coef, rows, method))
 
 
-@jax.jit
+@over_shards
+@kernel
 def _information(coef: Array, rows: Rows, status: Array, method: Method) -> Array:
     return unless_bad(status, derivatives_at(coef, rows, method).information)
 
 
-@adapted
+@partial(adapted, sharded=True)
 def log_likelihood(
     eta: Any,
     risk: RiskSets,
@@ -66,14 +72,14 @@ def log_likelihood(
     >>> print(log_likelihood([0.0, 0.0], hazax.risk_sets([1, 2], [1, 0])).round(4))
     -0.6931
     """
-    checker = checker_for(risk)
+    checker, (eta, risk) = checker_for(risk), on_same_devices(eta, risk, ties)
     weights = checked_weights(weights, risk.n_rows, eta, checker)
     eta = checked_vector("eta", eta, weights, checker)
     method = prepare(ties, risk, weights, checker, max_ties, workspace_mib)
     return _log_likelihood(eta, weights, risk, checker.status, method)
 
 
-@adapted
+@partial(adapted, sharded=True)
 def score(
     coef: Any,
     X: Any,
@@ -90,7 +96,7 @@ def score(
     return _score(coef, rows, checker.status, method)
 
 
-@adapted
+@partial(adapted, sharded=True)
 def information(
     coef: Any,
     X: Any,
@@ -116,7 +122,7 @@ def checked_controls(init: AnyArray, tol: AnyArray, max_iter: AnyArray) -> Contr
     return Controls(init, cast(tol, init.dtype), cast(max_iter, np.int32))
 
 
-@adapted
+@partial(adapted, sharded=True)
 def fit(
     X: Any,
     risk: RiskSets,

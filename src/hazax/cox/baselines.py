@@ -7,21 +7,26 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from hazax.arrays import AnyArray, namespace, padded_columns
+from hazax.arrays import AnyArray, padded_columns
 from hazax.checks import check_matrix
+from hazax.compiling import kernel
 from hazax.cox.hazard import Baseline, Uncertainty, baseline_hazard
 from hazax.cox.rows import checked_vector, checked_weights, checker_for, unless_bad
 from hazax.cox.ties import check_ties
 from hazax.interop.adapter import adapted
 from hazax.linalg import map_columns
 from hazax.risk.index import RiskSets
+from hazax.risk.sharded import over_shards
 from hazax.risk.sums import RiskSums
+from hazax.sharding import Shards
 
 
-@partial(jax.jit, static_argnames="efron")
+@partial(over_shards, static=("efron",))
+@partial(kernel, static=("efron",))
 def _hazard(eta: Array, weights: Array, risk: RiskSets, columns: Array | None, efron: bool) -> Any:
+    sums = RiskSums(jnp.where(weights > 0, eta, 0), weights, risk)
     means = (
-        None if columns is None else map_columns(RiskSums(jnp.where(weights > 0, eta, 0), weights, risk).mean, columns)
+        None if columns is None else map_columns(lambda column: sums.mean(jnp.where(weights > 0, column, 0)), columns)
     )
     hazard, uncertainty = baseline_hazard(eta, weights, risk, efron, means)
     return hazard.log_cumulative_hazard, hazard.log_jump, None if columns is None else uncertainty
@@ -30,19 +35,20 @@ def _hazard(eta: Array, weights: Array, risk: RiskSets, columns: Array | None, e
 def _checked_hazard(eta: AnyArray, X: AnyArray, risk: RiskSets, ties: str, weights: AnyArray) -> tuple[Baseline, Any]:
     check_ties(ties)
     checker, columns = checker_for(risk), None
+    risk = risk.split_over(Shards.of(X) or Shards.of(eta) or risk.shards)
     weights = checked_weights(weights, risk.n_rows, eta, checker)
     eta = checked_vector("eta", eta, weights, checker)
     if X is not None:
         check_matrix(X, risk.n_rows)
         checker.covariates(X, weights)
-        columns = namespace(X, weights).where(weights > 0, padded_columns(X, len(X), len(X), weights.dtype), 0)
+        columns = padded_columns(X, len(X), len(X), weights.dtype)
     *logs, uncertainty = unless_bad(checker.status, _hazard(eta, weights, risk, columns, ties == "efron"))
     # The times bypass the compiled kernel, which might narrow them.
     time, stratum, strata = jax.tree.map(lambda values: values.copy(), (risk.slot_time, risk.slot_label, risk.labels))
     return Baseline(time, stratum, logs[0], logs[1], strata), uncertainty
 
 
-@adapted
+@partial(adapted, sharded=True)
 def baseline(eta: Any, risk: RiskSets, *, ties: str = "breslow", weights: Any = None) -> Baseline:
     """The baseline hazard that goes with any scores, a network's included.
 
@@ -58,7 +64,7 @@ def baseline(eta: Any, risk: RiskSets, *, ties: str = "breslow", weights: Any = 
     return _checked_hazard(eta, None, risk, ties, weights)[0]
 
 
-@adapted
+@partial(adapted, sharded=True)
 def baseline_with_uncertainty(
     eta: Any, X: Any, risk: RiskSets, *, ties: str = "breslow", weights: Any = None
 ) -> tuple[Baseline, Uncertainty]:

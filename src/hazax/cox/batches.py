@@ -3,13 +3,13 @@
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from hazax.arrays import namespace, padded_columns
 from hazax.checks import Checker, check_matrix
+from hazax.compiling import kernel
 from hazax.cox.api import checked_controls
 from hazax.cox.design import Rows, centred
 from hazax.cox.diagnostics import Units, inverse_at, sandwich_at
@@ -22,7 +22,7 @@ from hazax.optimize.batching import fits_within, map_fits
 from hazax.risk.index import RiskSets, build
 
 
-@partial(jax.jit, static_argnames=("ties", "max_ties", "workspace_mib"))
+@partial(kernel, static=("ties", "max_ties", "workspace_mib"), hot=True)
 def fit_resamples(
     rows: Rows,
     picks: Array,
@@ -65,7 +65,7 @@ class Screen(NamedTuple):
     status: Array
 
 
-@partial(jax.jit, static_argnames="workspace_mib")
+@partial(kernel, static=("workspace_mib",), hot=True)
 def fit_candidates(
     rows: Rows,
     candidates: Rows,

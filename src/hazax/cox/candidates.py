@@ -2,11 +2,11 @@
 
 from typing import Any
 
-import jax
 import numpy as np
 from jax import Array
 
 from hazax.arrays import AnyArray, gathered, is_sparse, namespace
+from hazax.compiling import kernel
 from hazax.interop.exchange import take_in
 from hazax.linalg import dot, map_columns
 
@@ -23,7 +23,7 @@ def blanked(columns: Candidates, weights: AnyArray) -> Candidates:
     return columns if xp is np and weights.all() else xp.where(weights > 0, columns, 0)
 
 
-@jax.jit
+@kernel
 def _dense_moments(columns: Array, shares: Array) -> tuple[Array, Array]:
     def of_column(column: Array) -> tuple[Array, Array]:
         deviations = column - (mean := dot(column, shares))
@@ -53,12 +53,12 @@ def spread(columns: Candidates, weights: AnyArray) -> AnyArray:
     return xp.sqrt(xp.where(varies, variance, xp.maximum(mean**2, 1)))
 
 
-@jax.jit
+@kernel
 def _dense_product(left: Array, right: Array) -> Array:
     return dot(left, right)
 
 
-@jax.jit
+@kernel
 def _dense_scores(residuals: Array, columns: Array) -> Array:
     return dot(residuals, columns.T)
 

@@ -51,7 +51,7 @@ def _where_known(values: AnyArray, *inputs: AnyArray) -> AnyArray:
     return values
 
 
-@adapted
+@partial(adapted, sharded=True)
 def cumulative_hazard(baseline: Baseline, eta: Any, times: Any, strata: Any = None, *, given: Any = None) -> Any:
     """H₀(t) · exp(eta), of shape (rows, times). The arguments are those of `survival`."""
     (eta, strata), times = _checked_subjects(baseline, eta, strata), checked_times(times)
@@ -64,7 +64,7 @@ def cumulative_hazard(baseline: Baseline, eta: Any, times: Any, strata: Any = No
     return _where_known(hazard_from_logs(logs, eta), times)
 
 
-@adapted
+@partial(adapted, sharded=True)
 def survival(baseline: Baseline, eta: Any, times: Any, strata: Any = None, *, given: Any = None) -> Any:
     """exp(−H₀(t) · exp(eta)): right-continuous, 1 before the first event and flat after the last.
 

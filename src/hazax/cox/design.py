@@ -1,6 +1,7 @@
 """The design as the likelihood wants it: by column, centred within strata, and zero in rows that take no part."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from hazax.arrays import AnyArray, constant, largest_by, namespace, totals, update_blocks
 from hazax.linalg import dot
 from hazax.risk.index import RiskSets
+from hazax.risk.sharded import over_shards
 
 # Multiplying by an odd number permutes the 32-bit integers: forward, backward, and scattered.
 _SHUFFLES = (1, 2**32 - 1, 2654435761)
@@ -30,6 +32,10 @@ class Rows(NamedTuple):
         """X @ coef + offset, up to a constant in each stratum."""
         return dot(coef, self.columns) + self.offset
 
+    def project(self, values: AnyArray) -> AnyArray:
+        """Xᵀ @ values."""
+        return self.risk.total(dot(self.columns, values))
+
 
 def _typical_values(columns: AnyArray, is_event: AnyArray, risk: RiskSets) -> AnyArray:
     """Per column and stratum, the median over three of its events.
@@ -38,17 +44,19 @@ def _typical_values(columns: AnyArray, is_event: AnyArray, risk: RiskSets) -> An
     over the data, shrugs off an outlier, and leaves a constant column exactly zero.
     """
     xp = namespace(columns, is_event, risk)
-    numbers = xp.where(is_event, xp.arange(1, risk.n_rows + 1, dtype=np.uint32), np.uint32(0))
+    numbers = xp.arange(1, risk.n_rows + 1, dtype=np.uint32) + risk.first_row.astype(np.uint32)
+    numbers = xp.where(is_event, numbers, np.uint32(0))
 
     def of_one_event(shuffle: int) -> AnyArray:
         keys = numbers * np.uint32(shuffle)
         picked = keys.max(keepdims=True) if risk.labels is None else largest_by(keys, risk.stratum, len(risk.labels))
-        row = (picked * np.uint32(pow(shuffle, -1, 2**32))).astype(np.int32) - 1
-        return xp.take(columns, xp.maximum(row, 0), axis=1)
+        row = (risk.largest(picked) * np.uint32(pow(shuffle, -1, 2**32))).astype(np.int32) - 1 - risk.first_row
+        is_here = (row >= 0) & (row < risk.n_rows)
+        return risk.total(xp.where(is_here, xp.take(columns, row * is_here, axis=1), 0))
 
     a, b, c = map(of_one_event, _SHUFFLES)
     median = xp.maximum(xp.minimum(a, b), xp.minimum(xp.maximum(a, b), c))
-    return xp.where(xp.isfinite(median), median, 0)  # a stratum with no events reads row 0, which may be padding
+    return xp.where(xp.isfinite(median), median, 0)  # bad input is reported elsewhere
 
 
 def shifted(columns: AnyArray, centres_of: Callable[[slice], AnyArray], kept: AnyArray) -> tuple[AnyArray, AnyArray]:
@@ -67,25 +75,34 @@ def shifted(columns: AnyArray, centres_of: Callable[[slice], AnyArray], kept: An
     return update_blocks(shift, columns), reach
 
 
-def centred(columns: AnyArray, offset: AnyArray, weights: AnyArray, risk: RiskSets) -> Rows:
-    """Centre `columns`, which does not change the likelihood. A NumPy array is overwritten."""
-    xp = namespace(columns, weights, risk)
-    takes_part = (weights > 0) & (risk.first < risk.end)
+@partial(over_shards, row_axes=(1, None, None))
+def _centre(columns: AnyArray, takes_part: AnyArray, risk: RiskSets) -> tuple[AnyArray, AnyArray, AnyArray]:
+    xp = namespace(columns, takes_part, risk)
     centres = _typical_values(constant(columns), takes_part & risk.event, risk)
 
     def centres_of(rows: slice) -> AnyArray:
         return centres if risk.stratum is None else xp.take(centres, risk.stratum[rows], axis=1)
 
     columns, reach = shifted(xp.asarray(columns), centres_of, takes_part)
+    return columns, centres, risk.largest(reach)
+
+
+def centred(columns: AnyArray, offset: AnyArray, weights: AnyArray, risk: RiskSets) -> Rows:
+    """Centre `columns`, which does not change the likelihood. A NumPy array is overwritten."""
+    takes_part = (weights > 0) & (risk.first < risk.end)
+    columns, centres, reach = _centre(columns, takes_part, risk)
     return Rows(columns, namespace(offset, takes_part).where(takes_part, offset, 0), weights, risk, centres, reach)
 
 
+@partial(over_shards, row_axes=(None, 0))
 def scores_about_mean(rows: Rows, coef: AnyArray) -> tuple[AnyArray, AnyArray]:
     """The events' mean covariates, and the linear predictor of all strata measured from there."""
     xp, risk = namespace(rows, coef), rows.risk
     shares = xp.where(risk.event, rows.weights, 0)
-    shares /= xp.maximum(shares.sum(), np.finfo(shares.dtype).tiny)
-    by_stratum = xp.ones(1, shares.dtype) if risk.labels is None else totals(risk.stratum, len(risk.labels), shares)
-    mean = dot(rows.centres, by_stratum) + dot(rows.columns, shares)
+    shares /= xp.maximum(risk.total(shares.sum()), np.finfo(shares.dtype).tiny)
+    by_stratum = xp.ones(1, shares.dtype)
+    if risk.labels is not None:
+        by_stratum = risk.total(totals(risk.stratum, len(risk.labels), shares))
+    mean = dot(rows.centres, by_stratum) + rows.project(shares)
     shifts = dot(coef, rows.centres - mean[:, None])
     return mean, rows.linear_predictor(coef) + (shifts if risk.stratum is None else shifts[risk.stratum])

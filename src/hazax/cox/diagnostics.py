@@ -3,16 +3,17 @@
 from functools import partial
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from hazax.arrays import AnyArray
+from hazax.compiling import kernel
 from hazax.cox.design import Rows
 from hazax.cox.fitting import derivatives_at
 from hazax.cox.likelihood import PartialLikelihood
 from hazax.cox.ties import Method
 from hazax.linalg import dot, gram, map_columns
+from hazax.risk.sharded import over_shards
 from hazax.risk.sums import add_up, read
 
 RESIDUALS = ("martingale", "deviance", "score", "dfbeta", "schoenfeld", "scaled_schoenfeld")
@@ -31,7 +32,8 @@ def _martingale(eta: Array, rows: Rows, method: Method, deviance: bool) -> Array
     return jnp.sign(died - expected) * jnp.sqrt(2 * jnp.maximum(half, 0))
 
 
-@partial(jax.jit, static_argnames="kind")
+@partial(over_shards, static=("kind",), row_axes=lambda kind: 0 if kind in RESIDUALS[:2] else 1)
+@partial(kernel, static=("kind",))
 def residuals_at(coef: Array, rows: Rows, method: Method, inverse: Array | None, kind: str) -> Array:
     """(rows,) or (columns, rows). `inverse` is A⁻¹, which dfbeta and the scaled Schoenfeld residuals need."""
     eta, weights, risk = rows.linear_predictor(coef), rows.weights, rows.risk
@@ -47,7 +49,7 @@ def residuals_at(coef: Array, rows: Rows, method: Method, inverse: Array | None,
 
     values = map_columns(of_column, rows.columns)
     if kind == "scaled_schoenfeld":
-        scaled = dot(inverse * died.sum().astype(eta.dtype), values)
+        scaled = dot(inverse * risk.total(died.sum()).astype(eta.dtype), values)
         return jnp.where(died, scaled + coef[:, None], 0)
     return dot(inverse, values) if kind == "dfbeta" else values
 
@@ -65,19 +67,22 @@ class Units(NamedTuple):
 
 
 def _unit_scores(eta: Array, rows: Rows, method: Method, units: Units, emphasis: Array | None = None) -> Array:
-    """(columns, units): weighted score residuals, summed."""
+    """(columns, units): weighted score residuals, summed. Where rows are the units, each device has its own."""
     attribute = method.likelihood(rows.risk, rows.weights, emphasis).attribution(eta)
-    return map_columns(lambda column: units.totals(attribute(column)[0]), rows.columns)
+    sums = map_columns(lambda column: units.totals(attribute(column)[0]), rows.columns)
+    return sums if units.codes is None else rows.risk.total(sums)
 
 
-def _outer_product(sums: Array) -> Array:
-    return gram(sums, jnp.ones(sums.shape[1], sums.dtype))
+def _outer_product(sums: Array, rows: Rows, units: Units) -> Array:
+    product = gram(sums, jnp.ones(sums.shape[1], sums.dtype))
+    return rows.risk.total(product) if units.codes is None else product
 
 
-@jax.jit
+@over_shards
+@kernel
 def sandwich_at(coef: Array, rows: Rows, method: Method, inverse: Array, units: Units) -> Array:
     """A⁻¹ B A⁻¹, as the outer product of the units' influences, so that rounding cannot make it indefinite."""
-    return _outer_product(dot(inverse, _unit_scores(rows.linear_predictor(coef), rows, method, units)))
+    return _outer_product(dot(inverse, _unit_scores(rows.linear_predictor(coef), rows, method, units)), rows, units)
 
 
 def _whitening(information: Array, penalty: Array) -> Array:
@@ -87,13 +92,15 @@ def _whitening(information: Array, penalty: Array) -> Array:
     return lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True)
 
 
-@jax.jit
+@over_shards
+@kernel
 def inverse_at(coef: Array, rows: Rows, method: Method, penalty: Array) -> Array:
     half = _whitening(derivatives_at(coef, rows, method).information, penalty)
     return dot(half.T, half)
 
 
-@jax.jit
+@over_shards
+@kernel
 def trend_score(
     coef: Array, rows: Rows, method: Method, penalty: Array, trend: Array, units: Units | None
 ) -> tuple[Array, Array]:
@@ -102,15 +109,15 @@ def trend_score(
     `trend` is g at each row's time. The blocks of the enlarged information weigh each event time by 1, g and g².
     """
     eta, risk, died = rows.linear_predictor(coef), rows.risk, rows.risk.event & (rows.weights > 0)
-    trend = trend - jnp.where(died, trend, 0).sum() / died.sum().astype(eta.dtype)
-    by_slot = (
-        jnp.zeros(risk.n_slots, eta.dtype).at[jnp.where(died, risk.event_slot, risk.n_slots)].set(trend, mode="drop")
+    deaths, totals = (
+        risk.total(add_up(jnp.where(died, x, 0 * eta), risk.event_slot, risk.n_slots)) for x in (1, trend)
     )
+    by_slot = jnp.where(deaths > 0, totals / jnp.maximum(deaths, 1) - totals.sum() / deaths.sum(), 0)
     powers = jnp.stack([jnp.ones_like(by_slot), by_slot, by_slot**2])
 
     def derivatives(emphasis: Array) -> tuple[Array, Array]:
         at = method.likelihood(risk, rows.weights, emphasis).derivatives(eta, rows.columns)
-        return dot(rows.columns, at.residuals), at.information
+        return rows.project(at.residuals), at.information
 
     scores, blocks = lax.map(derivatives, powers)
     half = _whitening(blocks[0], penalty)
@@ -122,5 +129,5 @@ def trend_score(
     testable = jnp.diag(variance) > jnp.finfo(eta.dtype).eps ** 0.9 * jnp.diag(blocks[2]) * 100
     if units is not None:
         plain, trended = lax.map(lambda emphasis: _unit_scores(eta, rows, method, units, emphasis), powers[:2])
-        variance = _outer_product(trended - dot(absorbed, plain))
+        variance = _outer_product(trended - dot(absorbed, plain), rows, units)
     return jnp.where(testable, score, jnp.nan), variance

@@ -6,10 +6,11 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero, zero_from_primal
 
 from hazax.arrays import AnyArray, namespace
+from hazax.compiling import kernel
 from hazax.cox.design import Rows
 from hazax.cox.likelihood import Derivatives
 from hazax.cox.rows import unless_bad
@@ -18,6 +19,7 @@ from hazax.errors import Status
 from hazax.linalg import dot
 from hazax.optimize.batching import batched_under_vmap
 from hazax.optimize.newton import Curvature, Problem, Solution, minimize
+from hazax.risk.sharded import over_shards
 
 # Rounding in the information, in units of eps. A design of condition 1e6 stays about 20 times above it.
 _SUM_NOISE = 200
@@ -60,18 +62,18 @@ def rounding_noise(moments: Array, removed: Array) -> Array:
 def problem_for(rows: Rows, method: Method, penalty: Array, unit: Any = 1) -> Problem:
     """Minimise −ℓ / unit. The by-product of its curvature is the slots' means."""
     model = method.likelihood(rows.risk, rows.weights)
-    events = model.event_weights.sum()
+    events = rows.risk.total(model.event_weights.sum())
     removed = events * jnp.max(rows.centres**2, axis=1)
 
     def value_and_gradient(coef: Array) -> tuple[Array, Array]:
         value, residuals = jax.value_and_grad(model.value)(rows.linear_predictor(coef))
-        return -value / unit, -dot(rows.columns, residuals) / unit
+        return -value / unit, -rows.project(residuals) / unit
 
     def curvature(coef: Array, old_means: Array | None) -> tuple[Curvature, Array]:
         at = model.derivatives(rows.linear_predictor(coef), rows.columns, old_means)
         parts = (
             -at.log_likelihood,
-            -dot(rows.columns, at.residuals),
+            -rows.project(at.residuals),
             at.information,
             rounding_noise(at.moments, removed),
         )
@@ -81,7 +83,7 @@ def problem_for(rows: Rows, method: Method, penalty: Array, unit: Any = 1) -> Pr
 
 
 def unless_eventless(status: Array, rows: Rows, penalty: Array) -> Array:
-    has_events = jnp.any(rows.risk.event & (rows.weights > 0))
+    has_events = rows.risk.largest(jnp.max(rows.risk.event * jnp.sign(lax.stop_gradient(rows.weights)))) > 0
     return jnp.where(has_events | (penalty > 0), status, np.int32(Status.NO_EVENTS))
 
 
@@ -95,13 +97,13 @@ def solve_with_means(rows: Rows, penalty: Array, controls: Controls, method: Met
     return solution._replace(status=unless_eventless(solution.status, rows, penalty)), means
 
 
-@jax.jit
+@kernel
 def solve(rows: Rows, penalty: Array, controls: Controls, method: Method) -> Solution:
     return solve_with_means(rows, penalty, controls, method)[0]
 
 
 def score_at(coef: Array, rows: Rows, method: Method) -> Array:
-    return dot(rows.columns, jax.grad(method.likelihood(rows.risk, rows.weights).value)(rows.linear_predictor(coef)))
+    return rows.project(jax.grad(method.likelihood(rows.risk, rows.weights).value)(rows.linear_predictor(coef)))
 
 
 def derivatives_at(coef: Array, rows: Rows, method: Method) -> Derivatives:
@@ -174,7 +176,8 @@ def known_maximum(rows: Rows, penalty: Array, controls: Controls, method: Method
 known_maximum.defjvp(lambda *arguments: tuple(part.coef for part in _maximum_jvp(*arguments)), symbolic_zeros=True)
 
 
-@jax.jit
+@over_shards
+@kernel
 def differentiable_fit(rows: Rows, penalty: Array, controls: Controls, input_status: Array, method: Method) -> Fit:
     # A bad lane must not keep the others waiting.
     controls = controls._replace(max_iter=jnp.where(input_status == 0, controls.max_iter, 0))

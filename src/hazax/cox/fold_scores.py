@@ -2,10 +2,10 @@
 
 from functools import partial
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from hazax.compiling import kernel
 from hazax.cox.ties import Method
 from hazax.risk.index import RiskSets
 
@@ -23,7 +23,7 @@ def fold_score(eta: Array, weights: Array, risk: RiskSets, method: Method, fold:
     return among(test) if cv_score == "held_out" else among(train | test) - among(train)
 
 
-@partial(jax.jit, static_argnames="cv_score")
+@partial(kernel, static=("cv_score",), hot=True)
 def fold_scores(
     etas: Array, offset: Array, weights: Array, risk: RiskSets, method: Method, fold: Fold, cv_score: str
 ) -> Array:

@@ -15,6 +15,7 @@ from jax import Array, lax
 from jax.scipy.sparse.linalg import cg
 from jax.scipy.special import digamma, gammaln
 
+from hazax.compiling import kernel
 from hazax.cox.design import Rows
 from hazax.cox.diagnostics import Units
 from hazax.cox.ties import Method
@@ -110,7 +111,7 @@ class Profile(NamedTuple):
     n_iter: Any
 
 
-@partial(jax.jit, static_argnames="gamma")
+@partial(kernel, static=("gamma",), hot=True)
 def profile(data: Frail, init: Array, variance: Array, tol: Array, max_iter: Array, gamma: bool) -> Profile:
     objective = partial(data.objective, variance=variance, gamma=gamma)
 
@@ -149,7 +150,7 @@ def profile(data: Frail, init: Array, variance: Array, tol: Array, max_iter: Arr
     return Profile(x, -slope * shape**2, integrated.sum() - value, kkt, count)
 
 
-@partial(jax.jit, static_argnames="gamma")
+@partial(kernel, static=("gamma",))
 def covariance(data: Frail, x: Array, variance: Array, gamma: bool) -> Array:
     """The coefficients' block of the exact inverse of the penalised information."""
     objective, p = partial(data.objective, variance=variance, gamma=gamma), len(data.rows.columns)

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from hazax.arrays import AnyArray, changes
+from hazax.compiling import kernel
 from hazax.cox.likelihood import PartialLikelihood
 from hazax.linalg import map_columns
 from hazax.risk.index import RiskSets
@@ -47,7 +47,8 @@ def _tie_totals(model: PartialLikelihood, sums: RiskSums, term: Callable[[Array,
         return jnp.zeros_like(sums.logs)
     factors = ties.factors(model.log_share(sums.logs, sums.shift))
     excess = term(factors, ties.gone) - term(jnp.ones_like(factors), jnp.zeros_like(factors))
-    return add_up(ties.mean_weights * add_up(excess, ties.owner, len(ties.slots)), ties.slots, len(sums.logs))
+    by_tie = model.risk.total(add_up(excess, ties.owner, len(ties.slots)))
+    return add_up(ties.mean_weights * by_tie, ties.slots, len(sums.logs))
 
 
 def baseline_hazard(
@@ -66,7 +67,7 @@ def baseline_hazard(
     return Baseline(risk.slot_time, risk.slot_label, logs, jumps, risk.labels), uncertainty
 
 
-@jax.jit
+@kernel
 def accumulated(baseline: Baseline, uncertainty: Uncertainty) -> tuple[Array, Array]:
     """Per step, v and the (columns, steps) m such that log H at x has variance v + (x − m)ᵀ Σ (x − m)."""
     logs = baseline.log_cumulative_hazard

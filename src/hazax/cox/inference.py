@@ -12,9 +12,9 @@ from hazax.cox.diagnostics import RESIDUALS, Units, inverse_at, residuals_at, sa
 from hazax.cox.rows import checked_model, unless_bad
 from hazax.cox.ties import WORKSPACE_MIB
 from hazax.cox.trends import time_trend
+from hazax.indexing import outcome_columns
 from hazax.inference import chi_square_tail, quadratic_form
 from hazax.interop.adapter import adapted
-from hazax.risk.api import outcome_columns
 from hazax.risk.index import RiskSets, build
 from hazax.risk.sizes import capacity
 
@@ -32,7 +32,7 @@ def _checked_units(cluster: AnyArray | None, n_rows: int, checker: Checker) -> U
     return units_of(placed(ranks - 1, order, n_rows), ranks[-1], n_rows)
 
 
-@adapted
+@partial(adapted, sharded=True)
 def residuals(
     coef: Any,
     X: Any,
@@ -61,7 +61,7 @@ def residuals(
     return unless_bad(checker.status, residuals_at(coef, rows, method, inverse, kind).T)
 
 
-@adapted
+@partial(adapted, sharded=True)
 def robust_covariance(
     coef: Any,
     X: Any,
@@ -104,7 +104,7 @@ def trend_tests(score: AnyArray, variance: AnyArray, terms: Sequence[Sequence[in
     return PHTest(chisq, df, chi_square_tail(chisq, df))
 
 
-@partial(adapted, static=("terms", "robust"))
+@partial(adapted, static=("terms", "robust"), sharded=True)
 def ph_test(
     coef: Any,
     X: Any,

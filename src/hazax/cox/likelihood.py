@@ -35,8 +35,8 @@ class EfronTies:
     """
 
     def __init__(self, risk: RiskSets, died: Array, slot_weights: Array):
-        self.slots, self.owner, rank = risk.ties
-        deaths = add_up(died.astype(slot_weights.dtype), risk.event_slot, risk.n_slots)
+        self._risk, (self.slots, self.owner, rank) = risk, risk.ties
+        deaths = risk.total(add_up(died.astype(slot_weights.dtype), risk.event_slot, risk.n_slots))
         self.deaths = jnp.maximum(read(deaths, self.slots), 1)
         self.mean_weights = read(slot_weights, self.slots) / self.deaths
         tied = read(self.deaths, self.owner, 1)
@@ -51,7 +51,7 @@ class EfronTies:
         return 1 - self.gone + self.gone * read(jnp.exp(log_share), self.owner)
 
     def correction(self, log_share: Array) -> Array:
-        return jnp.sum(read(self.mean_weights, self.owner) * jnp.log(self.factors(log_share)))
+        return self._risk.total(jnp.sum(read(self.mean_weights, self.owner) * jnp.log(self.factors(log_share))))
 
 
 class PartialLikelihood:
@@ -65,7 +65,7 @@ class PartialLikelihood:
         self.event_weights = jnp.where(self._died, weights, 0)
         if emphasis is not None:
             self.event_weights *= read(emphasis, risk.event_slot)
-        self.slot_weights = add_up(self.event_weights, risk.event_slot, risk.n_slots)
+        self.slot_weights = risk.total(add_up(self.event_weights, risk.event_slot, risk.n_slots))
         self.efron = EfronTies(risk, self._died, self.slot_weights) if efron else None
 
     def log_share(self, logs: Array, shift: Array) -> Array:
@@ -75,7 +75,7 @@ class PartialLikelihood:
     def _from_logs(self, logs: Array, eta: Array, shift: Array) -> Array:
         """The shifts are taken from the numerators, so that no large terms are left to cancel."""
         numerators = jnp.where(self._died, eta - read(shift, self.risk.event_slot), 0)
-        value = jnp.sum(self.event_weights * numerators) - jnp.sum(self.slot_weights * logs)
+        value = self.risk.total(jnp.sum(self.event_weights * numerators)) - jnp.sum(self.slot_weights * logs)
         return value if self.efron is None else value - self.efron.correction(self.log_share(logs, shift))
 
     def value(self, eta: Array) -> Array:
@@ -100,7 +100,7 @@ class PartialLikelihood:
         sums = RiskSums(eta, self.weights, self.risk)
         value, slope = self._slope(sums, eta)
         expected, means = sums.share_out(-slope), map_columns(sums.mean, columns, old_means)
-        second_moments = gram(columns, expected)
+        second_moments = self.risk.total(gram(columns, expected))
         information = second_moments + gram(means, slope)
         if self.efron is not None:
             information += gram(self.efron.rise(means), self._tie_bend(sums))

@@ -2,16 +2,16 @@
 
 from functools import partial
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from hazax.compiling import kernel
 from hazax.linalg import markov_exponential
 
 _CERTAIN = 1e5  # larger jumps of a hazard are scaled down together, which changes no probability
 
 
-@partial(jax.jit, static_argnames="pairs")
+@partial(kernel, static=("pairs",), hot=True)
 def state_probabilities(
     log_jumps: Array, etas: Array, start: Array, steps: Array, pairs: tuple[tuple[int, int], ...]
 ) -> Array:

@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from hazax.arrays import AnyArray, namespace
 from hazax.checks import Checker, check_choice
+from hazax.compiling import kernel
 from hazax.cox.api import checked_controls
 from hazax.cox.design import Rows
 from hazax.cox.fitting import Controls, known_maximum, problem_for, reachable_tol, unless_eventless
@@ -19,11 +20,14 @@ from hazax.cox.ties import WORKSPACE_MIB, Method
 from hazax.cox.wide import narrowed
 from hazax.errors import Status
 from hazax.interop.adapter import adapted
+from hazax.interop.exchange import take_in
 from hazax.linalg import dot
 from hazax.optimize.batching import fits_within, in_batches, with_batch_size
 from hazax.optimize.line_search import select
 from hazax.optimize.newton import Curvature, minimize
 from hazax.risk.index import RiskSets
+from hazax.risk.sharded import over_shards
+from hazax.sharding import Shards, share_out
 
 
 class CrossValidation(NamedTuple):
@@ -55,7 +59,8 @@ def _descend_penalties(rows: Rows, penalties: Array, controls: Controls, method:
     return jax.tree.map(lambda values: lax.collapse(values, 0, 2)[: len(penalties)], fits)
 
 
-@partial(jax.jit, static_argnames=("cv_score", "workspace_mib"))
+@partial(over_shards, static=("cv_score", "workspace_mib"))
+@partial(kernel, static=("cv_score", "workspace_mib"), hot=True)
 def sweep(
     rows: Rows,
     folds: tuple[Array, Array],
@@ -110,7 +115,7 @@ def _checked_masks(train: AnyArray, test: AnyArray, n_rows: int, checker: Checke
     return train == 1, test == 1
 
 
-@partial(adapted, static=("cv_score",))
+@partial(adapted, static=("cv_score",), sharded=True)
 def cross_validate(
     X: Any,
     risk: RiskSets,
@@ -131,7 +136,8 @@ def cross_validate(
 
     Args:
         train, test: (folds, n) masks, which must not overlap within a fold.
-        penalties: (k,) in any order. The scores and coefficients are differentiable in them.
+        penalties: (k,) in any order. The scores and coefficients are differentiable in them. If they are sharded,
+            and X is not, each device sweeps its own.
         cv_score: "held_out" is ℓ(test), and "difference" is ℓ(train ∪ test) − ℓ(train). Neither has the penalty.
         workspace_mib: the memory for the fits that run together.
 
@@ -141,12 +147,17 @@ def cross_validate(
     check_choice("cv_score", cv_score, CV_SCORES)
     _, rows, method, _, checker = checked_model(None, X, risk, weights, offset, (ties, max_ties, workspace_mib))
     folds, dtype = _checked_masks(train, test, risk.n_rows, checker), rows.weights.dtype
+    shards, penalties = Shards.of(penalties), take_in(penalties)
     checker.grid("penalties", penalties)
     rows, basis = narrowed(rows, risk.n_rows)
     xp, status = namespace(checker.status), checker.status
     controls = checked_controls(np.zeros((len(train), len(rows.columns)), dtype), tol, max_iter)
     controls = controls._replace(max_iter=controls.max_iter * xp.asarray(status == 0))
-    result = sweep(rows, folds, cast(penalties, dtype), controls, method, cv_score, workspace_mib)
+    split = {"penalties": cast(penalties, dtype)}
+    common = {"rows": rows, "folds": folds, "controls": controls, "method": method}
+    result = share_out(
+        sweep, None if rows.risk.shards else shards, split, common, 1, cv_score=cv_score, workspace_mib=workspace_mib
+    )
     coefs = result.coefs if basis is None else dot(result.coefs, basis.T)
     statuses = jnp.where(status == 0, result.status, status).astype(np.int32)
     return unless_bad(status, CrossValidation(result.scores, coefs, statuses == Status.CONVERGED, statuses))

@@ -10,7 +10,9 @@ from hazax.arrays import AnyArray, is_traced, namespace, padded_columns, peek
 from hazax.checks import Checker, check_matrix, check_shape
 from hazax.cox.design import Rows, centred
 from hazax.cox.ties import Method, prepare
+from hazax.interop.exchange import take_in
 from hazax.risk.index import RiskSets
+from hazax.sharding import Shards
 
 
 def working_dtype(values: AnyArray) -> Any:
@@ -29,9 +31,16 @@ def checker_for(risk: RiskSets) -> Checker:
     return Checker(status=risk.status)
 
 
+def on_same_devices(values: AnyArray, risk: RiskSets, ties: str) -> tuple[AnyArray, RiskSets]:
+    """X or eta, and an index whose rows are split as theirs are. Exact ties need all the rows in one place."""
+    if ties == "exact":
+        return take_in(values), risk.split_over(None)
+    return values, risk.split_over(Shards.of(values) or risk.shards)
+
+
 def checked_weights(weights: AnyArray | None, n_rows: int, like: AnyArray, checker: Checker) -> AnyArray:
     if weights is None:
-        return namespace(peek(like)).ones(n_rows, working_dtype(like))
+        return (np if Shards.of(like) else namespace(peek(like))).ones(n_rows, working_dtype(like))
     weights = cast(check_shape("weights", weights, n_rows), working_dtype(like))
     checker.weights(weights)
     return weights
@@ -89,7 +98,7 @@ def checked_model(
     coef_name: str = "coef",
 ) -> Model:
     """`ties` is the method's name, `max_ties` and `workspace_mib`."""
-    checker = checker_for(risk)
+    checker, (X, risk) = checker_for(risk), on_same_devices(X, risk, ties[0])
     rows = checked_rows(X, risk, weights, offset, checker)
     coef, penalty = checked_coef(coef_name, coef, rows.columns, checker), checked_penalty(penalty, rows, checker)
     return Model(coef, rows, prepare(ties[0], risk, rows.weights, checker, *ties[1:]), penalty, checker)

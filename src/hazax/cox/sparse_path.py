@@ -9,7 +9,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hazax.arrays import AnyArray, constant, is_sparse, is_traced, namespace, padded_columns, refusing_derivatives
+from hazax.arrays import (
+    AnyArray,
+    constant,
+    inside_transform,
+    is_sparse,
+    is_traced,
+    namespace,
+    padded_columns,
+    refusing_derivatives,
+)
 from hazax.checks import Checker, check_count, check_flag, check_matrix
 from hazax.cox import candidates
 from hazax.cox.api import checked_controls
@@ -19,7 +28,7 @@ from hazax.cox.ties import WORKSPACE_MIB, prepare
 from hazax.cox.wide import row_basis
 from hazax.cox.working_set import CHUNK, Sample, gradients, solve_path
 from hazax.errors import Status
-from hazax.interop.adapter import adapted, inside_transform
+from hazax.interop.adapter import adapted
 from hazax.linalg import dot
 from hazax.optimize.penalties import Penalty, Shape, shape_of
 from hazax.optimize.proximal import Solutions

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from hazax.arrays import AnyArray, changes, namespace, padded
+from hazax.compiling import kernel
 from hazax.cox.design import Rows
 from hazax.cox.diagnostics import Units
 from hazax.cox.likelihood import PartialLikelihood
@@ -51,7 +52,7 @@ def _weighted(risk: RiskSets, uncensored: Array) -> RiskSets:
     return dataclasses.replace(risk, cover=Cover(*risk.cover[:3], *factors))
 
 
-@jax.jit
+@kernel
 def _with_censoring_weights(risk: RiskSets, censoring: Censoring, weights: Array) -> tuple[Array, Array]:
     left = jnp.where(censoring.opens, 1, jnp.roll(1 - censoring.hazard(weights), 1))
     before = running_sum(jnp.where(censoring.opens, 0, left), censoring.opens * 1.0)
@@ -77,7 +78,7 @@ def subdistribution_sets(risk: RiskSets, competing: AnyArray, censoring: Censori
     return dataclasses.replace(risk, cover=Cover(*cover[:3], *factors))
 
 
-@jax.jit
+@kernel
 def sandwich(coef: Array, rows: Rows, censoring: Censoring, inverse: Array, units: Units) -> Array:
     """Each row moves the score through its own terms, and through the censoring weights of the others."""
     eta, risk = rows.linear_predictor(coef), rows.risk

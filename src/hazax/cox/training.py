@@ -10,21 +10,22 @@ from jax import Array
 
 from hazax.arrays import AnyArray, is_traced, namespace
 from hazax.checks import Checker
+from hazax.compiling import kernel
 from hazax.cox.rows import checked_vector, checked_weights, unless_bad
 from hazax.cox.ties import WORKSPACE_MIB, Method, prepare
+from hazax.indexing import outcome_columns
 from hazax.interop.adapter import adapted
-from hazax.risk.api import outcome_columns
 from hazax.risk.index import RiskSets, build
 
 
-@jax.jit
+@partial(kernel, hot=True)
 def _value(eta: Array, weights: Array, risk: RiskSets, status: Array, method: Method) -> Array:
     model = method.likelihood(risk, weights)
     value, events = model.value(jnp.where(weights > 0, eta, 0)), model.event_weights.sum()
     return unless_bad(status, (0 - value) / jnp.where(events > 0, events, 1))
 
 
-_value_and_slope = jax.jit(jax.value_and_grad(_value))
+_value_and_slope = kernel(jax.value_and_grad(_value), hot=True)
 
 
 def _with_harmless_padding(columns: list[AnyArray], kept: AnyArray) -> list[AnyArray]:

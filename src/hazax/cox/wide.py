@@ -22,7 +22,7 @@ def row_basis(columns: AnyArray) -> AnyArray:
 
 def narrowed(rows: Rows, n_rows: int) -> tuple[Rows, AnyArray | None]:
     """`rows` in a basis of its first `n_rows` rows, and that basis; unchanged, and `None`, if that saves little."""
-    if len(rows.columns) <= max(n_rows, _FEW_COLUMNS):
+    if len(rows.columns) <= max(n_rows, _FEW_COLUMNS) or rows.risk.shards:
         return rows, None
     basis = row_basis(rows.columns[:, :n_rows])
     columns = dot(basis.T, rows.columns)

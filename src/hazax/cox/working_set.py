@@ -9,13 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from hazax.arrays import AnyArray, is_traced, namespace, placed, written
+from hazax.arrays import AnyArray, inside_transform, is_traced, namespace, placed, written
+from hazax.compiling import kernel
 from hazax.cox import candidates
 from hazax.cox.design import Rows, centred
 from hazax.cox.fitting import derivatives_at, problem_for, reachable_tol
 from hazax.cox.ties import Method
 from hazax.errors import Status
-from hazax.interop.adapter import inside_transform
 from hazax.interop.exchange import take_in
 from hazax.linalg import dot
 from hazax.memory import check_fits
@@ -51,7 +51,7 @@ class Sample(NamedTuple):
         return centred(candidates.dense(self.columns, chosen), self.offset, self.weights, self.risk)
 
 
-@jax.jit
+@partial(kernel, hot=True)
 def _residuals(etas: Array, count: Array, offset: Array, weights: Array, risk: RiskSets, method: Method) -> Array:
     """The slope of ℓ in the first `count` of the (fits, rows) linear predictors."""
     model = method.likelihood(risk, weights)
@@ -71,7 +71,7 @@ def gradients(sample: Sample, etas: AnyArray, count: AnyArray) -> AnyArray:
     return candidates.scores(residuals, sample.columns) / sample.weights.sum()
 
 
-@partial(jax.jit, static_argnames="with_etas")
+@partial(kernel, static=("with_etas",), hot=True)
 def _follow(
     rows: Rows, method: Method, penalty: Penalty, init: Array, alphas: Array, *controls: Array, with_etas: bool
 ) -> tuple[Solutions, Array | None]:
@@ -81,7 +81,7 @@ def _follow(
     return solutions, dot(solutions.x, rows.columns) if with_etas else None
 
 
-@jax.jit
+@kernel
 def _at_infinity(rows: Rows, method: Method, coefs: Array, suspects: Array) -> Array:
     """Per solution, whether the likelihood has lost its curvature along some of the suspect coefficients."""
     identity = jnp.eye(coefs.shape[1], dtype=coefs.dtype)

@@ -8,6 +8,7 @@ import numpy as np
 from hazax.data.columns import Column, as_column
 from hazax.data.frames import as_frame, check_same_order, column, is_frame
 from hazax.interop.exchange import take_in
+from hazax.sharding import Shards
 
 OUTCOME = ("time", "event", "start")
 LABELS = ("strata", "subject_id", "cluster")
@@ -25,6 +26,8 @@ class Arguments:
     """The arguments that are labels, not numbers."""
     grouped: bool = False
     """Whether there are no covariates, and a formula's terms are the `group`."""
+    shards: Shards | None = None
+    """The devices to split the rows over. Without them, a sharded X is gathered."""
 
     @property
     def column_names(self) -> dict[str, Any]:

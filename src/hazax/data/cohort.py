@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hazax.arrays import AnyArray, is_sparse, namespace, padded, padded_columns
+from hazax.arrays import AnyArray, is_sparse, is_spread, namespace, padded, padded_columns, placed
 from hazax.background import in_background
 from hazax.checks import Checker, check_matrix
 from hazax.cox import candidates
@@ -40,6 +40,7 @@ from hazax.data.frames import as_frame, has_columns, is_frame
 from hazax.interop.devices import move_to
 from hazax.risk.index import RiskSets, build
 from hazax.risk.sizes import row_capacity
+from hazax.sharding import Shards
 
 _SMALL_STRATUM = 10
 
@@ -79,10 +80,26 @@ class Cohort:
     """The caller's rows that had a missing value. Rows of weight 0 are left out too, but not counted here."""
     size: int
     """The number of rows with padding."""
+    shards: Shards | None = None
+    """The devices that the rows are split over. If X came split, it still has the rows that were left out."""
 
     @property
     def n_rows(self) -> int:
         return len(self.values["time"])
+
+    @property
+    def given_rows(self) -> np.ndarray:
+        """The caller's number for each row."""
+        return np.arange(self.n_rows) if self.checker.rows is None else self.checker.rows
+
+    def subset(self, rows: np.ndarray) -> "Cohort":
+        values = {role: column[rows] for role, column in self.values.items()}
+        checker = Checker(self.checker.names, self.given_rows[rows])
+        X, size = select(self.X, rows), row_capacity(len(rows))
+        return dataclasses.replace(self, X=X, values=values, checker=checker, size=size)
+
+    def with_values(self, **values: AnyArray) -> "Cohort":
+        return dataclasses.replace(self, values=self.values | values)
 
     @property
     def has_small_strata(self) -> bool:
@@ -91,7 +108,11 @@ class Cohort:
 
     def padded(self, role: str, device: str) -> AnyArray | None:
         """One argument, if it was given, with as many rows as `indexed` has."""
-        return padded(move_to(device, self.values[role]), self.size) if role in self.values else None
+        return (
+            padded(move_to("cpu" if self.shards else device, self.values[role]), self.size)
+            if role in self.values
+            else None
+        )
 
     def indexed(self, device: str, used: np.ndarray | None = None) -> Rows:
         """`assembled`, with the `used` columns dense and centred."""
@@ -100,16 +121,21 @@ class Cohort:
 
     def assembled(self, device: str) -> tuple[Any, AnyArray, AnyArray, RiskSets]:
         """The checked columns, offset, weights and index on `device`, padded to a size that data share."""
-        n_rows, size, checker = self.n_rows, self.size, self.checker
-        values = move_to(device, self.values)
-        copy = functools.partial(checked_columns, self.X, n_rows, size, self.recipe.coding, checker, device)
+        device, n_rows, size, checker = "cpu" if self.shards else device, self.n_rows, self.size, self.checker
+        values, layout = move_to(device, self.values), None
+        if is_spread(self.X):
+            layout = placed(np.arange(n_rows, dtype=np.int32) - n_rows, self.given_rows, self.n_given) + n_rows
+            Checker().covariates(self.X, layout < n_rows)
+            copy = functools.partial(padded_columns, self.X, self.n_given, self.n_given)
+        else:
+            copy = functools.partial(checked_columns, self.X, n_rows, size, self.recipe.coding, checker, device)
         with in_background(copy, device, n_rows) as columns:
             risk = build(values["time"], values["event"], values.get("start"), values.get("strata"), checker, size)
             xp = namespace(values)
             weights = padded(values.get("sample_weight", xp.ones(n_rows)), size, np.float64)
             offset = padded(values.get("offset", xp.zeros(n_rows)), size, np.float64)
             checker.finite("offset", offset)
-            return columns(), offset, weights, risk
+            return columns(), offset, weights, dataclasses.replace(risk, shards=self.shards, layout=layout)
 
 
 def checked_columns(X: Matrix, n_rows: int, size: int, coding: Coding, checker: Checker, device: str) -> AnyArray:
@@ -183,7 +209,11 @@ def _sources(arguments: Arguments, recipe: Recipe | None) -> tuple[Any, Survival
             raise ValueError("time is missing. Pass time and event, or a formula and data.")
         if X is None:
             raise ValueError("X is missing. Pass X, time and event, or a formula and data.")
-        return as_table_or_matrix(X), None, data if data is not None or recipe is None or not is_frame(X) else X
+        return (
+            as_table_or_matrix(X, bool(arguments.shards)),
+            None,
+            data if data is not None or recipe is None or not is_frame(X) else X,
+        )
     if data is None or X is not None:
         raise ValueError("A formula takes its columns from `data`. Pass data=frame, and leave X out.")
     formula = formula or parse(arguments.formula, list(data.columns))
@@ -251,6 +281,7 @@ def read_cohort(arguments: Arguments, recipe: Recipe | None = None) -> Cohort:
     values = {role: labelled[role][0] if role in labelled else as_numbers(role, parts[role], checker) for role in parts}
     levels = {role: labels for role, (_, labels) in labelled.items()}
     recipe = Recipe(coding, levels.get("strata"), frozenset(given), arguments.column_names)
-    return Cohort(
-        data if X is None else X, matrix, values, levels, recipe, checker, n_given, dropped, row_capacity(n_rows)
-    )
+    size, shards = row_capacity(n_rows), None if is_sparse(X) else arguments.shards
+    if shards:  # with a row of padding, which those that were left out stand in for
+        size = -(-row_capacity(n_rows + 1) // shards.count) * shards.count
+    return Cohort(data if X is None else X, matrix, values, levels, recipe, checker, n_given, dropped, size, shards)

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pandas as pd
 
-from hazax.arrays import AnyArray, namespace
+from hazax.arrays import AnyArray, is_spread, namespace
 from hazax.checks import EVENT_REMEDY, Checker, check_shape
 from hazax.data.frames import as_series, is_frame, is_polars
 from hazax.errors import Status
@@ -38,8 +38,8 @@ def is_missing(values: Column) -> AnyArray:
 
 
 def select(values: Any, rows: np.ndarray | None) -> Any:
-    """These rows of a column, a matrix or a list of columns; all of them if `rows` is `None`."""
-    if rows is None:
+    """These rows of a column, a matrix or a list of columns; all of them if `rows` is `None` or they are sharded."""
+    if rows is None or is_spread(values):
         return values
     if isinstance(values, list):
         return [select(part, rows) for part in values]

@@ -43,12 +43,12 @@ def plain_coding(X: Any) -> Coding:
     return Coding(names, {name: [j] for j, name in enumerate(names)}, labels)
 
 
-def as_table_or_matrix(X: Any) -> Any:
+def as_table_or_matrix(X: Any, keep_shards: bool = False) -> Any:
     if isinstance(X, pd.Series):
         X = X.to_frame()
     if is_frame(X):
         return X
-    X = X.tocsr() if is_sparse(X) else take_in(X)
+    X = X.tocsr() if is_sparse(X) else take_in(X, keep_shards)
     check_matrix(X, may_be_sparse=True)
     return X
 

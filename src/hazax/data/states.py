@@ -62,7 +62,7 @@ def stays_from_visits(cohort: Cohort) -> Cohort:
     first, second = order[:-1][continues], order[1:][continues]
     if not len(first):
         raise ValueError("No subject has two visits, so no move can be seen. Check subject_id.")
-    checker = Checker(cohort.checker.names, second if cohort.checker.rows is None else cohort.checker.rows[second])
+    checker = Checker(cohort.checker.names, cohort.given_rows[second])
     start, time, state = values["time"][first], values["time"][second], values["event"]
     checker.require(start < time, time, "time", "must differ between a subject's visits", "Drop one.", Status.BAD_TIME)
     stays = {"start": start, "time": time, "from_state": state[first], "to_state": state[second]}

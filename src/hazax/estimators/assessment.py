@@ -17,6 +17,7 @@ from hazax.estimators.covariance import units_for
 from hazax.estimators.predictions import CoxPredictions
 from hazax.interop.devices import computing_on, move_to
 from hazax.interop.exchange import Home, take_in
+from hazax.risk.sharded import in_index_order
 
 SHAPE_THE_LIKELIHOOD = ("start", "strata", "sample_weight", "offset")
 
@@ -59,7 +60,7 @@ class CoxAssessment(CoxPredictions):
                 inverse = (
                     result.inference.inverse if result.inference else inverse_at(result.coef, rows, method, penalty)
                 )
-            values = take_in(residuals_at(result.coef, rows, method, inverse, kind))
+            values = take_in(in_index_order(residuals_at(result.coef, rows, method, inverse, kind), rows.risk))
             if kind.endswith("schoenfeld"):
                 return Home.of(X).receive(namespace(values).compress(rows.risk.event, values, axis=1).T)
             return Home.of(X).receive(_in_callers_rows(values[..., : cohort.n_rows].copy().T, cohort))
@@ -88,7 +89,11 @@ class CoxAssessment(CoxPredictions):
             cohort = self._cohort(
                 X, time, event, data, [*SHAPE_THE_LIKELIHOOD, inference.unit_role if robust else None]
             )
-            (rows, method), values, n_rows = self._indexed(cohort), move_to(device, cohort.values), cohort.n_rows
+            (rows, method), values, n_rows = (
+                self._indexed(cohort),
+                move_to("cpu" if cohort.shards else device, cohort.values),
+                cohort.n_rows,
+            )
             outcome = (values["time"], rows.risk.event[:n_rows], values.get("start"))
             trend = time_trend(transform, *outcome, rows.weights[:n_rows] > 0, rows.weights.dtype, cohort.checker)
             units = units_for(inference.unit_role, cohort, device) if robust else None

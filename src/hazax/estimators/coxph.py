@@ -14,7 +14,8 @@ from hazax.estimators.resampling import CoxResampling
 from hazax.estimators.result import CoxResult, Setting, checked_exp
 from hazax.estimators.summary import Summary, summarise
 from hazax.inference import normal_quantile, z_test
-from hazax.interop.devices import computing_on
+from hazax.interop.devices import computing_on, shards_for
+from hazax.sharding import Shards
 
 
 class CoxPH(WithInference, CoxResampling):
@@ -26,7 +27,7 @@ class CoxPH(WithInference, CoxResampling):
         cov_type: "auto", "nonrobust", "hc0", "hc1" or "cluster".
         tol: the bound on `final_kkt_normalized_`.
         max_iter: the most solver steps.
-        device: "auto", "cpu", "cuda" or "cuda:N".
+        device: "auto", "cpu", "cuda", "cuda:N", or "all" to split the rows over all the devices.
         compute_inference: whether to compute standard errors, tests and the baseline hazard.
         compute_cindex: whether to compute `concordance_index_`.
         workspace_mib: the memory that exact ties work in.
@@ -70,6 +71,10 @@ class CoxPH(WithInference, CoxResampling):
 
     def _check_options(self) -> None:
         self._options().check()
+
+    def _shards(self, X: Any) -> Shards | None:
+        ties = self.ties if self._fitted is None else self._fitted.ties
+        return None if ties == "exact" else shards_for(self.device, X)
 
     def _fit(self, cohort: Cohort, setting: Setting, init: Any) -> CoxResult:
         options = self._options()

@@ -111,9 +111,7 @@ class FineGray(WithInference, HazardRatios):
         causes, time, cause = self._causes(cohort), cohort.values["time"], self._result.cause
         time = time.astype(np.float64)
         time = namespace(time).where((causes > 0) & (causes != cause), time.max() * 2 + 1, time)
-        return super()._score(
-            dataclasses.replace(cohort, values=cohort.values | {"time": time, "event": causes == cause})
-        )
+        return super()._score(cohort.with_values(time=time, event=causes == cause))
 
     def predict_cumulative_incidence(
         self, X: Any, times: Any = None, strata: Any = None, *, offset: Any = None

@@ -1,12 +1,13 @@
 """The steps of `CoxPH.fit`, from a checked cohort to a result."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from hazax.arrays import AnyArray, namespace, on_host
 from hazax.checks import Checker, check_choice, check_flag, check_number
+from hazax.compiling import kernel
 from hazax.cox.api import checked_controls
 from hazax.cox.design import Rows, scores_about_mean
 from hazax.cox.fitting import Controls, solve_with_means
@@ -21,6 +22,7 @@ from hazax.estimators.result import CoxResult, Curves, Setting
 from hazax.interop.exchange import take_in
 from hazax.risk.index import RiskSets
 from hazax.risk.pairs import concordance
+from hazax.risk.sharded import in_index_order, over_shards
 
 
 class Options(NamedTuple):
@@ -52,7 +54,8 @@ def _fingerprint(cohort: Cohort, rows: Rows) -> tuple[int, ...]:
     return cohort.n_rows, int(((mixed ^ (mixed >> 29)).sum()) >> 32)
 
 
-@jax.jit
+@partial(over_shards, row_axes=(None, None, 0, None))
+@kernel
 def estimate(rows: Rows, penalty: AnyArray, controls: Controls, method: Method) -> tuple[Any, ...]:
     """The solution and all that follows from it, as one program: on small data each call costs as much as the work."""
     solution, means = solve_with_means(rows, penalty, controls, method)
@@ -64,7 +67,7 @@ def estimate(rows: Rows, penalty: AnyArray, controls: Controls, method: Method) 
     return solution, centre, eta, (baseline.log_cumulative_hazard, baseline.log_jump, *uncertainty)
 
 
-@jax.jit
+@kernel
 def likelihood_and_hazard(eta: Any, weights: Any, risk: Any, method: Method) -> tuple[Any, ...]:
     baseline = baseline_hazard(eta, weights, risk, method.efron)[0]
     value = method.likelihood(risk, weights).value(eta * (weights > 0))
@@ -113,7 +116,9 @@ def fit_prepared(data: Prepared, cohort: Cohort, options: Options, init: Any, se
     convergence = verdict(solution, coding.names, cohort.recipe.strata is not None)
     inference = index = None
     if options.compute_cindex:
-        index = concordance(take_in(eta), rows.weights, rows.risk, cohort.padded("subject_id", device))
+        index = concordance(
+            take_in(in_index_order(eta, rows.risk)), rows.weights, rows.risk, cohort.padded("subject_id", device)
+        )
     if choice is not None:
         null = solution.initial
         if start.any():

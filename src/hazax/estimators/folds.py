@@ -49,7 +49,7 @@ def _splits_of(cv: Any, cohort: Cohort, values: dict[str, np.ndarray]) -> Iterab
     """A splitter sees the caller's rows, those that were dropped too."""
     if not hasattr(cv, "split"):
         return cv
-    rows = np.arange(cohort.n_rows) if cohort.checker.rows is None else cohort.checker.rows
+    rows = cohort.given_rows
     units, routing = _units(values), getattr(cv, "get_metadata_routing", None)
     takes_groups = units is not None if routing is None else routing().consumes("split", ["groups"])
     if takes_groups and units is None:
@@ -87,7 +87,7 @@ def _given(index: int, pair: Any, cohort: Cohort, subjects: np.ndarray | None) -
         raise ValueError(
             f"Train and test overlap in fold {index}: both have row {(train & test).argmax()}. Make them disjoint."
         )
-    rows = np.arange(cohort.n_rows) if cohort.checker.rows is None else cohort.checker.rows
+    rows = cohort.given_rows
     train, test = train[rows], test[rows]
     if subjects is not None and (leaked := test & np.isin(subjects, subjects[train])).any():
         raise ValueError(

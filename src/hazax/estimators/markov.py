@@ -84,7 +84,7 @@ class MarkovRegression(ParametricRegression):
     def _outcome(self, cohort: Cohort, moves: Moves | None = None) -> dict[str, np.ndarray]:
         moves, is_panel = moves or self._result.moves, self._is_panel(cohort)
         origin, target = state_positions(cohort, moves, directly=not is_panel)
-        outcome = right_censored(dataclasses.replace(cohort, values=cohort.values | {"event": origin != target}))
+        outcome = right_censored(cohort.with_values(event=origin != target))
         outcome |= {"from_state": _model_states(moves)[origin], "to_state": _model_states(moves)[target]}
         exact = [self.exact_states] if np.isscalar(self.exact_states) else list(self.exact_states)
         for state in set(exact) - set(moves.states):
@@ -112,9 +112,7 @@ class MarkovRegression(ParametricRegression):
 
     def _choice(self, cohort: Cohort, n_parameters: int) -> Choice:
         """Several transitions of one subject are what the model describes, so they call for no robust errors."""
-        return super()._choice(
-            dataclasses.replace(cohort, values=cohort.values | {"event": np.zeros(cohort.n_rows)}), n_parameters
-        )
+        return super()._choice(cohort.with_values(event=np.zeros(cohort.n_rows)), n_parameters)
 
     def _score(self, cohort: Cohort) -> float:
         return self._mean_log_likelihood(cohort)

@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 
 from hazax.arrays import on_host
-from hazax.checks import Checker
 from hazax.cox.curves import checked_times
 from hazax.cox.occupation import state_probabilities
 from hazax.cox.ties import WORKSPACE_MIB
 from hazax.data.arguments import Arguments
 from hazax.data.cohort import Cohort, Recipe, read_cohort
-from hazax.data.columns import number_or_vector, select
+from hazax.data.columns import number_or_vector
 from hazax.data.states import Moves, has_states, moves_of, state_positions
 from hazax.errors import Status
 from hazax.estimators.base import Fitted
@@ -63,13 +62,7 @@ def _by_transition(cohort: Cohort, moves: Moves) -> list[Cohort]:
 
     def of_pair(source: int, end: int) -> Cohort:
         rows = np.flatnonzero(origin == source)
-        if len(rows) == cohort.n_rows:
-            return dataclasses.replace(cohort, values=cohort.values | {"event": target == end})
-        values = {role: column[rows] for role, column in cohort.values.items()} | {"event": target[rows] == end}
-        checker = Checker(cohort.checker.names, rows if cohort.checker.rows is None else cohort.checker.rows[rows])
-        return dataclasses.replace(
-            cohort, X=select(cohort.X, rows), values=values, checker=checker, size=row_capacity(len(rows))
-        )
+        return (cohort if len(rows) == cohort.n_rows else cohort.subset(rows)).with_values(event=target[rows] == end)
 
     return [of_pair(*pair) for pair in moves.pairs]
 
@@ -134,7 +127,7 @@ class MultiStateCox(Regression):
             causes = np.asarray(cohort.checker.causes(cohort.values["event"]))
             states = [0, *np.unique(causes[causes > 0]).tolist()]
             moves = Moves(states, [(0, end) for end in range(1, len(states))])
-        any_event = dataclasses.replace(cohort, values=cohort.values | {"event": cohort.values["event"] != 0})
+        any_event = cohort.with_values(event=cohort.values["event"] != 0)
         n_events, options = count_events(any_event.values["event"]), CoxPH(**self.get_params())._options()
         check_cluster(self.cov_type, cohort)
         choice, parts = choose(self.cov_type, any_event, len(cohort.recipe.coding.names)), []

@@ -1,6 +1,5 @@
 """Kaplan-Meier, Nelson-Aalen and Aalen-Johansen curves."""
 
-import dataclasses
 from functools import partial
 from typing import Any, Self
 
@@ -83,7 +82,7 @@ class KaplanMeier(Estimator):
             changed = ({} if numbers is None else {"event": numbers > 0}) | (
                 {"strata": cohort.values["group"]} if len(labels) > 1 else {}
             )
-            cohort = dataclasses.replace(cohort, values=cohort.values | changed)
+            cohort = cohort.with_values(**changed)
             (_, _, weights, risk), choice = cohort.assembled(device), choose(self.cov_type, cohort, 1)
             is_robust = choice.cov_type != "nonrobust"
             visits = (

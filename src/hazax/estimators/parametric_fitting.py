@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from hazax.arrays import on_host, padded
+from hazax.compiling import kernel
 from hazax.cox.api import checked_controls
 from hazax.data.cohort import Cohort, checked_columns, dense_columns
 from hazax.errors import CoxFitNumericalError
@@ -90,7 +91,7 @@ def padded_data(cohort: Cohort, outcome: dict[str, np.ndarray], device: str) -> 
     return dense_columns(columns, None, device), Data(None, **move_to(device, rows))
 
 
-@jax.jit
+@kernel
 def _outer_scores(likelihood: Likelihood, vector: Any, units: Any) -> Any:
     scores = likelihood.unit_scores(vector, units)
     return gram(scores, jax.numpy.ones(scores.shape[1]))

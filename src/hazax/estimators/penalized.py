@@ -13,14 +13,15 @@ from hazax.checks import Checker, check_choice, check_flag, check_number
 from hazax.cox.fold_scores import CV_SCORES
 from hazax.cox.sparse_path import Origin, alpha_grid
 from hazax.cox.ties import WORKSPACE_MIB, check_ties
-from hazax.data.cohort import Cohort
+from hazax.data.arguments import Arguments
+from hazax.data.cohort import Cohort, Recipe, read_cohort
 from hazax.errors import Status
 from hazax.estimators.predictions import CoxPredictions
 from hazax.estimators.result import CoxResult, Setting
 from hazax.estimators.selection import Selecting, checked_grid, progress_bar, scorable_folds, select
 from hazax.estimators.sparse_fitting import FAILURES, SparseProblem, fit_sparse
 from hazax.estimators.summary import Summary, summarise_sparse
-from hazax.interop.devices import computing_on
+from hazax.interop.devices import computing_on, device_names
 from hazax.optimize.penalties import Shape, shape_of
 from hazax.risk.sizes import snug_row_capacity
 
@@ -46,7 +47,10 @@ class _Penalized(CoxPredictions):
     tol: float
     max_iter: int
     workspace_mib: float
-    _row_capacity = staticmethod(snug_row_capacity)
+
+    def _read_cohort(self, arguments: Arguments, recipe: Recipe | None = None) -> Cohort:
+        cohort = read_cohort(arguments, recipe)
+        return cohort if recipe else dataclasses.replace(cohort, size=snug_row_capacity(cohort.n_rows))
 
     def _shape(self) -> Shape:
         return shape_of(self.penalty, self.l1_ratio, self.gamma)
@@ -202,12 +206,11 @@ class PenalizedCoxPHCV(Selecting, _Penalized):
         origin = problem.origin()
         grid = self._grid(cohort, origin, self.alphas, self.n_alphas, self.alpha_min_ratio)
         together = int(self.workspace_mib * 2**20) // (24 * columns.shape[0] * (columns.shape[1] + 100))
+        devices = device_names(self.device, setting.effective_device)
         with progress_bar("Cross-validating", len(folds.train) + 0.3) as bar:
             judge = partial(problem.validate, grid, self.cv_score)
             pairs = zip(folds.train, folds.test, strict=True)
-            scores, converged = zip(
-                *map_on_cores(judge, pairs, bar.update, setting.effective_device, together), strict=True
-            )
+            scores, converged = zip(*map_on_cores(judge, pairs, bar.update, devices, together), strict=True)
             null_from = float(origin.alpha) if problem.penalty.shape.l1_ratio else np.inf
             selection = select(
                 "alphas",

@@ -19,7 +19,8 @@ from hazax.interop.devices import choose_device, computing_on
 from hazax.interop.exchange import Home
 from hazax.risk.index import RiskSets
 from hazax.risk.pairs import concordance
-from hazax.risk.sizes import row_capacity
+from hazax.risk.sharded import in_index_order
+from hazax.sharding import Shards
 
 
 class WithInference(Estimator):
@@ -43,7 +44,6 @@ class Regression(Estimator):
 
     device: str
     _extra_arguments: tuple[str, ...] = ()
-    _row_capacity = staticmethod(row_capacity)
 
     coef_ = Fitted()
     coef_names_ = Fitted()
@@ -74,6 +74,10 @@ class Regression(Estimator):
     def _read_cohort(self, arguments: Arguments, recipe: Recipe | None = None) -> Cohort:
         return read_cohort(arguments, recipe)
 
+    def _shards(self, X: Any) -> Shards | None:
+        """The devices to split the rows over, for the models that can."""
+        return None
+
     def _subjects(self, X: Any, **per_row: Any) -> Subjects:
         return read_subjects(X, self._result.recipe, self._result.effective_device, self._result.used, **per_row)
 
@@ -81,8 +85,8 @@ class Regression(Estimator):
         self._check_options()
         self._check_arguments(arguments)
         with jax.enable_x64(True):
-            cohort = self._read_cohort(gather(X, time=time, event=event, **arguments))
-        cohort, home = dataclasses.replace(cohort, size=self._row_capacity(cohort.n_rows)), Home.of(X)
+            given = gather(X, time=time, event=event, **arguments)
+            cohort, home = self._read_cohort(dataclasses.replace(given, shards=self._shards(X))), Home.of(X)
         device = choose_device(self.device, home, cohort.n_rows * len(cohort.recipe.coding.names))
         return cohort, Setting.of(cohort, home, device)
 
@@ -135,14 +139,17 @@ class Regression(Estimator):
         self._fitted = result
         return self
 
-    def _cohort(self, X: Any, time: Any, event: Any, arguments: dict[str, Any], needed: Any) -> Cohort:
+    def _cohort(
+        self, X: Any, time: Any, event: Any, arguments: dict[str, Any], needed: Any, whole: bool = False
+    ) -> Cohort:
+        """Data to judge the model on, which must have those of the `needed` arguments that the fit had."""
         recipe = self._result.recipe
         self._check_arguments(arguments)
         formula, data = arguments.pop("formula", None), arguments.pop("data", None)
         if formula is not None and formula != getattr(recipe.coding.formula, "text", None):
             raise ValueError("formula is not the one that the model was fitted with. Leave it out, and pass data=.")
         given = gather(X, data=data, time=time, event=event, **arguments)
-        cohort = self._read_cohort(given, recipe)
+        cohort = self._read_cohort(dataclasses.replace(given, shards=None if whole else self._shards(X)), recipe)
         for role in needed:
             single_stratum = role == "strata" and recipe.strata is not None and len(recipe.strata) == 1
             absent = role not in cohort.values or role in recipe.arguments - cohort.recipe.arguments
@@ -176,7 +183,7 @@ class Regression(Estimator):
     def _cohort_risk(self, cohort: Cohort, device: str) -> tuple[AnyArray, AnyArray, RiskSets]:
         """The rows' risk scores, their weights and their index."""
         rows = cohort.indexed(device, self._result.used)
-        return scores_about_mean(rows, self._result.risk_coef)[1], rows.weights, rows.risk
+        return in_index_order(scores_about_mean(rows, self._result.risk_coef)[1], rows.risk), rows.weights, rows.risk
 
     def _score(self, cohort: Cohort) -> float:
         device = self._result.effective_device

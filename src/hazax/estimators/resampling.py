@@ -20,9 +20,10 @@ from hazax.errors import Status
 from hazax.estimators.assessment import SHAPE_THE_LIKELIHOOD, CoxAssessment
 from hazax.estimators.covariance import dependence_doubt, units_for
 from hazax.inference import normal_quantile, z_test
-from hazax.interop.devices import computing_on
-from hazax.interop.exchange import Home
+from hazax.interop.devices import computing_on, shards_for
+from hazax.interop.exchange import Home, take_in
 from hazax.risk.sizes import row_capacity
+from hazax.sharding import share_out
 
 _ROLES = {"row": None, "subject": "subject_id", "cluster": "cluster"}
 _PICKS_AT_ONCE = 1 << 23
@@ -115,7 +116,7 @@ class CoxResampling(CoxAssessment):
         check_count("n_resamples", n_resamples, 2)
         with computing_on(result.effective_device):
             needed = (*SHAPE_THE_LIKELIHOOD, *(("subject_id", "cluster") if unit == "auto" else ()))
-            cohort = self._cohort(X, time, event, data, needed)
+            cohort, shards = self._cohort(X, time, event, data, needed, whole=True), shards_for(self.device, X)
             unit, (rows, _) = _unit_of(unit, cohort), self._indexed(cohort)
             labels = on_host({role: cohort.values.get(role or "") for role in (_ROLES[unit] or "", "strata")})
             units = np.arange(cohort.n_rows) if unit == "row" else labels[_ROLES[unit] or ""]
@@ -123,15 +124,14 @@ class CoxResampling(CoxAssessment):
                 raise RuntimeError(f"A bootstrap needs at least 2 units, but there is one {unit}. Label finer units.")
             sampler = _Sampler(units, labels["strata"], random_state)
             controls = checked_controls(result.coef * result.convergence.converged, self.tol, self.max_iter)
+            common = {"rows": rows, "penalty": np.float64(result.penalty), "controls": controls}
             n_batches, fits = -(-n_resamples * cohort.n_rows // _PICKS_AT_ONCE), []
             for _ in range(min(n_batches, n_resamples)):
                 picks, strata = sampler.batch(-(-n_resamples // n_batches))
-                options = (
-                    result.ties,
-                    _largest_tie(rows, picks, strata) if result.ties == "exact" else None,
-                    result.workspace_mib,
-                )
-                fits.append(on_host(fit_resamples(rows, picks, strata, np.float64(result.penalty), controls, *options)))
+                max_ties = _largest_tie(rows, picks, strata) if result.ties == "exact" else None
+                options = {"ties": result.ties, "max_ties": max_ties, "workspace_mib": result.workspace_mib}
+                found = share_out(fit_resamples, shards, {"picks": picks, "strata": strata}, common, **options)
+                fits.append([np.asarray(take_in(part)) for part in found])
             coefs, status = (np.concatenate(parts)[:n_resamples] for parts in zip(*fits, strict=True))
 
             converged = status == Status.CONVERGED
@@ -160,7 +160,7 @@ class CoxResampling(CoxAssessment):
         check_same_order({"data": data.get("data"), "X": X, "candidates": candidates})
         with computing_on(device):
             cohort = self._cohort(
-                X, time, event, data, (*SHAPE_THE_LIKELIHOOD, inference.unit_role if robust else None)
+                X, time, event, data, (*SHAPE_THE_LIKELIHOOD, inference.unit_role if robust else None), whole=True
             )
             (rows, method), candidates = self._indexed(cohort), as_table_or_matrix(candidates)
             check_length("candidates", candidates, cohort.n_given)

@@ -73,7 +73,7 @@ class Setting(NamedTuple):
 
     @classmethod
     def of(cls, cohort: Cohort, home: Home, device: str) -> "Setting":
-        transferred = device == "cpu" and namespace(cohort.X, cohort.values) is not np
+        transferred = device == "cpu" and namespace(cohort.X, cohort.values) is not np and not cohort.shards
         return cls(cohort.recipe, home, device, transferred, cohort.n_rows, len(cohort.dropped))
 
     def handed_out(self, value: Any) -> Any:

@@ -3,12 +3,12 @@
 import dataclasses
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
 from hazax.arrays import on_host
 from hazax.checks import check_choice, check_count
+from hazax.compiling import kernel
 from hazax.cox.api import checked_controls
 from hazax.cox.fitting import problem_for
 from hazax.cox.fold_scores import CV_SCORES
@@ -20,12 +20,14 @@ from hazax.estimators.coxph import CoxPH
 from hazax.estimators.fitting import Options, fit_prepared, prepared
 from hazax.estimators.result import CoxResult, Setting
 from hazax.estimators.selection import Folds, Selecting, checked_grid, progress_bar, scorable_folds, select
+from hazax.risk.sharded import over_shards
 
 _EXTREME = 200  # the ends of the automatic grid shrink every direction by under 0.5% and by over 99.5%
 _WORK_AT_ONCE = 2e8  # numbers of the design, over all the fits between two chances to interrupt
 
 
-@jax.jit
+@over_shards
+@kernel
 def _null_curvature(rows: Any, method: Any) -> Any:
     return problem_for(rows, method, jnp.zeros(())).curvature(jnp.zeros(len(rows.columns)), None)[0]
 

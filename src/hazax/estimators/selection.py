@@ -19,6 +19,7 @@ from hazax.estimators.base import Estimator, Fitted
 from hazax.estimators.folds import make_folds
 from hazax.interop.exchange import take_in
 from hazax.risk.index import RiskSets
+from hazax.risk.sharded import in_index_order
 
 _SCORED = "scored"
 
@@ -58,7 +59,7 @@ def scorable_folds(
     train, test = make_folds(owner.cv, cohort, owner.random_state, risk.n_rows)
     # The score is concave, and strictly so along a random direction unless it is constant.
     direction = np.random.default_rng(0).normal(size=(1, len(sizes))) / np.where(sizes > 0, sizes, 1)
-    eta = np.asarray(candidates.predictors(direction, columns))[0]
+    eta = np.asarray(in_index_order(candidates.predictors(direction, columns), risk))[0]
     eta = eta - np.median(eta[: cohort.n_rows])
     etas = eta / max(np.abs(eta[: cohort.n_rows]).max(), 1e-300) * np.array([[-3.0], [0.0], [3.0]])
     event = np.asarray(risk.event)
@@ -67,7 +68,7 @@ def scorable_folds(
         for side, rows in zip(("train", "test"), fold, strict=True):
             if not event[rows].any():
                 return f"no events in {side}"
-        scores = np.asarray(fold_scores(etas, 0 * eta, weights, risk, method, fold, owner.cv_score))
+        scores = np.asarray(fold_scores(etas, 0 * eta, weights, risk.split_over(None), method, fold, owner.cv_score))
         noise = 1e-13 * (np.abs(scores).max() + float(weights.sum()))
         return _SCORED if abs(scores @ [1, -2, 1]) > noise else "score does not depend on the coefficients"
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from hazax.arrays import on_host
+from hazax.arrays import is_sparse, on_host
 from hazax.checks import Checker
 from hazax.cox import candidates
 from hazax.cox.api import checked_controls
@@ -23,6 +23,7 @@ from hazax.estimators.convergence import verdict
 from hazax.estimators.fitting import count_events, kept_curves, likelihood_and_hazard
 from hazax.estimators.result import Convergence, CoxResult, Setting
 from hazax.estimators.selection import checked_grid
+from hazax.interop.devices import move_to
 from hazax.interop.exchange import take_in
 from hazax.optimize.penalties import Penalty, Shape
 from hazax.optimize.proximal import Solutions
@@ -91,10 +92,16 @@ class SparseProblem(NamedTuple):
         return ending.warning if ending.status == Status.SEPARATION else None
 
     def validate(
-        self, alphas: np.ndarray, cv_score: str, fold: tuple[np.ndarray, np.ndarray], report: Callable[[float], Any]
+        self,
+        alphas: np.ndarray,
+        cv_score: str,
+        fold: tuple[np.ndarray, np.ndarray],
+        device: str,
+        report: Callable[[float], Any],
     ) -> tuple[np.ndarray, np.ndarray]:
         """A fold's scores, and whether its fits converged. Its training rows are standardised on their own."""
-        columns, offset, weights, risk, method, _ = self.sample
+        columns = self.sample.columns if is_sparse(self.sample.columns) else move_to(device, self.sample.columns)
+        offset, weights, risk, method = move_to(device, self.sample[1:5])
         sample = Sample.of(columns, offset, weights * fold[0], risk, method)
         training = self._replace(sample=sample, penalty=penalty_for(sample, *self.penalty[:2], self.standardize))
         found = training.solve(training.origin(), alphas, report)

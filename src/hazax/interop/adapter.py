@@ -8,11 +8,10 @@ from collections.abc import Callable
 from typing import Any, ParamSpec
 
 import jax
-import jax.extend
 import jax.numpy as jnp
 import numpy as np
 
-from hazax.arrays import AnyArray, is_key, is_sparse
+from hazax.arrays import AnyArray, inside_transform, is_key, is_sparse
 from hazax.interop.exchange import Home, library_of, take_in
 from hazax.risk.index import RiskSets
 
@@ -24,13 +23,8 @@ _ALWAYS_STATIC = ("ties", "kind", "transform", "max_ties", "workspace_mib")
 _NEVER_DIFFERENTIATED = ("time", "event", "start", "strata", "cluster", "subject_id")
 
 
-def inside_transform() -> bool:
-    """Whether the caller is under `jit`, `grad`, `vmap` or the like, even if no argument is traced."""
-    return type(jax.extend.core.find_top_trace(())).__name__ != "EvalTrace"
-
-
-def _numbers(name: str, values: Any) -> AnyArray:
-    array = take_in(values)
+def _numbers(name: str, values: Any, keep_shards: bool) -> AnyArray:
+    array = take_in(values, keep_shards)
     if array.dtype.kind not in "biuf" and not jnp.issubdtype(array.dtype, np.floating):
         raise TypeError(
             f"{name} must hold real numbers, but has dtype {array.dtype}. "
@@ -63,15 +57,24 @@ def _wants_gradient(name: str, value: Any) -> bool:
 
 
 def adapted(
-    function: Callable[Parameters, Any], static: tuple[str, ...] = (), with_slope: Callable[..., Any] | None = None
+    function: Callable[Parameters, Any],
+    static: tuple[str, ...] = (),
+    with_slope: Callable[..., Any] | None = None,
+    sharded: bool = False,
 ) -> Callable[Parameters, Any]:
     """Let a pure function take any array type, keep float64 whatever JAX's flag says, and answer in kind.
 
     Results follow `X`, or `eta`, or else the first argument. The `static` arguments are not arrays.
     `with_slope` gives a scalar function's value and its gradient in `eta` in one call, which spares Torch a trace.
+    A `sharded` function keeps the leading argument, `eta` and `penalties` split. Other arrays are gathered.
     """
     signature: Any = inspect.signature(function)
     leader = next(name for name in (*_LEADERS, *signature.parameters) if name in signature.parameters)
+
+    def converted(name: str, leaf: Any) -> Any:
+        if isinstance(leaf, RiskSets) and not sharded:
+            return leaf.split_over(None)
+        return leaf if _is_opaque(leaf) else _numbers(name, leaf, sharded and name in (leader, "eta", "penalties"))
 
     @functools.wraps(function)
     def call(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Any:
@@ -84,8 +87,7 @@ def adapted(
         def run(*stand_ins: AnyArray, target: Callable[..., Any] = function) -> Any:
             replaced = dict(zip(tracked, stand_ins, strict=False))
             leaves = [
-                jax.tree.map(_fresh, leaf if _is_opaque(leaf) else _numbers(name, replaced.get(i, leaf)))
-                for i, (name, leaf) in enumerate(named)
+                jax.tree.map(_fresh, converted(name, replaced.get(i, leaf))) for i, (name, leaf) in enumerate(named)
             ]
             return target(**jax.tree.unflatten(tree, leaves), **options)
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from hazax.arrays import AnyArray
 from hazax.interop.exchange import Home
+from hazax.sharding import Shards
 
 # Numbers in X from which a GPU is expected to repay the transfer and its longer compilation.
 _WORTH_A_GPU = 20_000_000
@@ -17,21 +18,35 @@ _WORTH_A_GPU = 20_000_000
 
 def _gpus() -> list[Any]:
     try:
-        return jax.devices("gpu")
+        return jax.local_devices(backend="gpu")
     except RuntimeError:
         return []
 
 
 def choose_device(option: Any, home: Home, size: int) -> str:
-    """The device for a job of `size` numbers that live at `home`: "cpu" or "cuda:N"."""
-    if not isinstance(option, str) or not re.fullmatch(r"auto|cpu|torch|cuda(:\d+)?", option):
-        raise ValueError(f"device must be 'auto', 'cpu', 'cuda', 'cuda:N' or 'torch', not {option!r}.")
+    """The device for a job of `size` numbers that live at `home`: "cpu" or "cuda:N". Of several, the first."""
+    if not isinstance(option, str) or not re.fullmatch(r"auto|all|cpu|torch|cuda(:\d+)?", option):
+        raise ValueError(f"device must be 'auto', 'all', 'cpu', 'cuda', 'cuda:N' or 'torch', not {option!r}.")
     on_gpu = home.platform == "gpu"
+    if option == "all":
+        return "cuda:0" if _gpus() else "cpu"
     if option == "cpu" or (option == "auto" and not on_gpu and (size < _WORTH_A_GPU or not _gpus())):
         return "cpu"
-    name = option if ":" in option else f"cuda:{home.number if on_gpu else 0}"
+    name = option if ":" in option else f"cuda:{(on_gpu and home.number) or 0}"
     jax_device(name)
     return name
+
+
+def shards_for(option: Any, X: Any) -> Shards | None:
+    """The devices that share a job: those that X is split over, or with "all" this process's."""
+    if option not in ("auto", "all"):
+        return None
+    return Shards.of(X) or (Shards.over(jax.local_devices()) if option == "all" else None)
+
+
+def device_names(option: Any, chosen: str) -> list[str]:
+    """The devices for jobs that are independent. The CPU is one, since each job can use a core of it."""
+    return [f"cuda:{number}" for number in range(len(_gpus()))] if option == "all" and _gpus() else [chosen]
 
 
 def jax_device(name: str) -> Any:

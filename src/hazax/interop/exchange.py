@@ -11,7 +11,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hazax.arrays import AnyArray, is_traced
+from hazax.arrays import AnyArray, is_spread, is_traced
+from hazax.sharding import Shards, collected
 
 _GPU_ALIGNMENT = 16  # bytes; JAX accepts a view that is not aligned to this, and fails later
 
@@ -52,9 +53,16 @@ def _from_cupy(array: Any) -> AnyArray:
         return jnp.from_dlpack(array if dense and not array.data.ptr % _GPU_ALIGNMENT else array.copy())
 
 
-def take_in(values: Any) -> AnyArray:
-    """The caller's array as NumPy if it is on the host, and as JAX otherwise. It may share the caller's memory."""
+def take_in(values: Any, keep_shards: bool = False) -> AnyArray:
+    """The caller's array as NumPy if it is on the host, and as JAX otherwise. It may share the caller's memory.
+
+    One that is spread over devices is gathered to the host, unless its rows are split and `keep_shards` is set.
+    """
     library = library_of(values)
+    if library == "jax" and is_spread(values):
+        return values if keep_shards and Shards.of(values) else collected(values)
+    if library == "jax" and not keep_shards and is_traced(values) and (shards := Shards.of(values)):
+        return shards.place(values, None)
     if library in ("torch", "cupy"):
         values = _from_torch(values) if library == "torch" else _from_cupy(values)
     if library != "numpy" and isinstance(values, jax.Array) and not _is_on_host(values):
@@ -69,20 +77,22 @@ class Home(NamedTuple):
 
     library: str = "numpy"
     platform: str = "cpu"
-    number: int = 0
+    number: int | None = 0
+    """`None` for a JAX array on several devices. Answers then have no device of their own, so they combine with it."""
 
     @classmethod
     def of(cls, values: Any) -> "Home":
         library = library_of(values)
         if library == "jax":
-            device = min(values.devices(), key=lambda device: device.id)
-            return cls(library, device.platform, jax.devices(device.platform).index(device))
+            device = next(iter(values.devices()))
+            number = None if is_spread(values) else jax.local_devices(backend=device.platform).index(device)
+            return cls(library, device.platform, number)
         if library == "torch" and values.is_cuda:
             return cls(library, "gpu", values.device.index)
         return cls(library, "gpu", values.device.id) if library == "cupy" else cls(library)
 
     def _device(self) -> Any:
-        return jax.devices(self.platform)[self.number]
+        return jax.local_devices(backend=self.platform)[self.number or 0]
 
     def as_default(self) -> contextlib.AbstractContextManager[Any]:
         """Compute here. NumPy arrays have no device of their own, so they leave JAX's default alone."""
@@ -90,9 +100,12 @@ class Home(NamedTuple):
 
     def receive(self, values: AnyArray) -> Any:
         """`values` as this library's array on this device. It may share the memory of `values`, so pass a fresh one."""
+        if self.number is None:
+            return jnp.asarray(values)
         if self.library == "jax" or self.platform != "cpu":
-            spread = isinstance(values, jax.Array) and len(values.devices()) > 1 and self.library == "jax"
-            values = values if spread else jax.device_put(values, self._device())
+            values = values if is_spread(values) and self.library == "jax" else jax.device_put(values, self._device())
+        elif is_spread(values):
+            values = collected(values).copy()
         elif not (isinstance(values, np.ndarray) and values.flags.writeable):
             values = np.array(values)
         if self.library in ("numpy", "jax"):

@@ -9,6 +9,7 @@ from jax import Array
 
 from hazax.arrays import AnyArray, constant, largest_by, namespace, peek, ranks_below, totals
 from hazax.checks import check_count, check_shape
+from hazax.compiling import kernel
 from hazax.cox.rows import cast, unless_bad
 from hazax.errors import Status
 from hazax.interop.exchange import take_in
@@ -29,7 +30,7 @@ def _checked_survival(survival: AnyArray, outcome: Outcome, n_times: int) -> Any
     return cast(survival, outcome.weights.dtype)
 
 
-@jax.jit
+@kernel
 def _brier(
     survival: Array, time: Array, event: Array, times: Any, weights: Array, cases: Array, uncensored: Array
 ) -> Array:

@@ -11,9 +11,9 @@ from hazax.checks import Checker
 from hazax.cox.curves import checked_times
 from hazax.cox.rows import cast, checked_weights, unless_bad
 from hazax.errors import Status
+from hazax.indexing import outcome_columns
 from hazax.interop.adapter import adapted
 from hazax.interop.exchange import library_of
-from hazax.risk.api import outcome_columns
 from hazax.risk.slots import same_time_range, timeline
 
 

@@ -2,18 +2,18 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from hazax.arrays import AnyArray, constant, namespace, run_heads
 from hazax.checks import Checker, check_shape
+from hazax.compiling import kernel
 from hazax.cox.rows import cast, checked_vector, checked_weights, unless_bad
 from hazax.errors import Status
+from hazax.indexing import outcome_columns
 from hazax.interop.exchange import take_in
 from hazax.metrics.censoring import Outcome, metric, outlives
-from hazax.risk.api import outcome_columns
 from hazax.risk.index import build
 from hazax.risk.pairs import concordance, ranked
 from hazax.risk.scan import running_total
@@ -76,7 +76,7 @@ def uno_concordance(
     return unless_bad(checker.status, cast(index, risk_score.dtype))
 
 
-@jax.jit
+@kernel
 def _areas(times: Any, time: Array, event: Array, weights: Array, cases: Array, low: Array, high: Array) -> Array:
     """The rows are in order of score, and those from `low` to `high` tie. NaN without cases or without controls."""
 

@@ -12,6 +12,7 @@ from jax import Array
 
 from hazax.arrays import AnyArray, namespace, peek
 from hazax.checks import Checker, check_matrix
+from hazax.compiling import kernel
 from hazax.cox.curves import checked_times
 from hazax.cox.rows import cast, unless_bad, working_dtype
 from hazax.errors import Status
@@ -256,11 +257,11 @@ class Model:
         return unless_bad(checker.status, finished(draw(model, checked_key(key), X, study)))
 
 
-@functools.partial(jax.jit, static_argnames="method")
+@functools.partial(kernel, static=("method",), hot=True)
 def _curves(model: Model, times: Array, X: Array, method: str) -> Array:
     return jnp.swapaxes(getattr(model, method)(jnp.broadcast_to(times[:, None], (len(times), len(X))), X), 0, 1)
 
 
-@jax.jit
+@kernel
 def _weighted_likelihood(model: Model, data: Data) -> Array:
     return jnp.where(data.weights > 0, data.weights * model.row_likelihood(data), 0)

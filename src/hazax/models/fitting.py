@@ -11,6 +11,7 @@ from jax.custom_derivatives import zero_from_primal
 
 from hazax.arrays import padded_columns
 from hazax.checks import Checker
+from hazax.compiling import kernel
 from hazax.cox.api import checked_controls
 from hazax.cox.fitting import Controls
 from hazax.cox.rows import unless_bad
@@ -62,7 +63,7 @@ def _maximum_jvp(primals: Any, tangents: Any) -> tuple[Any, Any]:
     return best, (unless_bad(facts[0], move), *map(zero_from_primal, facts))
 
 
-@jax.jit
+@kernel
 def _fit(likelihood: Likelihood, controls: Controls, input_status: Array) -> Fit:
     layout, matrix = likelihood.layout, likelihood.layout.uncentring(likelihood.centre)
     init = dot(layout.uncentring(-likelihood.centre), controls.init)

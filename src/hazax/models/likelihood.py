@@ -14,6 +14,7 @@ import numpy as np
 from jax import Array, lax
 
 from hazax.arrays import AnyArray, constant, namespace
+from hazax.compiling import kernel
 from hazax.cox.design import shifted
 from hazax.cox.diagnostics import Units
 from hazax.cox.fitting import Controls, reachable_tol, rounding_noise
@@ -119,7 +120,7 @@ class Likelihood:
         return lax.map(units.totals, scores)
 
 
-@jax.jit
+@kernel
 def solve(likelihood: Likelihood, controls: Controls) -> Solution:
     """Not differentiable."""
     data, layout, dtype = likelihood.data, likelihood.layout, controls.init.dtype

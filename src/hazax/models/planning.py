@@ -9,6 +9,7 @@ from jax import Array
 
 from hazax.arrays import namespace
 from hazax.checks import Checker
+from hazax.compiling import kernel
 from hazax.cox.rows import unless_bad
 from hazax.errors import Status
 from hazax.interop.adapter import adapted
@@ -21,7 +22,7 @@ from hazax.models.sampling import Study, course_and_censoring
 _DRAWS = 400_000  # the share's standard error is then below 0.001
 
 
-@jax.jit
+@kernel
 def _critical_scales(model: Model, X: Array, study: Study) -> Array:
     """For many subjects, the scale of censoring below which each is censored before its course ends."""
     copies = -(-_DRAWS // len(X))

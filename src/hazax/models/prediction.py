@@ -6,12 +6,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from hazax.compiling import kernel
 from hazax.linalg import square_root
 from hazax.models.base import Model
 from hazax.models.parameters import Layout
 
 
-@partial(jax.jit, static_argnames="layout")
+@partial(kernel, static=("layout",), hot=True)
 def survival_limits(
     layout: Layout, template: Model, fit: tuple[Array, Array], rows: tuple[Array, Array | None], times: Array, z: Array
 ) -> tuple[Array, Array]:

@@ -1,5 +1,6 @@
 """Turn what happens to subjects into what a study sees: entry, censoring, rounding and padding."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -7,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from hazax.arrays import is_key
+from hazax.compiling import kernel
 from hazax.models.data import Data
 from hazax.models.numerics import coupled, exponentials, normal_score, where_safe
 
@@ -66,7 +68,7 @@ def _previous(values: Array) -> Array:
     return jnp.concatenate([jnp.zeros_like(values[:1]), values[:-1]])
 
 
-@jax.jit
+@partial(kernel, hot=True)
 def draw(model: Any, key: Array, X: Array, study: Study) -> Data:
     """A row for each episode of each subject. Those that the study does not see are padding."""
     course, censored, entry = course_and_censoring(model, key, X, study)

@@ -3,11 +3,11 @@
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from hazax.arrays import changes
+from hazax.compiling import kernel
 from hazax.linalg import gram, map_columns
 from hazax.nonparametric.influence import Part, Visits, jackknife_variance
 from hazax.risk.index import RiskSets
@@ -45,7 +45,7 @@ class Table:
         return jnp.where(self.opens, 1, jnp.roll(self.survival(), 1))
 
 
-@jax.jit
+@kernel
 def kaplan_meier(risk: RiskSets, weights: Array, visits: Visits | None = None) -> Curve:
     """With Greenwood's variance, or given the units' `visits`, the infinitesimal jackknife's."""
     table = Table(risk, weights)
@@ -55,7 +55,7 @@ def kaplan_meier(risk: RiskSets, weights: Array, visits: Visits | None = None) -
     return Curve(survival, jackknife_variance(table, visits, [Part(risk.event, table.per_survivor, survival)]))
 
 
-@jax.jit
+@kernel
 def nelson_aalen(risk: RiskSets, weights: Array, visits: Visits | None = None) -> Curve:
     table = Table(risk, weights)
     total = table.accumulated(table.hazard)
@@ -64,7 +64,7 @@ def nelson_aalen(risk: RiskSets, weights: Array, visits: Visits | None = None) -
     return Curve(total, jackknife_variance(table, visits, [Part(risk.event, 1 / table.at_risk, jnp.ones_like(total))]))
 
 
-@partial(jax.jit, static_argnames="n_causes")
+@partial(kernel, static=("n_causes",))
 def aalen_johansen(risk: RiskSets, weights: Array, cause: Array, visits: Visits, n_causes: int) -> Curve:
     """(causes, slots) cumulative incidences, with jackknife variances. `cause` counts from 0."""
     table = Table(risk, weights)
@@ -84,7 +84,7 @@ def aalen_johansen(risk: RiskSets, weights: Array, cause: Array, visits: Visits,
     return lax.map(of_cause, jnp.arange(n_causes))
 
 
-@partial(jax.jit, static_argnames="n_groups")
+@partial(kernel, static=("n_groups",))
 def log_rank(risk: RiskSets, weights: Array, group: Array, powers: Array, n_groups: int) -> tuple[Array, Array, Array]:
     """Per group, the observed and expected events, and their difference's covariance. `weights` count rows."""
     table = Table(risk, weights)

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from hazax.risk.scan import by_platform
+from hazax.compiling import by_platform
 
 _CPU_BATCH_ROWS = 1 << 13  # beyond this a batch only spills out of the cache, and waits longer for its slowest fit
 _BYTES_PER_NUMBER = 40  # of a fit's workspace, for each entry of its design and 10 more columns

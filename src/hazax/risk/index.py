@@ -1,17 +1,20 @@
 """The risk-set index: everything about the times that a likelihood needs, as integers."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from hazax.arrays import AnyArray, changes, is_traced, namespace, owners, padded, running_count
 from hazax.checks import Checker
+from hazax.compiling import kernel
 from hazax.risk.cover import Cover, nested_cover, sparse_cover
 from hazax.risk.sizes import capacity
 from hazax.risk.slots import timeline
+from hazax.sharding import Shards
 
 
 class Ties(NamedTuple):
@@ -50,6 +53,27 @@ class RiskSets:
     """Per stratum, the caller's code, in order. Padding repeats the last."""
     status: AnyArray
     """0, or the `Status` that says why traced input was bad."""
+    shards: Shards | None = dataclasses.field(default=None, metadata={"static": True})
+    """The devices over which `hazax.risk.sharded` splits the rows."""
+    layout: AnyArray | None = None
+    """For each row that those devices hold, its row here; `None` if that is the same."""
+    axes: tuple[str, ...] = dataclasses.field(default=(), metadata={"static": True})
+    """Set only while one device works on its own rows: the mesh axes that the others lie along."""
+
+    def total(self, sums: Any) -> Any:
+        """From sums over this device's rows, those over all the rows."""
+        return lax.psum(sums, self.axes) if self.axes else sums
+
+    def largest(self, maxima: AnyArray) -> AnyArray:
+        return lax.pmax(maxima, self.axes) if self.axes else maxima
+
+    @property
+    def first_row(self) -> AnyArray:
+        """How many rows come before this device's."""
+        return lax.axis_index(self.axes) * self.n_rows if self.axes else np.int32(0)
+
+    def split_over(self, shards: Shards | None) -> "RiskSets":
+        return self if shards == self.shards else dataclasses.replace(self, shards=shards)
 
     @property
     def n_rows(self) -> int:
@@ -143,4 +167,4 @@ def _assemble(
     return risk, line.has_length
 
 
-_assemble_on_device = jax.jit(_assemble, static_argnums=4)
+_assemble_on_device = kernel(_assemble, static=("n_rows",))

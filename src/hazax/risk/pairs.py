@@ -26,6 +26,7 @@ from hazax.arrays import (
     stable_order,
     starting_true,
 )
+from hazax.compiling import kernel
 from hazax.risk.index import RiskSets
 from hazax.risk.scan import Parts, prefix, running_total
 from hazax.risk.slots import timeline
@@ -149,7 +150,7 @@ def _ordered_weight(marks: _Marks) -> Array:
     return _inversions(marks) + _pair_total(in_set != in_key, weights, in_set - in_key) / 2
 
 
-@jax.jit
+@kernel
 def _comparable_weight(event: Array, first: Array, end: Array, weights: Array, leads: Array | None = None) -> Array:
     size = len(weights) + 1
     marks = add_up(weights, end - event, size) - add_up(weights, first, size)
@@ -157,7 +158,7 @@ def _comparable_weight(event: Array, first: Array, end: Array, weights: Array, l
     return _pair_total(event, weights if leads is None else leads, beyond[end])
 
 
-@jax.jit
+@kernel
 def _share(weights: Array, leads: Array | None, *selections: tuple[tuple[Array, Array, Array], _Marks]) -> Array:
     """The concordant share of the pairs of the first selection, less those of the second if there is one."""
 

@@ -9,19 +9,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from hazax.compiling import by_platform
+
 Parts = tuple[Array, ...]
 Operator = Callable[[Parts, Parts], Parts]
 
 _BLOCK = 16
 _UNROLL = 4
 _WORTH_UNROLLING = 10_000
-
-
-def by_platform(on_cpu: Callable[..., Any], elsewhere: Callable[..., Any], *arguments: Any) -> Any:
-    """Choose between two schedules of one computation."""
-    if jax.default_backend() == "cpu":  # no accelerator exists, so spare tracing its branch
-        return on_cpu(*arguments)
-    return lax.platform_dependent(*arguments, cpu=on_cpu, default=elsewhere)
 
 
 def sequential(combine: Operator, identity: Parts, items: Parts, reverse: bool) -> Parts:

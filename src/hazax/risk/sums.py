@@ -1,5 +1,6 @@
 """Sums over risk sets that neither overflow nor cancel."""
 
+import dataclasses
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -10,7 +11,6 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from hazax.arrays import AnyArray
-from hazax.risk.cover import Cover
 from hazax.risk.index import RiskSets
 from hazax.risk.scan import lowest, running_scale, running_sum
 
@@ -45,13 +45,13 @@ class _Scale(NamedTuple):
     slots: Array
 
 
-def _running_scale(eta: Array, cover: Cover) -> _Scale:
+def _running_scale(eta: Array, risk: RiskSets) -> _Scale:
     """Shift each sum by its own largest eta. That is safe whatever the spread."""
-    empty = float(lowest(eta.dtype))
+    empty, cover = float(lowest(eta.dtype)), risk.cover
     peaks = jnp.full(len(cover.opens), empty, eta.dtype)
     for piece in cover.cells:
         peaks = peaks.at[piece].max(eta, mode="drop", wrap_negative_indices=False)
-    top, decay = running_scale(peaks, cover.opens, reverse=True)
+    top, decay = running_scale(risk.largest(peaks), cover.opens, reverse=True)
     rows = tuple(read(top, piece, jnp.inf) for piece in cover.cells)
     if cover.lookup is None:
         return _Scale(rows, decay, None, top)
@@ -59,8 +59,9 @@ def _running_scale(eta: Array, cover: Cover) -> _Scale:
     return _Scale(rows, decay, lax.map(lambda lookup: jnp.exp(read(top, lookup, empty) - shift), cover.lookup), shift)
 
 
-def _even_scale(eta: Array, cover: Cover) -> _Scale:
+def _even_scale(eta: Array, risk: RiskSets) -> _Scale:
     """Shift nothing, which is as accurate when eta is moderate, and skips a scan."""
+    cover = risk.cover
     levels = None if cover.lookup is None else jnp.ones(cover.lookup.shape, eta.dtype)
     slots = jnp.zeros(len(cover.opens) if levels is None else levels.shape[1], eta.dtype)
     return _Scale(tuple(jnp.zeros_like(eta) for _ in cover.cells), (~cover.opens).astype(eta.dtype), levels, slots)
@@ -75,9 +76,9 @@ class RiskSums:
     def __init__(self, eta: Array, weights: Array, risk: RiskSets):
         chex.assert_shape([eta, weights], (risk.n_rows,))
         cells = tuple(jnp.where(weights > 0, piece, len(risk.cover.opens)) for piece in risk.cover.cells)
-        self._cover, fixed = risk.cover._replace(cells=cells), lax.stop_gradient(eta)
-        moderate = jnp.abs(fixed).max() < math.log(jnp.finfo(eta.dtype).max) / 4
-        self._scale = lax.cond(moderate, _even_scale, _running_scale, fixed, self._cover)
+        self._risk, fixed = dataclasses.replace(risk, cover=risk.cover._replace(cells=cells)), lax.stop_gradient(eta)
+        moderate = risk.largest(jnp.abs(fixed).max()) < math.log(jnp.finfo(eta.dtype).max) / 4
+        self._scale = lax.cond(moderate, _even_scale, _running_scale, fixed, self._risk)
         self._row_factors = [weights * jnp.exp(eta - shift) for shift in self._scale.rows]
         if risk.cover.piece_factors is not None:
             self._row_factors = list(map(jnp.multiply, self._row_factors, risk.cover.piece_factors))
@@ -98,10 +99,10 @@ class RiskSums:
 
     def _sum(self, values: Array) -> Array:
         in_cells = jnp.zeros_like(self._scale.decay)
-        for piece, factor in zip(self._cover.cells, self._row_factors, strict=True):
+        for piece, factor in zip(self._risk.cover.cells, self._row_factors, strict=True):
             in_cells = in_cells.at[piece].add(factor * values, mode="drop", wrap_negative_indices=False)
-        sums = running_sum(self._scale.decay, in_cells, reverse=True)
-        if self._cover.lookup is None:
+        sums = running_sum(self._scale.decay, self._risk.total(in_cells), reverse=True)
+        if self._risk.cover.lookup is None:
             return sums
-        levels = (self._cover.lookup, self._scale.levels)
+        levels = (self._risk.cover.lookup, self._scale.levels)
         return _over_levels(jnp.add, lambda level: read(sums, level[0]) * level[1], levels, 0, sums.dtype)

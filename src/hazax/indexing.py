@@ -1,11 +1,14 @@
 """The public way to build risk sets."""
 
+from functools import partial
 from typing import Any
 
 from hazax.arrays import AnyArray
 from hazax.checks import Checker, check_shape
 from hazax.interop.adapter import adapted
+from hazax.interop.exchange import take_in
 from hazax.risk.index import RiskSets, build
+from hazax.sharding import Shards
 
 
 def outcome_columns(time: AnyArray, *others: AnyArray | None) -> list[AnyArray]:
@@ -15,13 +18,13 @@ def outcome_columns(time: AnyArray, *others: AnyArray | None) -> list[AnyArray]:
     return [time, *(None if values is None else check_shape(name, values, len(time)) for name, values in named)]
 
 
-@adapted
+@partial(adapted, sharded=True)
 def risk_sets(time: Any, event: Any, start: Any = None, strata: Any = None) -> RiskSets:
     """Index which rows are at risk at each event time. Build it once, and reuse it for every fit.
 
     A row is at risk at t when start < t <= time, within its stratum. Any argument may be traced, but concrete ones
     give a smaller index, and a `jit` with x64 off rounds float64 times before they arrive. So build it outside `jit`
-    where you can.
+    where you can. From sharded times it gives an index that keeps X sharded the same way, also under `jit`.
 
     Args:
         time: (n,) the time of the event or of censoring.
@@ -32,5 +35,6 @@ def risk_sets(time: Any, event: Any, start: Any = None, strata: Any = None) -> R
     Returns:
         An opaque pytree.
     """
-    time, event, start, strata = outcome_columns(time, event, start, strata)
-    return build(time, event, start, strata, Checker())
+    shards = Shards.of(time)
+    time, event, start, strata = outcome_columns(take_in(time), event, start, strata)
+    return build(time, event, start, strata, Checker()).split_over(shards)

@@ -1,0 +1,47 @@
+"""How kernels are compiled: by platform, quickly where the data is small, and only so many at a time."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax import lax
+
+from hazax.arrays import inside_transform
+
+# A fit's program holds about 10 MB and 300 memory maps, and Linux ends a process that has 65,530 maps.
+_MOST_PROGRAMS = 96
+_SMALL = 5000  # numbers in the largest argument; optimising the code would save under a millisecond a call
+_UNOPTIMISED: dict[str, Any] = {"xla_backend_optimization_level": 0}
+if jax.__version_info__ < (0, 11):
+    _UNOPTIMISED["xla_cpu_use_fusion_emitters"] = False
+
+
+def by_platform(on_cpu: Callable[..., Any], elsewhere: Callable[..., Any], *arguments: Any) -> Any:
+    """Choose between two schedules of one computation."""
+    if jax.default_backend() == "cpu":  # no accelerator exists, so spare tracing its branch
+        return on_cpu(*arguments)
+    return lax.platform_dependent(*arguments, cpu=on_cpu, default=elsewhere)
+
+
+@functools.lru_cache(maxsize=_MOST_PROGRAMS)
+def _program(function: Callable[..., Any], static: tuple[str, ...], quickly: bool, shapes: Any) -> Any:
+    """JAX keeps a program for as long as its function lives, so each set of shapes gets a function of its own."""
+    own = functools.wraps(function)(lambda *args, **kwargs: function(*args, **kwargs))
+    return jax.jit(own, static_argnames=static, compiler_options=_UNOPTIMISED if quickly else None)
+
+
+def kernel(function: Callable[..., Any], static: tuple[str, ...] = (), hot: bool = False) -> Callable[..., Any]:
+    """`jax.jit`, which forgets the programs that have gone unused for longest.
+
+    A `hot` kernel runs for long or very often even on small data, so its code is always optimised.
+    """
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        arrays = [leaf for leaf in jax.tree.leaves((args, kwargs)) if hasattr(leaf, "dtype")]
+        quickly = not hot and all(array.size <= _SMALL for array in arrays) and not inside_transform()
+        shapes = tuple(array.shape for array in arrays)
+        return _program(function, static, quickly and jax.default_backend() == "cpu", shapes)(*args, **kwargs)
+
+    return call
