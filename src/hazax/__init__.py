@@ -5,7 +5,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from hazax import cox, metrics, models
-from hazax.errors import CoxFitNumericalError, Status, TooLargeError
+from hazax.errors import CoxFitNumericalError, ModelFileError, Status, TooLargeError
 from hazax.indexing import risk_sets
 from hazax.interop.partition import shard_rows
 from hazax.risk.index import RiskSets
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from hazax.estimators.parametric import AFTRegression, MixtureCureRegression, PiecewiseExponentialRegression
     from hazax.estimators.penalized import PenalizedCoxPH, PenalizedCoxPHCV
     from hazax.estimators.ridge_cv import CoxPHCV
+    from hazax.saving.files import load, save
 
 __version__ = "0.1.0"
 __all__ = [
@@ -36,6 +37,7 @@ __all__ = [
     "KaplanMeier",
     "MarkovRegression",
     "MixtureCureRegression",
+    "ModelFileError",
     "MultiStateCox",
     "NelsonAalen",
     "PenalizedCoxPH",
@@ -46,11 +48,13 @@ __all__ = [
     "TooLargeError",
     "compare",
     "cox",
+    "load",
     "logrank_test",
     "merge_changes",
     "metrics",
     "models",
     "risk_sets",
+    "save",
     "shard_rows",
     "split_episodes",
 ]
@@ -75,6 +79,8 @@ _ON_DEMAND = {
     "FineGray": "hazax.estimators.fine_gray",
     "MultiStateCox": "hazax.estimators.multistate_cox",
     "logrank_test": "hazax.estimators.logrank",
+    "save": "hazax.saving.files",
+    "load": "hazax.saving.files",
     "compare": "hazax.estimators.comparison",
     "merge_changes": "hazax.data.episodes",
     "split_episodes": "hazax.data.episodes",

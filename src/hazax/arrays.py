@@ -15,6 +15,8 @@ import jax.extend
 import jax.numpy as jnp
 import numpy as np
 
+from hazax.memory import check_fits
+
 AnyArray: TypeAlias = Any
 """A NumPy array, a JAX array or a tracer."""
 
@@ -242,7 +244,10 @@ def padded_columns(X: AnyArray | list[np.ndarray], n_rows: int, size: int, dtype
     if namespace(X) is jnp:
         columns = jnp.asarray(X, dtype).T
         return columns if size == n_rows else jnp.pad(columns, [(0, 0), (0, size - n_rows)])
-    result = _aligned((len(X) if isinstance(X, list) else X.shape[1], size), dtype)
+    n_columns = len(X) if isinstance(X, list) else X.shape[1]
+    subject = f"A working copy of {n_rows:,} rows × {n_columns:,} columns needs"
+    check_fits(np.dtype(dtype).itemsize * n_columns * size, subject, "Use fewer of either, or shard the rows.")
+    result = _aligned((n_columns, size), dtype)
     result[:, n_rows:] = 0
     if isinstance(X, list):
         for target, column in zip(result, X, strict=True):

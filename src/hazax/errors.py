@@ -2,6 +2,8 @@
 
 import enum
 
+LEFT_OUT_OF_FILES = "A file has them only if it was saved with intervals=True."
+
 
 class Status(enum.IntEnum):
     """Why a fit ended. Every value from `NO_EVENTS` on, but `TOO_MANY_ACTIVE`, comes with NaN results."""
@@ -32,6 +34,10 @@ class Status(enum.IntEnum):
 
 class TooLargeError(MemoryError, ValueError):
     """A request was refused, before any work, because its result would not fit in memory."""
+
+
+class ModelFileError(ValueError):
+    """A file cannot be loaded as a model."""
 
 
 class CoxFitNumericalError(FloatingPointError):

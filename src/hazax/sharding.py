@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,9 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from hazax.arrays import AnyArray, inside_transform, is_spread, peek
 from hazax.compiling import kernel
 from hazax.memory import check_fits
+
+# Devices that were handed two threads' programs in different orders would wait for each other for ever.
+_LAUNCH = threading.RLock()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,7 +67,9 @@ class Shards:
         equality of `function`. Devices that work `apart` exchange nothing, so their loops need not agree.
         """
         specs = jax.tree.map(self.spec, (tuple(axes), results), is_leaf=lambda axis: axis is None)
-        return _mapped(function, self.mesh, specs, apart, list(map(self.place, leaves, axes)))
+        placed = list(map(self.place, leaves, axes))
+        with _LAUNCH:
+            return _mapped(function, self.mesh, specs, apart, placed)
 
 
 @dataclasses.dataclass(frozen=True)

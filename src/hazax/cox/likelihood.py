@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from hazax.linalg import gram, map_columns
+from hazax.memory import check_information_fits
 from hazax.risk.index import RiskSets
 from hazax.risk.sums import RiskSums, add_up, read
 
@@ -97,6 +98,7 @@ class PartialLikelihood:
         return sums.share_out(-self._slope(sums, eta)[1])
 
     def derivatives(self, eta: Array, columns: Array, old_means: Array | None = None) -> Derivatives:
+        check_information_fits(len(columns))
         sums = RiskSums(eta, self.weights, self.risk)
         value, slope = self._slope(sums, eta)
         expected, means = sums.share_out(-slope), map_columns(sums.mean, columns, old_means)

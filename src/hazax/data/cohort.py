@@ -20,7 +20,6 @@ from hazax.data.columns import (
     check_spelling,
     event_numbers,
     is_missing,
-    kind_of,
     label_codes,
     numbers,
     select,
@@ -274,9 +273,9 @@ def read_cohort(arguments: Arguments, recipe: Recipe | None = None) -> Cohort:
         else:
             matrix, coding = apply_coding(recipe.coding, table, n_rows, checker), recipe.coding
 
-    for part in parts.get("group", []):
-        if kind_of(part) == "text":
-            check_spelling("group", part)
+    for role in set(parts) & set(arguments.labels):
+        for part in parts[role]:
+            check_spelling(str(getattr(part, "name", None) or role), part)
     labelled = {role: label_codes(role, group, checker) for role, group in parts.items() if role in arguments.labels}
     values = {role: labelled[role][0] if role in labelled else as_numbers(role, parts[role], checker) for role in parts}
     levels = {role: labels for role, (_, labels) in labelled.items()}

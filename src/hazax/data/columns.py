@@ -1,5 +1,6 @@
 """Read one column as numbers or as labels, refusing what is ambiguous."""
 
+import unicodedata
 from typing import Any
 
 import jax
@@ -16,6 +17,7 @@ Column = Any
 """A pandas Series indexed by position, or a NumPy or JAX vector of numbers."""
 
 _NUMBER = r"\s*[-+−]?[$€£]?\s*(?:\d[\d.,'’\s]*|[.,]\d+)(?:[eE][-+]?\d+)?\s*[%$€£]?\s*"
+_MOST_DOSE_LEVELS = 20
 _MISSING_MARKS = ["", "?", "#n/a", "n/a", "na", "nan", "null", "<na>"]
 _NUMERIC_KINDS = ("boolean", "decimal", "empty", "floating", "integer", "mixed-integer-float")
 _DURATION_REMEDY = "Divide by a unit, as in `duration / np.timedelta64(1, 'D')`."
@@ -106,19 +108,32 @@ def event_numbers(values: Column, checker: Checker) -> AnyArray:
 
 
 def _spellings(values: pd.Series) -> tuple[pd.Series, pd.Series]:
-    """The distinct labels, and each one's plainest form."""
-    distinct = pd.Series(values.dropna().unique()).astype(str).astype(object)
-    return distinct, distinct.str.normalize("NFKC").str.casefold().str.strip().str.rstrip(".\0")
+    """The distinct labels, and each one's plainest form. Making them categorical says that case matters."""
+    distinct = [str(label) for label in values.dropna().unique().tolist()]
+    if kind_of(values) == "category":
+        plain = [label.strip() for label in distinct]
+    else:
+        plain = [" ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".\0") for label in distinct]
+    return pd.Series(distinct, dtype=object), pd.Series(plain, dtype=object)
 
 
-def check_spelling(name: str, values: pd.Series, keep: str = "If they really differ, make it categorical.") -> None:
+def check_spelling(name: str, values: Column, marks_are_labels: bool = False) -> None:
+    """Refuse labels that are spelled two ways, or that stand for a missing value."""
+    kind = kind_of(values)
+    if kind not in ("text", "category"):
+        return
     distinct, plain = _spellings(values)
+    keep = " If they are right as they are, make the column categorical." * (kind == "text")
+    if kind == "text" and not marks_are_labels and (marks := plain.isin(_MISSING_MARKS)).any():
+        raise ValueError(
+            f"Column {name!r} has the label {distinct[marks].iloc[0]!r}, which seems to mark a missing value. "
+            f"Replace such labels with a real missing value.{keep}"
+        )
     if plain.duplicated().any():
         twins = distinct[plain == plain[plain.duplicated()].iloc[0]]
         raise ValueError(
             f"Column {name!r} has labels that differ only in case or spaces or the like: {twins.iloc[0]!a} and "
-            f"{twins.iloc[1]!a}. "
-            f"Clean them, for example with .str.normalize('NFKC').str.strip(' .').str.lower(). {keep}"
+            f"{twins.iloc[1]!a}. Clean them, for example with .str.normalize('NFKC').str.strip(' .').str.lower().{keep}"
         )
 
 
@@ -126,21 +141,18 @@ def check_is_labels(name: str, values: pd.Series) -> None:
     """Refuse text that would silently become the wrong dummies: numbers read as text, or labels spelled two ways."""
     distinct, plain = _spellings(values)
     marks, numeric = plain.isin(_MISSING_MARKS), distinct.str.fullmatch(_NUMBER)
+    if len(distinct) > _MOST_DOSE_LEVELS:  # "5 mg" and "10 mg" are labels, but not when there are dozens
+        numeric |= distinct.str.fullmatch(_NUMBER + r"[^\W\d][^\d]{0,8}")
     # "<0.5" among numbers is a number at its detection limit, but among ranges it is a label.
     bounded = distinct.str.fullmatch(r"\s*[<>≤≥]=?" + _NUMBER)
-    keep = f"If these really are labels, write C({name}) in the formula."
     if numeric.any() and 2 * (numeric | bounded).sum() >= (~marks).sum():
         awkward = distinct[pd.to_numeric(distinct, errors="coerce").isna() | (distinct != distinct.str.strip())]
         raise ValueError(
             f"Column {name!r} is text but seems to hold numbers, such as {[*awkward, *distinct][0]!r}. Convert it to "
-            f"numbers, telling the reader its decimal mark and missing-value marks. {keep}"
+            f"numbers, telling the reader its decimal mark and missing-value marks. "
+            f"If these really are labels, write C({name}) in the formula."
         )
-    if marks.any():
-        raise ValueError(
-            f"Column {name!r} has the label {distinct[marks].iloc[0]!r}, which seems to mark a missing value. "
-            f"Replace it with a real missing value, so that those rows are dropped. {keep}"
-        )
-    check_spelling(name, distinct, keep)
+    check_spelling(name, distinct)
 
 
 def check_complete(name: str, values: Column, checker: Checker) -> None:

@@ -1,7 +1,8 @@
 """Covariates as a matrix, and the memory of how they were made, to treat new rows alike."""
 
 import dataclasses
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,16 +12,32 @@ from formulaic.parser.types import Factor, Term
 
 from hazax.arrays import AnyArray, is_sparse
 from hazax.checks import Checker, check_matrix
-from hazax.data.columns import Column, check_has_unit, check_is_labels, kind_of, known_codes, numbers
+from hazax.data.columns import Column, check_has_unit, check_is_labels, check_spelling, kind_of, known_codes, numbers
 from hazax.data.expressions import CONTEXT, Expression, Table, called, evaluate
-from hazax.data.formula import SurvivalFormula
+from hazax.data.formula import LABEL_CALLS, SurvivalFormula
 from hazax.data.frames import as_series, column, is_frame
 from hazax.interop.exchange import take_in
+from hazax.memory import check_fits
 
 Matrix = AnyArray | list[np.ndarray]
 """(rows, columns), dense or sparse, or a list of columns."""
 
+_COPIES = 2  # of the design: as it is coded, and as it is fitted
 _NEEDS_CODING = "Convert it with pd.to_numeric or, if it holds labels, fit with a formula, which codes them."
+
+
+class Learnt(NamedTuple):
+    """What a formula's terms took from the data that they were fitted to."""
+
+    coded: list[int]
+    """The terms that formulaic codes. The others are columns of numbers already."""
+    transforms: dict[str, Any]
+    """Such as knots and means."""
+    encoders: dict[str, tuple[str, dict[str, Any]]]
+    """Each factor's kind, and its levels if it has any."""
+
+    def levels(self, factor: Expression) -> list[Any] | None:
+        return self.encoders.get(factor.code, ("", {}))[1].get("categories")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,7 +51,7 @@ class Coding:
     inputs: list[Any] | None
     """The columns that a frame must have; `None` if they had no names."""
     formula: SurvivalFormula | None = None
-    spec: Any = None
+    learnt: Learnt | None = None
 
 
 def plain_coding(X: Any) -> Coding:
@@ -69,28 +86,50 @@ def _as_term(factors: tuple[Expression, ...]) -> Any:
     return Term([Factor(factor.code, eval_method="lookup" if factor.is_column else "python") for factor in factors])
 
 
-def _coded_terms(spec: Any, formula: SurvivalFormula, table: Table, n_rows: int) -> tuple[dict[Any, list[Any]], Any]:
-    """The (name, values) of each of the terms that `spec` has, and `spec` with what it learnt."""
-    if len(spec.formula) == 1:  # the intercept
-        return {}, spec
+def _spec(formula: SurvivalFormula, learnt: Learnt) -> Any:
+    # The intercept makes the coding treatment coding. Its column is not kept.
+    terms = Formula([Term([Factor("1", eval_method="literal")]), *(_as_term(formula.terms[j]) for j in learnt.coded)])
+    encoders = {code: (Factor.Kind(kind), dict(state)) for code, (kind, state) in learnt.encoders.items()}
+    state = {"transform_state": dict(learnt.transforms), "encoder_state": encoders}
+    return ModelSpec(formula=terms, na_action="ignore", output="pandas", **state)
+
+
+def _coded_terms(learnt: Learnt, formula: SurvivalFormula, table: Table, n_rows: int) -> tuple[dict[Any, Any], Learnt]:
+    """The (name, values) of each of the coded terms, and what they have learnt by now."""
+    if not learnt.coded:
+        return {}, learnt
     frame = pd.DataFrame(table, index=pd.RangeIndex(n_rows), copy=False)
     try:
         with np.errstate(all="ignore"):
-            matrix = spec.get_model_matrix(frame, context=CONTEXT)
+            matrix = _spec(formula, learnt).get_model_matrix(frame, context=CONTEXT)
     except (FormulaicError, TypeError) as error:
         for factor in formula.factors:
-            evaluate(factor, table, spec.transform_state)  # raises with the name of the factor at fault
+            evaluate(factor, table, learnt.transforms)  # raises with the name of the factor at fault
         reason = formula.aliases.decode(str(error))
         raise ValueError(
             f"The formula's terms cannot be coded: {reason} Wrap terms that give labels in C()."
         ) from error
-    coded = list(matrix.__wrapped__.items())
-    return {term: [coded[j] for j in at] for term, at in matrix.model_spec.term_indices.items()}, matrix.model_spec
+    coded, spec = list(matrix.__wrapped__.items()), matrix.model_spec
+    encoders = {
+        code: (kind.value, {key: part for key, part in state.items() if key != "contrasts"})
+        for code, (kind, state) in spec.encoder_state.items()
+    }
+    terms = {term: [coded[j] for j in at] for term, at in spec.term_indices.items()}
+    return terms, Learnt(learnt.coded, spec.transform_state, encoders)
 
 
-def _materialise(spec: Any, formula: SurvivalFormula, table: Table, n_rows: int) -> tuple[list[np.ndarray], Coding]:
+def _check_size(formula: SurvivalFormula, widths: dict[Expression, int], n_rows: int) -> None:
+    """`widths` has each categorical factor's number of levels."""
+    sizes = {term: math.prod(widths.get(factor, 1) for factor in term) for term in formula.terms}
+    widest = ":".join(factor.text for factor in max(sizes, key=sizes.__getitem__, default=()))
+    subject = f"The formula expands to {sum(sizes.values()):,} columns of {n_rows:,} rows, which need"
+    remedy = f"Most come from {widest}: merge its levels, or make it a strata() or cluster() term."
+    check_fits(_COPIES * 8 * sum(sizes.values()) * n_rows, subject, remedy)
+
+
+def _materialise(learnt: Learnt, formula: SurvivalFormula, table: Table, n_rows: int) -> tuple[Matrix, Coding]:
     # Main effects had to be coded before their interactions; now the written order returns.
-    coded, spec = _coded_terms(spec, formula, table, n_rows)
+    coded, learnt = _coded_terms(learnt, formula, table, n_rows)
     names: list[str] = []
     terms, columns = {}, []
     for factors in formula.terms:
@@ -102,7 +141,16 @@ def _materialise(spec: Any, formula: SurvivalFormula, table: Table, n_rows: int)
                 name = name.replace(factor.code, factor.text)
             names.append(formula.aliases.decode(name))
             columns.append(numbers(names[-1], values, Checker()))
-    return columns, Coding(names, terms, formula.columns(formula.factors), formula, spec)
+    return columns, Coding(names, terms, formula.columns(formula.factors), formula, learnt)
+
+
+def _labels_of(factor: Expression, table: Table) -> pd.Series | None:
+    """A factor's values, if it will become dummies."""
+    if factor.is_column and kind_of(table[factor.code]) != "category":
+        return None
+    values = evaluate(factor, table)
+    is_labels = called(factor.syntax) in LABEL_CALLS or (isinstance(values, pd.Series) and kind_of(values) != "number")
+    return as_series(values) if is_labels else None
 
 
 def learn_coding(formula: SurvivalFormula, table: Table, n_rows: int) -> tuple[Matrix, Coding]:
@@ -118,28 +166,32 @@ def learn_coding(formula: SurvivalFormula, table: Table, n_rows: int) -> tuple[M
                 check_is_labels(factor.text, values)
                 if factor.is_column:
                     table[factor.code] = values.astype("category")
-    # The intercept makes the coding treatment coding. Its column is not kept.
+    labels = {factor: values for factor in formula.factors if (values := _labels_of(factor, table)) is not None}
+    _check_size(formula, {factor: values.nunique() for factor, values in labels.items()}, n_rows)
+    for factor, values in labels.items():
+        check_spelling(factor.text, values, marks_are_labels=True)
     interacting = {factor for term in formula.terms if len(term) > 1 for factor in term}
     plain = {
         (factor,)  # these need no coding, which is slow
         for factor in set(formula.factors) - interacting
         if factor.is_column and table[factor.code].dtype.kind == "f"
     }
-    covariates = Formula(["1", *(_as_term(term) for term in formula.terms if term not in plain)])
-    return _materialise(ModelSpec(formula=covariates, na_action="ignore", output="pandas"), formula, table, n_rows)
+    coded = [j for j, term in enumerate(formula.terms) if term not in plain]
+    return _materialise(Learnt(coded, {}, {}), formula, table, n_rows)
 
 
 def apply_coding(coding: Coding, table: Table, n_rows: int, checker: Checker) -> Matrix:
-    formula, spec = coding.formula, coding.spec
+    formula, learnt = coding.formula, coding.learnt
     assert formula is not None
+    assert learnt is not None
+    _check_size(formula, {factor: len(learnt.levels(factor) or [0]) for factor in formula.factors}, n_rows)
     table = formula.covariate_table(table)
     for factor in formula.factors:
-        levels = spec.encoder_state.get(factor.code, (None, {}))[1].get("categories")
-        if levels is not None:  # formulaic would code an unseen level as the reference
-            values: Column = as_series(evaluate(factor, table, spec.transform_state))
+        if (levels := learnt.levels(factor)) is not None:  # formulaic would code an unseen level as the reference
+            values: Column = as_series(evaluate(factor, table, learnt.transforms))
             codes = known_codes(factor.text, [values], pd.Index(levels), checker)
             if factor.is_column:
                 table[factor.code] = pd.Series(pd.Categorical.from_codes(codes, levels), name=values.name)
         elif factor.is_column:
             numbers(f"Column {factor.text!r}", table[factor.code], checker)
-    return _materialise(spec, formula, table, n_rows)[0]
+    return _materialise(learnt, formula, table, n_rows)[0]

@@ -4,6 +4,7 @@ Column names are swapped for plain aliases first, so that no name can clash with
 """
 
 import ast
+import dataclasses
 import keyword
 import re
 from collections.abc import Iterable, Mapping
@@ -49,12 +50,14 @@ CONTEXT = {
 _KNOWN = {**TRANSFORMS, **CONTEXT}
 
 
+@dataclasses.dataclass(eq=False)
 class Aliases:
     """Gives each column that a formula mentions an alias, and turns aliases back into names."""
 
-    def __init__(self) -> None:
-        self.columns: dict[str, Any] = {}
-        self._given: dict[Any, str] = {}
+    columns: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._given = {column: alias for alias, column in self.columns.items()}
 
     def of(self, column: Any) -> str:
         alias = self._given.setdefault(column, f"_hx{len(self._given)}_")

@@ -14,7 +14,7 @@ from hazax.data.expressions import Aliases, Expression, Table, called, for_arith
 from hazax.data.frames import column
 
 _SPECIALS = ("strata", "cluster", "offset")
-_LABEL_CALLS = ("C", "factor", "strata")
+LABEL_CALLS = ("C", "factor", "strata")
 _EXAMPLE = "'Surv(time, event) ~ age + C(arm)' or 'Surv(start, stop, event) ~ ...'"
 
 
@@ -35,6 +35,11 @@ class SurvivalFormula:
     def factors(self) -> list[Expression]:
         return list(dict.fromkeys(factor for term in self.terms for factor in term))
 
+    @property
+    def expressions(self) -> list[Expression]:
+        """All the code that the formula runs."""
+        return list(dict.fromkeys([*self.factors, *(part for parts in self.arguments.values() for part in parts)]))
+
     def columns(self, expressions: Iterable[Expression]) -> list[Any]:
         return [self.aliases.columns[alias] for alias in aliases_in(expressions)]
 
@@ -43,7 +48,7 @@ class SurvivalFormula:
         return {alias: column(data, name).rename(name) for alias, name in names.items()}
 
     def covariate_table(self, table: Table) -> Table:
-        labels = aliases_in(factor for factor in self.factors if called(factor.syntax) in _LABEL_CALLS)
+        labels = aliases_in(factor for factor in self.factors if called(factor.syntax) in LABEL_CALLS)
         return for_arithmetic({alias: table[alias] for alias in aliases_in(self.factors)}, keep_whole=labels)
 
     def as_groups(self) -> "SurvivalFormula":
@@ -54,10 +59,9 @@ class SurvivalFormula:
 
     def frozen(self, table: Table) -> "SurvivalFormula":
         """With the summaries of whole columns in it fixed at their values in `table`."""
-        everything = {*self.factors, *(part for parts in self.arguments.values() for part in parts)}
-        computed = [expression for expression in everything if not expression.is_column]
+        computed = [expression for expression in self.expressions if not expression.is_column]
         table = for_arithmetic({alias: table[alias] for alias in aliases_in(computed)}, keep_whole=table)
-        fixed = {expression: frozen(expression, table) for expression in everything}
+        fixed = {expression: frozen(expression, table) for expression in self.expressions}
         arguments = {role: [fixed[part] for part in parts] for role, parts in self.arguments.items()}
         return dataclasses.replace(
             self, arguments=arguments, terms=[tuple(map(fixed.__getitem__, term)) for term in self.terms]

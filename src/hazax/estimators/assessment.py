@@ -56,9 +56,9 @@ class CoxAssessment(CoxPredictions):
             cohort = self._cohort(X, time, event, data, SHAPE_THE_LIKELIHOOD)
             (rows, method), inverse = self._indexed(cohort), None
             if kind in ("dfbeta", "scaled_schoenfeld"):
-                penalty = np.float64(result.penalty)
+                inverse = None if result.inference is None else result.inference.inverse
                 inverse = (
-                    result.inference.inverse if result.inference else inverse_at(result.coef, rows, method, penalty)
+                    inverse_at(result.coef, rows, method, np.float64(result.penalty)) if inverse is None else inverse
                 )
             values = take_in(in_index_order(residuals_at(result.coef, rows, method, inverse, kind), rows.risk))
             if kind.endswith("schoenfeld"):

@@ -17,10 +17,13 @@ class Estimator(BaseEstimator):
         for name in self._get_param_names():
             setattr(self, name, options[name])
 
-    @property
-    def _result(self) -> Any:
+    def _check_is_fitted(self) -> None:
         if self._fitted is None:
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    @property
+    def _result(self) -> Any:
+        self._check_is_fitted()
         return self._fitted
 
     def __sklearn_is_fitted__(self) -> bool:

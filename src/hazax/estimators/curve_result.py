@@ -8,6 +8,7 @@ import pandas as pd
 
 from hazax.arrays import on_host, stable_order
 from hazax.data.cohort import Cohort
+from hazax.errors import LEFT_OUT_OF_FILES
 from hazax.estimators.covariance import Choice
 from hazax.estimators.result import Setting
 from hazax.nonparametric.estimates import Curve
@@ -18,23 +19,29 @@ from hazax.risk.slots import same_time_range
 class FollowUp(NamedTuple):
     """One group's sorted entry and exit times, unlinked from each other and from the events."""
 
-    entries: np.ndarray
-    exits: np.ndarray
+    entries: np.ndarray | None
+    exits: np.ndarray | None
+    """Both `None` in a file that keeps no rows."""
+    n_rows: int
     n_events: int
+    end: Any
 
     @classmethod
     def by_group(cls, cohort: Cohort) -> list["FollowUp"]:
         values = on_host(cohort.values)
         edges = np.cumsum(np.bincount(values["group"]))[:-1]
         members: list[Any] = np.split(stable_order(values["group"]), edges) if len(edges) else [slice(None)]
-        entries = (np.sort(values["start"][rows]) if "start" in values else np.empty(0) for rows in members)
-        return [
-            cls(starts, np.sort(values["time"][rows]), int(np.count_nonzero(values["event"][rows])))
-            for starts, rows in zip(entries, members, strict=True)
-        ]
+
+        def of_group(rows: Any) -> "FollowUp":
+            entries, exits = np.sort(values["start"][rows] if "start" in values else []), np.sort(values["time"][rows])
+            return cls(entries, exits, len(exits), int(np.count_nonzero(values["event"][rows])), exits[-1])
+
+        return list(map(of_group, members))
 
     def at_risk(self, times: Any) -> Any:
         """Rows that enter at 0 count as at risk then, as a table under a figure should have it."""
+        if self.entries is None or self.exits is None:
+            raise RuntimeError(f"Numbers at risk reveal each row's time. {LEFT_OUT_OF_FILES}")
         times = same_time_range(times, self.exits)[0]
         waiting = len(self.entries) - np.searchsorted(self.entries, np.maximum(times, 1e-300), "left")
         return len(self.exits) - np.searchsorted(self.exits, times, "left") - waiting
@@ -54,6 +61,10 @@ class CurveResult:
     has_curve_limits = True
 
     @property
+    def has_numbers_at_risk(self) -> bool:
+        return self.follow_up[0].exits is not None
+
+    @property
     def groups(self) -> list[Any]:
         return self.labels.tolist()
 
@@ -68,7 +79,7 @@ class CurveResult:
     @property
     def ends(self) -> np.ndarray:
         """Per group, the end of its follow-up."""
-        return np.array([group.exits[-1] for group in self.follow_up])
+        return np.array([group.end for group in self.follow_up])
 
     @property
     def recipe(self) -> Any:

@@ -27,7 +27,7 @@ from hazax.interop.exchange import take_in
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class _FineGrayResult(CoxResult):
+class FineGrayResult(CoxResult):
     cause: int
 
     @property
@@ -90,7 +90,7 @@ class FineGray(WithInference, HazardRatios):
         convergence, final = verdict(solution, names, "strata" in values, "or fit a simpler model."), solution.final
         units = units_for(choice.role, cohort, device)
         covariance = np.asarray(subdistribution.sandwich(final.x, rows, censoring, final.inverse, units))
-        return _FineGrayResult(
+        return FineGrayResult(
             setting=setting,
             n_events=n_events,
             coef=np.array(final.x),

@@ -31,7 +31,7 @@ _LEAST, _MOST, _NONE = 1e-4, 200.0, 1e-12  # variances: the range that is search
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class _FrailtyResult(CoxResult):
+class FrailtyResult(CoxResult):
     distribution: str
     frailty_variance: float
     log_frailties: np.ndarray
@@ -149,7 +149,7 @@ class CoxFrailty(WithInference, CoxPredictions):
         covariance = np.asarray(frailty.covariance(data, best.x, np.float64(variance or _NONE), gamma))
         choice = Choice("nonrobust", "and treat the frailty variance as known", "cluster", len(labels))
         return dataclasses.replace(
-            _FrailtyResult(
+            FrailtyResult(
                 **vars(plain),
                 distribution=self.distribution,
                 frailty_variance=variance,

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hazax.arrays import AnyArray
+from hazax.errors import LEFT_OUT_OF_FILES
 from hazax.inference import ChiSquareTest, chi_square_test, normal_quantile, quadratic_form, z_test
 from hazax.linalg import dot
 from hazax.memory import check_fits
@@ -23,8 +24,10 @@ class Inference:
     penalty: float = 0.0
     basis: np.ndarray | None = None
     """Of the rows' span, after a ridge fit to far more columns than rows. The next two are then in that basis."""
-    basis_covariance: np.ndarray
+    basis_covariance: np.ndarray | None
     basis_inverse: Any = None
+    errors: np.ndarray | None = None
+    """The standard errors, in place of those three, in a file that keeps no rows."""
     cov_type: str
     cov_reason: str
     """A sentence for the summary: which covariance this is, and why."""
@@ -59,6 +62,12 @@ class Inference:
     def penalised(self) -> bool:
         return self.penalty > 0
 
+    @property
+    def kept_covariance(self) -> np.ndarray:
+        if self.basis_covariance is None:
+            raise RuntimeError(f"Covariances of more columns than rows reveal those rows. {LEFT_OUT_OF_FILES}")
+        return self.basis_covariance
+
     def in_basis(self, X: AnyArray) -> AnyArray:
         return X if self.basis is None else dot(X, self.basis)
 
@@ -70,7 +79,7 @@ class Inference:
 
     @property
     def covariance(self) -> np.ndarray:
-        return self._expanded(self.basis_covariance)
+        return self._expanded(self.kept_covariance)
 
     @property
     def inverse(self) -> np.ndarray:
@@ -82,19 +91,19 @@ class Inference:
 
     def _block(self, at: list[int]) -> np.ndarray:
         if self.basis is None:
-            return self.basis_covariance[np.ix_(at, at)]
-        return self.basis[at] @ self.basis_covariance @ self.basis[at].T
+            return self.kept_covariance[np.ix_(at, at)]
+        return self.basis[at] @ self.kept_covariance @ self.basis[at].T
 
     def term_tests(self, terms: dict[str, list[int]]) -> pd.DataFrame:
         tests = [chi_square_test(quadratic_form(self.coef[at], self._block(at)), len(at)) for at in terms.values()]
         return pd.DataFrame(tests, index=list(terms), columns=["chisq", "df", "p"])
 
     def variances(self, contrasts: np.ndarray) -> np.ndarray:
-        return variances_along(self.in_basis(contrasts), self.basis_covariance)
+        return variances_along(self.in_basis(contrasts), self.kept_covariance)
 
     @property
     def bse(self) -> np.ndarray:
-        return np.sqrt(variances_along(self.basis, self.basis_covariance))
+        return np.sqrt(variances_along(self.basis, self.kept_covariance)) if self.errors is None else self.errors
 
     @property
     def zvalues(self) -> np.ndarray:

@@ -29,7 +29,7 @@ from hazax.risk.sizes import row_capacity
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class _MultiStateResult(Result):
+class MultiStateResult(Result):
     moves: Moves
     parts: list[CoxResult]
 
@@ -140,7 +140,7 @@ class MultiStateCox(Regression):
                 parts.append(fit_prepared(data, rows, options, start, setting._replace(n_samples=rows.n_rows)))
             except (ValueError, RuntimeError) as error:
                 raise type(error)(f"In {name}: {error}") from error
-        return _MultiStateResult(
+        return MultiStateResult(
             setting=setting,
             n_events=n_events,
             coef=np.array([part.coef for part in parts]),

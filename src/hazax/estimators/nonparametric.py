@@ -192,7 +192,7 @@ class KaplanMeier(Estimator):
         """Each group's size, events and median with its limits."""
         result, names = self._result, ["median", f"lower {100 * level:g}%", f"upper {100 * level:g}%"]
         table = {
-            "n": [len(group.exits) for group in result.follow_up],
+            "n": [group.n_rows for group in result.follow_up],
             "events": [group.n_events for group in result.follow_up],
         }
         curves = (self._survival().value, *self._survival_limits(level))

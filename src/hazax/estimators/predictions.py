@@ -13,7 +13,7 @@ from hazax.data.arguments import parts_of
 from hazax.data.columns import number_or_vector
 from hazax.data.frames import is_frame
 from hazax.data.subjects import Subjects
-from hazax.errors import CoxFitNumericalError
+from hazax.errors import LEFT_OUT_OF_FILES, CoxFitNumericalError
 from hazax.estimators.base import Fitted
 from hazax.estimators.regression import Regression
 from hazax.estimators.result import Curves, checked_exp
@@ -126,13 +126,11 @@ class CoxPredictions(HazardRatios):
         with self._request(X, strata, offset) as rows:
             times, inference = rows.times(times), self._result.inference
             if inference is None or rows.curves.uncertainty is None:
-                raise RuntimeError(
-                    "Only CoxPH and CoxPHCV give intervals for their curves. Resample the units to get some."
-                )
+                raise RuntimeError(f"Only CoxPH and CoxPHCV give intervals for their curves. {LEFT_OUT_OF_FILES}")
             model = (
                 rows.baseline,
                 rows.curves.uncertainty,
-                inference.basis_covariance,
+                inference.kept_covariance,
                 inference.in_basis(rows.columns.T),
             )
             return rows.answer((*cox.survival_interval(*model, rows.eta, times, rows.strata, level=level), times))

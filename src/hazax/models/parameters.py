@@ -13,7 +13,7 @@ from hazax.models.base import Model
 from hazax.models.rules import COEFFICIENTS, POSITIVE
 
 
-class _Leaf(NamedTuple):
+class Leaf(NamedTuple):
     owner: str
     name: str
     shape: tuple[int, ...]
@@ -23,13 +23,13 @@ class _Leaf(NamedTuple):
 class Layout(NamedTuple):
     """Positive parameters appear as their logarithms."""
 
-    coefficients: tuple[_Leaf, ...]
-    others: tuple[_Leaf, ...]
+    coefficients: tuple[Leaf, ...]
+    others: tuple[Leaf, ...]
 
     @classmethod
     def of(cls, model: Model, fixed: tuple[str, ...], n_columns: int) -> "Layout":
         leaves = [
-            _Leaf(jax.tree_util.keystr(path[:-1]).lstrip("."), path[-1].name, np.shape(value), index)
+            Leaf(jax.tree_util.keystr(path[:-1]).lstrip("."), path[-1].name, np.shape(value), index)
             for index, (path, value) in enumerate(jax.tree.leaves_with_path(model))
         ]
         for name in set(fixed) - ({leaf.name for leaf in leaves} - set(COEFFICIENTS)):
@@ -43,13 +43,13 @@ class Layout(NamedTuple):
     def n_coefficients(self) -> int:
         return sum(leaf.shape[0] for leaf in self.coefficients)
 
-    def _spans(self) -> dict[_Leaf, slice]:
+    def _spans(self) -> dict[Leaf, slice]:
         leaves = self.coefficients + self.others
         edges = itertools.accumulate((math.prod(leaf.shape) for leaf in leaves), initial=0)
         return {leaf: slice(*span) for leaf, span in zip(leaves, itertools.pairwise(edges), strict=True)}
 
     def names(self) -> tuple[str, ...]:
-        def name(leaf: _Leaf, j: int) -> str:
+        def name(leaf: Leaf, j: int) -> str:
             text = ".".join(filter(None, [leaf.owner, leaf.name])) + (f"[{j}]" if leaf.shape else "")
             return f"log({text})" if leaf.name in POSITIVE else text
 
@@ -87,7 +87,7 @@ class Layout(NamedTuple):
             values[leaf.position] = selector
         return jax.tree.unflatten(tree, values)
 
-    def _levels(self) -> list[_Leaf | None]:
+    def _levels(self) -> list[Leaf | None]:
         """For each vector of coefficients, the free parameter that acts as its intercept."""
         return [
             next(

@@ -12,6 +12,7 @@ from jax import Array, lax
 
 from hazax.errors import Status
 from hazax.linalg import dot
+from hazax.memory import check_information_fits
 from hazax.optimize.line_search import MOST_BACKTRACKS, RUNNING, is_acceptable, select, shortening
 
 _STEPS_PER_ROUND = 25
@@ -185,6 +186,8 @@ def minimize(
 
     `borrowed` has the value and gradient at `init`, and a Hessian from nearby, which may then be the one returned.
     """
+
+    check_information_fits(len(init))
 
     def one_round(state: tuple[Array, Solution, Any]) -> tuple[Array, Solution, Any]:
         begun, last, by_product = state

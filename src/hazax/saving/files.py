@@ -1,0 +1,112 @@
+"""Save and load fitted estimators. A file is a NumPy archive: one JSON document, and the arrays that it names."""
+
+import dataclasses
+import functools
+import json
+import os
+import shutil
+import uuid
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from hazax.checks import check_flag
+from hazax.data.formula import SurvivalFormula
+from hazax.errors import ModelFileError
+from hazax.estimators.curve_result import FollowUp
+from hazax.estimators.inference import Inference
+from hazax.estimators.result import Curves, Setting
+from hazax.interop.exchange import Home
+from hazax.saving.encoding import Encoder, decode
+from hazax.saving.schema import ESTIMATORS, VERSION
+from hazax.saving.trust import check_known_transforms
+
+_DOCUMENT = "hazax"
+
+
+def _for_file(record: Any, intervals: bool) -> Any:
+    """Free of this machine's devices and, without `intervals`, of what could reveal a row."""
+    if isinstance(record, Setting):
+        return record._replace(home=Home(), effective_device="cpu")
+    if intervals:
+        return record
+    if isinstance(record, Curves):
+        return record._replace(uncertainty=None)
+    if isinstance(record, FollowUp):
+        return record._replace(entries=None, exits=None)
+    if isinstance(record, Inference) and record.basis is not None:
+        return dataclasses.replace(record, basis=None, basis_covariance=None, basis_inverse=None, errors=record.bse)
+    return record
+
+
+def save(model: Any, path: str | os.PathLike[str], *, intervals: bool = False) -> None:
+    """Write a fitted estimator to one file, which holds no pickle and no training rows.
+
+    The file appears whole or not at all: a failure leaves any earlier one as it was.
+
+    Args:
+        intervals: also keep what can reveal rows: the covariate means at each event time, which a Cox model's curve
+            intervals need; the covariance of a ridge fit to more columns than rows; and a Kaplan-Meier curve's
+            numbers at risk.
+    """
+    check_flag("intervals", intervals)
+    if type(model) not in ESTIMATORS.values():
+        raise TypeError(f"save takes one of hazax's estimators and then a path, not a {type(model).__name__}.")
+    model._check_is_fitted()
+    encoder = Encoder(functools.partial(_for_file, intervals=intervals))
+    with jax.enable_x64(True):
+        document = json.dumps({"version": VERSION, "model": encoder.encode(model)}, allow_nan=False)
+    arrays: dict[str, Any] = {_DOCUMENT: np.frombuffer(document.encode(), np.uint8), **encoder.arrays}
+    target = Path(path).resolve()
+    draft = target.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            np.savez(file, **arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _read(file: Any, trusted: bool) -> Any:
+    def inspect(record: Any) -> None:
+        if isinstance(record, SurvivalFormula) and not trusted:
+            check_known_transforms(record)
+
+    with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+        document = json.loads(archive[_DOCUMENT].tobytes())
+        if document["version"] > VERSION:
+            raise ModelFileError(
+                f"The file has format version {document['version']}, from a newer hazax; this one reads up to version "
+                f"{VERSION}. Upgrade hazax."
+            )
+        model = decode(document["model"], archive, inspect)
+    model._check_is_fitted()
+    return model
+
+
+def load(path: str | os.PathLike[str], *, trusted: bool = False) -> Any:
+    """Read a model that `save` wrote. It predicts on the CPU, and its fitted attributes are NumPy arrays.
+
+    Args:
+        trusted: whether its formula may run any Python code. By default only known transforms are accepted.
+
+    Raises:
+        ModelFileError: if the file is damaged, foreign, from a newer hazax, or has a formula that needs trust.
+    """
+    check_flag("trusted", trusted)
+    with Path(path).open("rb") as file:
+        try:
+            return _read(file, trusted)
+        except ModelFileError:
+            raise
+        except Exception as error:  # damage can show anywhere from the archive to a constructor
+            raise ModelFileError(
+                f"{os.fspath(path)!r} is not a hazax model file, or is truncated or damaged ({error!r}). "
+                "Copy it again, or write it anew with hazax.save."
+            ) from error
