@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from fits import formula_for, run_r, with_formula, with_torch
+from fits import INTERFACES, formula_for, run_r, through, with_torch
 from harness import Contender, Job
 from workloads import Workload
 
@@ -137,10 +137,10 @@ def crr(data):
     return partial(run_r, script, with_causes(data), lambda numbers: [numbers])
 
 
-def frailty(data, distribution):
+def frailty(data, distribution, convert):
     from hazax import CoxFrailty
 
-    arguments = with_frailty(data)
+    arguments = convert(with_frailty(data))
 
     def call():
         model = CoxFrailty(distribution, "efron").fit(**arguments)
@@ -157,10 +157,6 @@ def r_frailty(data, distribution):
     return partial(run_r, script, with_frailty(data), lambda numbers: [numbers[:-1], numbers[-1]])
 
 
-FINE_GRAY = {
-    "FineGray": Contender(fine_gray),
-    "formula, pandas": Contender(partial(fine_gray, convert=partial(with_formula, "pandas"))),
-}
 JOBS = [
     *(task_job(task, "1e6", Workload(10**6, 2), torch=task in ("Kaplan-Meier", "Brier")) for task in TASKS),
     *(task_job(task, "1e6, untied", Workload(10**6, 2, None, seed=1)) for task in ("Kaplan-Meier", "log-rank", "Uno")),
@@ -168,16 +164,25 @@ JOBS = [
     Job(
         "Fine-Gray, 20,000 × 10",
         Workload(20_000, 10),
-        FINE_GRAY,
-        {"Rust": Contender(rust_fine_gray, "survival"), "R, no errors": Contender(crr, "Rscript")},
+        through(fine_gray),
+        {"Rust": Contender(rust_fine_gray, "survival")},
         agreement=2e-3,
+    ),
+    Job(
+        "Fine-Gray, 400 × 4",
+        Workload(400, 4, seed=3),
+        through(fine_gray, ["arrays"]),
+        {"Rust": Contender(rust_fine_gray, "survival"), "R, no errors": Contender(crr, "Rscript")},
+        agreement=2e-2,
     ),
     Job("Fine-Gray, 1e6 × 10", Workload(10**6, 10), {"FineGray": Contender(fine_gray)}, {}),
     *(
         Job(
             f"{ours_name} frailty, {count:,} clusters of 10, 5 columns",
             Workload(10 * count, 5),
-            {"CoxFrailty": Contender(partial(frailty, distribution=ours_name))},
+            through(
+                frailty, INTERFACES if ours_name == "gamma" and count > 150 else ["arrays"], distribution=ours_name
+            ),
             {"R": Contender(partial(r_frailty, distribution=r_name), "Rscript")},
             agreement=0.1,  # R ends its search for the variance early
         )

@@ -46,6 +46,30 @@ def with_torch(data):
     return {name: torch.from_numpy(values) for name, values in data.items()}
 
 
+INTERFACES = {
+    "arrays": (dict, "hazax"),
+    "formula, pandas": (partial(with_formula, "pandas"), "pandas"),
+    "formula, polars": (partial(with_formula, "polars"), "polars"),
+    "Torch": (with_torch, "torch"),
+}
+"""How each converts the data, and the package that it needs."""
+
+
+def through(prepare, labels=INTERFACES, **options):
+    """A contender for each interface, from a function that takes `convert`."""
+    chosen = {label: INTERFACES[label] for label in labels}
+    return {label: Contender(partial(prepare, convert=way, **options), needs) for label, (way, needs) in chosen.items()}
+
+
+def on_two_devices(data, ties):
+    import jax
+
+    jax.config.update("jax_num_cpu_devices", 2)
+    from hazax import shard_rows
+
+    return estimator(data, ties, lambda data: shard_rows(**data))
+
+
 def pure(data, ties):
     from hazax import cox, risk_sets
 
@@ -122,8 +146,8 @@ def fit_job(name, workload, ties="efron", interfaces=(), peers=("Rust", "R")):
     contenders = {
         "CoxPH": Contender(partial(estimator, ties=ties)),
         "cox.fit": Contender(partial(pure, ties=ties)),
-        "formula, pandas": Contender(partial(estimator, ties=ties, convert=partial(with_formula, "pandas"))),
-        "formula, polars": Contender(partial(estimator, ties=ties, convert=partial(with_formula, "polars")), "polars"),
+        **through(estimator, ties=ties),
+        "2 CPU devices": Contender(partial(on_two_devices, ties=ties)),
         "Rust": Contender(partial(rust, ties=ties), "survival"),
         "lifelines": Contender(partial(lifelines, ties=ties), "lifelines"),
         "R": Contender(partial(r_survival, ties=ties), "Rscript"),
@@ -132,12 +156,16 @@ def fit_job(name, workload, ties="efron", interfaces=(), peers=("Rust", "R")):
     return Job(name, workload, ours, {label: contenders[label] for label in peers})
 
 
-EVERY_WAY = {"interfaces": ("cox.fit", "formula, pandas", "formula, polars"), "peers": ("Rust", "lifelines", "R")}
+EVERY_WAY = {
+    "interfaces": ("cox.fit", "formula, pandas", "formula, polars", "Torch"),
+    "peers": ("Rust", "lifelines", "R"),
+}
 JOBS = [
     fit_job("200 × 5", Workload(200, 5), **EVERY_WAY),
     fit_job("3,000 × 10", Workload(3000, 10), **EVERY_WAY),
     fit_job("1e5 × 20", Workload(10**5, 20), **EVERY_WAY),
     fit_job("1e6 × 20", Workload(10**6, 20), **EVERY_WAY),
+    fit_job("1e7 × 20", Workload(10**7, 20), interfaces=("cox.fit", "2 CPU devices"), peers=("Rust", "lifelines")),
     fit_job("1e6 × 20, untied", Workload(10**6, 20, None)),
     fit_job("1e5 × 200", Workload(10**5, 200), peers=("Rust", "lifelines")),
     fit_job("1e5 × 20, (start, stop], 20 strata", Workload(10**5, 20, entry=True, strata=20)),

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-SECONDS_OF_REPEATS = 2.0
-SLOW_PEER = 20  # seconds; one that takes longer is timed once
+SECONDS_OF_REPEATS = 1.0
+SLOW_PEER = 5  # seconds; one that takes longer is timed once
 HEADER = (
     "| workload | interface | hazax | peers | ratio | first call | memory ÷ X (first, later) | difference |\n"
     "| --- | --- | --- | --- | --- | --- | --- | --- |"
@@ -70,24 +70,26 @@ def _with_peak_memory(call):
     return _timed(call), _resident("VmHWM") - before
 
 
-def _measure(contender, workload):
+def _measure(contender, workload, is_ours):
     data = workload.make()
     call = contender.prepare(data)
     (first, answer), first_bytes = _with_peak_memory(call)
-    memory = (first_bytes / data["X"].nbytes, _with_peak_memory(call)[1] / data["X"].nbytes if first < 10 else np.nan)
+    memory = (first_bytes / data["X"].nbytes, _with_peak_memory(call)[1] / data["X"].nbytes if is_ours else np.nan)
     answer = answer() if callable(answer) else answer  # a summary that is not part of the work
-    repeats, began = [first] if first > SLOW_PEER and contender.needs != "hazax" else [], time.perf_counter()
-    while len(repeats) < (5 if first < 7 else 1) or (first < 7 and time.perf_counter() - began < SECONDS_OF_REPEATS):
+    repeats, began = [first] if first > SLOW_PEER and not is_ours else [], time.perf_counter()
+    while len(repeats) < (3 if is_ours or first <= SLOW_PEER else 1) or (
+        (is_ours or first <= SLOW_PEER) and time.perf_counter() - began < SECONDS_OF_REPEATS
+    ):
         repeats.append(_timed(call)[0])
     return Measurement(statistics.median(repeats), first, memory, [np.asarray(part, float) for part in answer])
 
 
-def _measure_all(contenders, workload):
+def _measure_all(contenders, workload, is_ours):
     results = {}
     for label, contender in contenders.items():
         if contender.is_installed():
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                results[label] = process.submit(_measure, contender, workload).result()
+                results[label] = process.submit(_measure, contender, workload, is_ours).result()
     return results
 
 
@@ -103,7 +105,7 @@ def _duration(seconds):
 def run(job, skip=()):
     """Print the job's rows of the table. Returns whether the answers agree."""
     ours, peers = (
-        _measure_all({label: one for label, one in side.items() if label not in skip}, job.workload)
+        _measure_all({label: one for label, one in side.items() if label not in skip}, job.workload, side is job.ours)
         for side in (job.ours, job.peers)
     )
     peers, agreed = dict(sorted(peers.items(), key=lambda item: item[1].seconds)), True
@@ -113,7 +115,8 @@ def run(job, skip=()):
         if peers:
             worst = np.max([_difference(result, peer) for peer in peers.values()])
             agreed &= bool(worst <= job.agreement)
-            ratio = f"{next(iter(peers.values())).seconds / result.seconds:.1f}×"
+            speed = next(iter(peers.values())).seconds / result.seconds
+            ratio = f"{speed:.{2 if speed < 1 else 1 if speed < 100 else 0}f}×"
             difference = f"{worst:.0e}" + ("" if worst <= job.agreement else " DISAGREE")
         if peers and job.violation:
             own, *others = (job.violation(job.workload.make(), one.answer) for one in (result, *peers.values()))

@@ -9,17 +9,33 @@ import diagnostics
 import fits
 import gpu
 import harness
+import others
 import parametric
+import predictions
+import startup
 import sweeps
 import training
 
-JOBS = [*fits.JOBS, *diagnostics.JOBS, *training.JOBS, *sweeps.JOBS, *parametric.JOBS, *analysis.JOBS, *gpu.JOBS]
+SECTIONS = {
+    "Start-up": startup,
+    "Cox fits": fits,
+    "Diagnostics": diagnostics,
+    "Predictions and refits": predictions,
+    "Training and transforms": training,
+    "Penalties": sweeps,
+    "Simulation and parametric fits": parametric,
+    "Curves, metrics, Fine-Gray and frailty": analysis,
+    "Other estimators and tools": others,
+    "GPU": gpu,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="run only the workloads whose name matches this regex")
     parser.add_argument("--skip", nargs="*", default=[], help="peers or interfaces to leave out, such as R")
-    options = parser.parse_args()
-    print(harness.HEADER)
-    agreed = [harness.run(job, options.skip) for job in JOBS if re.search(options.pattern, job.name)]
+    options, agreed = parser.parse_args(), []
+    for title, module in SECTIONS.items():
+        if jobs := [job for job in module.JOBS if re.search(options.pattern, job.name)]:
+            print(f"\n## {title}\n\n{harness.HEADER}")
+            agreed += [harness.run(job, options.skip) for job in jobs]
     sys.exit(0 if all(agreed) else "The answers disagree.")
