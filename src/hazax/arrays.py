@@ -14,6 +14,7 @@ import jax
 import jax.extend
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from hazax.memory import check_fits
 
@@ -62,7 +63,7 @@ def namespace(*trees: Any) -> Any:
     return jnp if _holds(jax.Array, trees) else np
 
 
-def peek(values: Any) -> Any:
+def concrete_value(values: Any) -> Any:
     """The value behind a tracer where there is one, as under `grad` outside `jit`. It has no derivative."""
     value = values.to_concrete_value() if isinstance(values, jax.core.Tracer) else None
     if value is None:
@@ -266,3 +267,29 @@ def update_blocks(update: Callable[[AnyArray, slice], AnyArray], columns: AnyArr
         block = columns[:, rows]
         block[...] = update(block, rows)
     return columns
+
+
+def working_dtype(values: AnyArray) -> Any:
+    """The input's own precision, but at least float32."""
+    floating = jnp.issubdtype(values.dtype, np.floating)
+    return jax.dtypes.canonicalize_dtype(np.float32 if floating and values.dtype.itemsize < 8 else np.float64)
+
+
+def cast(values: AnyArray, dtype: Any) -> AnyArray:
+    return values if values.dtype == dtype else values.astype(dtype)
+
+
+def count_up_to(ordered: AnyArray, low: AnyArray, high: AnyArray, limit: AnyArray) -> AnyArray:
+    """`searchsorted(ordered, limit, "right")` within ranges [low, high), which broadcast against `limit`."""
+    xp = namespace(ordered, low, high, limit)
+    ordered, n_bits = xp.asarray(ordered), len(ordered).bit_length()
+
+    def halve(step: AnyArray, position: AnyArray) -> AnyArray:
+        further = position + (1 << (n_bits - 1 - step))
+        fits = (further <= high) & (ordered[xp.minimum(further, len(ordered)) - 1] <= limit)
+        return xp.where(fits, further, position).astype(position.dtype)
+
+    start = xp.broadcast_to(low, np.broadcast_shapes(*map(np.shape, (low, high, limit))))
+    if xp is np:
+        return functools.reduce(lambda position, step: halve(step, position), range(n_bits), start)
+    return lax.fori_loop(0, n_bits, halve, start)  # unrolled, it takes XLA exponential time to fuse

@@ -7,7 +7,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from hazax.arrays import AnyArray, is_sparse, is_spread, is_traced, namespace, peek
+from hazax.arrays import AnyArray, concrete_value, is_sparse, is_spread, is_traced, namespace
 from hazax.errors import Status
 from hazax.sharding import collected
 
@@ -97,7 +97,7 @@ class Checker:
         self, name: str, values: AnyArray, weights: AnyArray | None = None, status: Status = Status.BAD_COVARIATES
     ) -> None:
         """Rows of weight 0 are deleted rows, so they may hold anything."""
-        values, weights = peek(values), peek(weights)
+        values, weights = concrete_value(values), concrete_value(weights)
         ok = namespace(values).isfinite(values)
         if weights is not None and (is_traced(ok) or not ok.all()):
             ok = ok | (weights == 0)
@@ -112,7 +112,7 @@ class Checker:
                 label = j if names is None else repr(names[j])
                 self.finite(f"{name} column {label}", X.tocsc()[:, [j]].toarray().ravel(), weights)
             return
-        X = peek(X)
+        X = concrete_value(X)
         finite = namespace(X).isfinite(X)
         if not is_traced(finite) and finite.all():
             return
@@ -166,7 +166,7 @@ class Checker:
         return narrow
 
     def weights(self, weights: AnyArray) -> None:
-        weights = peek(weights)
+        weights = concrete_value(weights)
         self.finite("weights", weights, status=Status.BAD_WEIGHTS)
         remedy = "Use 0 to leave a row out."
         self.require(weights >= 0, weights, "weights", "must not be negative", remedy, Status.BAD_WEIGHTS)
@@ -185,8 +185,10 @@ class Checker:
         self.require(ok, horizon, "horizon", "must be finite and not negative", remedy, Status.BAD_TIME)
 
     def strengths(self, name: str, values: AnyArray) -> None:
-        ok = (peek(values) >= 0) & (peek(values) < np.inf)
-        self.require(ok, peek(values), name, "must be finite and not negative", "Use 0 for none.", Status.BAD_PENALTY)
+        ok = (concrete_value(values) >= 0) & (concrete_value(values) < np.inf)
+        self.require(
+            ok, concrete_value(values), name, "must be finite and not negative", "Use 0 for none.", Status.BAD_PENALTY
+        )
 
     def penalty(self, penalty: AnyArray) -> None:
         if penalty.ndim:

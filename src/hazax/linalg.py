@@ -7,9 +7,10 @@ from typing import Any
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from hazax.arrays import AnyArray, namespace
+from hazax.arrays import AnyArray, constant, namespace, update_blocks
 from hazax.compiling import by_platform
 
 _CPU_BLOCK_ITEMS = 1 << 18  # a block of this many numbers stays in cache
@@ -105,3 +106,19 @@ def markov_exponential(generator: Array, time: Array, most_squarings: int = 24) 
         return lax.cond(jnp.any(count < squarings), once, lambda matrix: matrix, matrix), None
 
     return jnp.where(shift <= 1, lax.scan(square, series, jnp.arange(most_squarings, dtype=time.dtype))[0], jnp.nan)
+
+
+def shifted(columns: AnyArray, centres_of: Callable[[slice], AnyArray], kept: AnyArray) -> tuple[AnyArray, AnyArray]:
+    """`columns` less their centres, and 0 outside the `kept` rows; and each one's largest magnitude then."""
+    xp = namespace(columns)
+    reach = xp.zeros(len(columns), columns.dtype)
+
+    def shift(block: AnyArray, rows: slice) -> AnyArray:
+        nonlocal reach
+        block -= centres_of(rows)
+        if xp is not np or not kept[rows].all():
+            block = xp.where(kept[rows], block, 0)
+        reach = xp.maximum(reach, xp.maximum(constant(block).max(axis=1), -constant(block).min(axis=1)))
+        return block
+
+    return update_blocks(shift, columns), reach

@@ -10,12 +10,18 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from hazax.arrays import AnyArray, inside_transform, is_spread, peek
+from hazax.arrays import AnyArray, concrete_value, inside_transform, is_spread
 from hazax.compiling import kernel
 from hazax.memory import check_fits
 
 # Devices that were handed two threads' programs in different orders would wait for each other for ever.
 _LAUNCH = threading.RLock()
+
+
+def mesh_of(devices: Any) -> Mesh:
+    """A mesh of `devices`, unless the caller has set one, in which case JAX runs on no other."""
+    ambient = jax.sharding.get_mesh()
+    return Mesh(np.array(devices), ("rows",)) if ambient.empty else ambient
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +34,7 @@ class Shards:
     @classmethod
     def of(cls, values: Any) -> "Shards | None":
         """How the first axis of `values` is split. Under `jit` only a mesh with explicit axes shows that."""
-        values = peek(values)
+        values = concrete_value(values)
         if not isinstance(values, jax.Array):
             return None
         sharding = jax.typeof(values).sharding if isinstance(values, jax.core.Tracer) else values.sharding
@@ -39,7 +45,8 @@ class Shards:
 
     @classmethod
     def over(cls, devices: Any) -> "Shards | None":
-        return cls(Mesh(np.array(devices), ("rows",)), ("rows",)) if len(devices) > 1 else None
+        mesh = mesh_of(devices)
+        return cls(mesh, tuple(mesh.axis_names)) if mesh.size > 1 else None
 
     @property
     def count(self) -> int:

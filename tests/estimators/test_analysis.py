@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 
+import hazax
 from hazax import (
     AalenJohansen,
     CoxFrailty,
@@ -229,3 +230,34 @@ def test_metrics_agree_with_r():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_transition_counts_only_its_own_subjects_and_strata():
+    rng, n = np.random.default_rng(0), 1000
+    ill = np.flatnonzero(rng.random(n) < 0.3)
+    first = pd.DataFrame({"id": range(n), "start": 0.0, "time": rng.uniform(1, 2, n), "from_state": 0, "to_state": 0})
+    first.loc[ill, "to_state"] = 1
+    second = first.iloc[ill].assign(start=first.time, time=first.time + 1, from_state=1, to_state=2)
+    rows = pd.concat([first, second], ignore_index=True).assign(x=lambda rows: rng.normal(size=len(rows)))
+    rows["site"] = np.where(rows.from_state == 1, 1 + rows.id % 2, rows.id % 3)
+    rows["x"] += 50 * rows.site
+    data = {"formula": "Surv(start, time, from_state != to_state) ~ x + strata(site)", "subject_id": "id"}
+    model = MultiStateCox(cov_type="hc1").fit(**data, data=rows, from_state="from_state", to_state="to_state")
+    part, alone = model.estimators_[1, 2], CoxPH(cov_type="hc1").fit(**data, data=rows[rows.from_state == 1])
+    np.testing.assert_allclose(part.bse_, alone.bse_)
+    np.testing.assert_allclose(*(one.predict_survival_interval(rows.tail(4), [2.5])[0] for one in (part, alone)))
+
+
+def test_every_curve_reads_a_rounded_time_as_its_event_time():
+    X, time, event = np.array([[0.0], [1], [0], [1]]), np.array([0.1 + 0.2, 1, 2, 3]), np.ones(4)
+    model = CoxPH().fit(X, time, event)
+    expected = model.predict_survival(X, [0.3])[0]
+    assert (expected < 1).all()
+    np.testing.assert_allclose(model.predict_survival(X, [0.3], given=0.1)[0], expected)
+    np.testing.assert_allclose(MultiStateCox().fit(X, time, event).predict_survival(X, [0.3])[0], expected)
+
+
+def test_only_cox_models_are_compared(frame):
+    model = FineGray().fit(frame[["age"]], frame.time, frame.event)
+    with pytest.raises(TypeError, match="two fitted CoxPH"):
+        hazax.compare(model, model)

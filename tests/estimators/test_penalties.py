@@ -12,9 +12,9 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSpli
 
 from hazax import CoxFitNumericalError, CoxPH, CoxPHCV, PenalizedCoxPH, PenalizedCoxPHCV
 from hazax.data.arguments import gather
-from hazax.data.cohort import read_cohort
+from hazax.data.reading import read_cohort
 from hazax.estimators.folds import make_folds
-from hazax.estimators.selection import progress_bar
+from hazax.estimators.progress import progress_bar
 
 FORMULA = "Surv(time, event) ~ age + dose + arm + strata(site)"
 GRID = [1e5, 0.01, 10.0]

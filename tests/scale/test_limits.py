@@ -51,6 +51,22 @@ def test_a_huge_prediction_is_refused(frame, little_memory):
             model.predict_survival(rows, times)
 
 
+@pytest.mark.parametrize(
+    "job",
+    [
+        lambda n: hazax.AalenJohansen().fit(n, n % 5000),
+        lambda n: hazax.KaplanMeier().fit(n, n > 0, n % 5000).predict_survival(),
+        lambda n: hazax.PiecewiseExponentialRegression(n[50::60]).fit(np.c_[n % 7], n, n > 0),
+        lambda n: CoxPHCV(cv=50_000).fit(np.c_[n % 7], n, n > 0),
+        lambda n: hazax.PenalizedCoxPH().path(np.outer(n[:20] % 7, n), n[:20], n[:20] > 0, n_alphas=100_000),
+        lambda n: hazax.split_episodes(pd.DataFrame({"time": n, "event": 1}), n[::2]),
+    ],
+)
+def test_other_huge_jobs_are_refused(job, little_memory):
+    with pytest.raises(TooLargeError, match="GiB"):
+        job(np.arange(1, 100_001))
+
+
 def test_a_container_limit_counts(tmp_path, monkeypatch):
     (limit := tmp_path / "memory.max").write_text(f"{2**29}\n")
     monkeypatch.setattr("hazax.memory._CONTAINER_LIMIT", limit)
@@ -65,7 +81,7 @@ def test_ctrl_c_ends_a_sweep_and_leaves_it_unfitted(model, frame, monkeypatch):
     data, threads = (frame[["age", "dose"]], frame.time, frame.event), threading.active_count()
     model.fit(*data)
     once = iter([lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)])
-    monkeypatch.setattr("hazax.estimators.selection._Progress.update", lambda *_: next(once, lambda: None)())
+    monkeypatch.setattr("hazax.estimators.progress._Progress.update", lambda *_: next(once, lambda: None)())
     with pytest.raises(KeyboardInterrupt):
         model.fit(*data)
     with pytest.raises(NotFittedError):

@@ -2,6 +2,7 @@ import re
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 import reference
 from jax.sharding import AxisType, Mesh, NamedSharding
@@ -102,6 +103,15 @@ def test_each_device_sweeps_its_own_penalties(mesh, x64):
     assert_allclose(*(cox.cross_validate(*arguments, grid).scores for grid in (split, penalties)), rtol=1e-8)
 
 
+@pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit])
+def test_a_mesh_that_the_caller_has_set_is_used(axis_type):
+    data = reference.sample(2, 42, 2)
+    whole = {"X": data.X, "time": data.time, "event": data.event}
+    with jax.set_mesh(jax.make_mesh((2, 2), ("a", "b"), axis_types=(axis_type,) * 2)):
+        fits = [CoxPH(device="all").fit(**whole).bse_, CoxPH().fit(**hazax.shard_rows(**whole)).bse_]
+    assert_allclose(fits, [CoxPH().fit(**whole).bse_] * 2, **TIGHT)
+
+
 def test_what_cannot_be_sharded_is_gathered():
     data = reference.sample(2, 42, 2)
     whole = {"X": data.X, "time": data.time, "event": data.event}
@@ -116,3 +126,5 @@ def test_bad_sharded_input_is_named():
         CoxPH().fit(**hazax.shard_rows(**rows))
     with pytest.raises(TypeError, match="integers that mean the same"):
         hazax.shard_rows(strata=["a", "b"])
+    with pytest.raises(TypeError, match="no column names"):
+        hazax.shard_rows(X=pd.DataFrame({"a": [1.0]}))

@@ -4,43 +4,35 @@ from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from hazax.arrays import AnyArray, is_traced, namespace
 from hazax.compiling import kernel
 from hazax.cox.design import Rows
-from hazax.cox.fitting import Controls, Fit, derivatives_at, differentiable_fit, score_at
-from hazax.cox.rows import (
-    cast,
-    checked_model,
-    checked_vector,
-    checked_weights,
-    checker_for,
-    on_same_devices,
-    unless_bad,
-)
-from hazax.cox.ties import WORKSPACE_MIB, Method, prepare
+from hazax.cox.fitting import Fit, derivatives_at, differentiable_fit, score_at
+from hazax.cox.inputs import checked_model, checker_for, on_same_devices
+from hazax.cox.ties import WORKSPACE_MIB, TieMethod, tie_method
+from hazax.inputs import checked_vector, checked_weights, unless_bad
 from hazax.interop.adapter import adapted
+from hazax.optimize.controls import checked_controls
 from hazax.risk.index import RiskSets
 from hazax.risk.sharded import over_shards
 
 
 @over_shards
 @kernel
-def _log_likelihood(eta: Array, weights: Array, risk: RiskSets, status: Array, method: Method) -> Array:
+def _log_likelihood(eta: Array, weights: Array, risk: RiskSets, status: Array, method: TieMethod) -> Array:
     return unless_bad(status, method.likelihood(risk, weights).value(jnp.where(weights > 0, eta, 0)))
 
 
 @over_shards
 @kernel
-def _score(coef: Array, rows: Rows, status: Array, method: Method) -> Array:
+def _score(coef: Array, rows: Rows, status: Array, method: TieMethod) -> Array:
     return unless_bad(status, score_at(coef, rows, method))
 
 
 @over_shards
 @kernel
-def _information(coef: Array, rows: Rows, status: Array, method: Method) -> Array:
+def _information(coef: Array, rows: Rows, status: Array, method: TieMethod) -> Array:
     return unless_bad(status, derivatives_at(coef, rows, method).information)
 
 
@@ -75,7 +67,7 @@ def log_likelihood(
     checker, (eta, risk) = checker_for(risk), on_same_devices(eta, risk, ties)
     weights = checked_weights(weights, risk.n_rows, eta, checker)
     eta = checked_vector("eta", eta, weights, checker)
-    method = prepare(ties, risk, weights, checker, max_ties, workspace_mib)
+    method = tie_method(ties, risk, weights, checker, max_ties, workspace_mib)
     return _log_likelihood(eta, weights, risk, checker.status, method)
 
 
@@ -111,15 +103,6 @@ def information(
     """The (p, p) negative Hessian of `log_likelihood(X @ coef + offset, ...)` in `coef`, by autodiff."""
     coef, rows, method, _, checker = checked_model(coef, X, risk, weights, offset, (ties, max_ties, workspace_mib))
     return _information(coef, rows, checker.status, method)
-
-
-def checked_controls(init: AnyArray, tol: AnyArray, max_iter: AnyArray) -> Controls:
-    tol, max_iter = (namespace(value).asarray(value) for value in (tol, max_iter))
-    if not is_traced(tol) and not (tol.ndim == 0 and 0 < tol < np.inf):
-        raise ValueError(f"tol must be a positive number, such as 1e-9, not {tol}.")
-    if not is_traced(max_iter) and not (max_iter.ndim == 0 and 0 <= max_iter < 2**31 and max_iter % 1 == 0):
-        raise ValueError(f"max_iter must be a whole number of steps, such as 100, not {max_iter}.")
-    return Controls(init, cast(tol, init.dtype), cast(max_iter, np.int32))
 
 
 @partial(adapted, sharded=True)

@@ -11,8 +11,9 @@ from hazax.arrays import AnyArray, padded_columns
 from hazax.checks import check_matrix
 from hazax.compiling import kernel
 from hazax.cox.hazard import Baseline, Uncertainty, baseline_hazard
-from hazax.cox.rows import checked_vector, checked_weights, checker_for, unless_bad
+from hazax.cox.inputs import checker_for
 from hazax.cox.ties import check_ties
+from hazax.inputs import checked_vector, checked_weights, unless_bad
 from hazax.interop.adapter import adapted
 from hazax.linalg import map_columns
 from hazax.risk.index import RiskSets

@@ -10,16 +10,17 @@ from jax import Array, lax
 from hazax.arrays import namespace, padded_columns
 from hazax.checks import Checker, check_matrix
 from hazax.compiling import kernel
-from hazax.cox.api import checked_controls
 from hazax.cox.design import Rows, centred
-from hazax.cox.diagnostics import Units, inverse_at, sandwich_at
-from hazax.cox.fitting import Controls, differentiable_fit, solve
-from hazax.cox.rows import checked_model
-from hazax.cox.ties import WORKSPACE_MIB, Method, prepare
+from hazax.cox.diagnostics import inverse_at, sandwich_at
+from hazax.cox.fitting import differentiable_fit, solve
+from hazax.cox.inputs import checked_model
+from hazax.cox.ties import WORKSPACE_MIB, TieMethod, tie_method
 from hazax.errors import Status
 from hazax.interop.adapter import adapted
 from hazax.optimize.batching import fits_within, map_fits
+from hazax.optimize.controls import Controls, checked_controls
 from hazax.risk.index import RiskSets, build
+from hazax.risk.units import Units
 
 
 @partial(kernel, static=("ties", "max_ties", "workspace_mib"), hot=True)
@@ -48,7 +49,9 @@ def fit_resamples(
         start = jnp.where(weights > 0, risk.first[picked], 0) if risk.has_start else None
         index = build(jnp.maximum(risk.end[picked], 1), risk.event[picked] & (weights > 0), start, labels, Checker())
         sample = rows._replace(columns=rows.columns[:, picked], offset=rows.offset[picked], weights=weights, risk=index)
-        solution = solve(sample, penalty, controls, prepare(ties, index, weights, Checker(), max_ties, workspace_mib))
+        solution = solve(
+            sample, penalty, controls, tie_method(ties, index, weights, Checker(), max_ties, workspace_mib)
+        )
         return solution.final.x, solution.status
 
     n_rows = picks.shape[1]
@@ -71,7 +74,7 @@ def fit_candidates(
     candidates: Rows,
     penalty: Array,
     controls: Controls,
-    method: Method,
+    method: TieMethod,
     units: Units | None,
     status: Array,
     workspace_mib: float,

@@ -6,13 +6,13 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from hazax.arrays import AnyArray, is_traced, namespace
+from hazax.arrays import AnyArray, cast, count_up_to, is_traced, namespace, working_dtype
 from hazax.checks import Checker, check_matrix, check_shape
 from hazax.cox.hazard import Baseline, Uncertainty, accumulated
-from hazax.cox.rows import cast, unless_bad, working_dtype
-from hazax.cox.steps import at_steps, count_up_to, hazard_from_logs, log_hazard_between, steps_at, stratum_range
+from hazax.cox.steps import at_steps, hazard_from_logs, log_hazard_between, steps_at, stratum_range
 from hazax.errors import Status
 from hazax.inference import normal_quantile
+from hazax.inputs import checked_times, unless_bad
 from hazax.interop.adapter import adapted
 from hazax.linalg import dot, square_root
 from hazax.memory import check_curves_fit
@@ -36,12 +36,6 @@ def _checked_subjects(baseline: Baseline, eta: AnyArray, strata: AnyArray) -> tu
         checker.require(seen, strata, "strata", "must be among the baseline's", remedy, Status.BAD_STRATA)
         ok &= seen
     return (jnp.where(ok, eta, jnp.nan) if is_traced(ok) else eta), strata
-
-
-def checked_times(times: AnyArray, name: str = "times") -> AnyArray:
-    times = check_shape(name, times.reshape(1) if times.ndim == 0 else times)
-    Checker().require(times == times, times, name, "must not be missing", "Drop it.", Status.BAD_TIME)
-    return times
 
 
 def _where_known(values: AnyArray, *inputs: AnyArray) -> AnyArray:

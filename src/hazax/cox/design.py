@@ -1,13 +1,12 @@
 """The design as the likelihood wants it: by column, centred within strata, and zero in rows that take no part."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from hazax.arrays import AnyArray, constant, largest_by, namespace, totals, update_blocks
-from hazax.linalg import dot
+from hazax.arrays import AnyArray, constant, largest_by, namespace, totals
+from hazax.linalg import dot, shifted
 from hazax.risk.index import RiskSets
 from hazax.risk.sharded import over_shards
 
@@ -57,22 +56,6 @@ def _typical_values(columns: AnyArray, is_event: AnyArray, risk: RiskSets) -> An
     a, b, c = map(of_one_event, _SHUFFLES)
     median = xp.maximum(xp.minimum(a, b), xp.minimum(xp.maximum(a, b), c))
     return xp.where(xp.isfinite(median), median, 0)  # bad input is reported elsewhere
-
-
-def shifted(columns: AnyArray, centres_of: Callable[[slice], AnyArray], kept: AnyArray) -> tuple[AnyArray, AnyArray]:
-    """`columns` less their centres, and 0 outside the `kept` rows; and each one's largest magnitude then."""
-    xp = namespace(columns)
-    reach = xp.zeros(len(columns), columns.dtype)
-
-    def shift(block: AnyArray, rows: slice) -> AnyArray:
-        nonlocal reach
-        block -= centres_of(rows)
-        if xp is not np or not kept[rows].all():
-            block = xp.where(kept[rows], block, 0)
-        reach = xp.maximum(reach, xp.maximum(constant(block).max(axis=1), -constant(block).min(axis=1)))
-        return block
-
-    return update_blocks(shift, columns), reach
 
 
 @partial(over_shards, row_axes=(1, None, None))

@@ -1,20 +1,19 @@
 """The compiled kernels behind residuals, robust covariance and the proportional-hazards test."""
 
 from functools import partial
-from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from hazax.arrays import AnyArray
 from hazax.compiling import kernel
 from hazax.cox.design import Rows
 from hazax.cox.fitting import derivatives_at
 from hazax.cox.likelihood import PartialLikelihood
-from hazax.cox.ties import Method
-from hazax.linalg import dot, gram, map_columns
+from hazax.cox.ties import TieMethod
+from hazax.linalg import dot, map_columns
 from hazax.risk.sharded import over_shards
 from hazax.risk.sums import add_up, read
+from hazax.risk.units import Units, outer_product
 
 RESIDUALS = ("martingale", "deviance", "score", "dfbeta", "schoenfeld", "scaled_schoenfeld")
 
@@ -23,7 +22,7 @@ def _per_weight(values: Array, weights: Array) -> Array:
     return jnp.where(weights > 0, values / jnp.where(weights > 0, weights, 1), 0)
 
 
-def _martingale(eta: Array, rows: Rows, method: Method, deviance: bool) -> Array:
+def _martingale(eta: Array, rows: Rows, method: TieMethod, deviance: bool) -> Array:
     died = jnp.where(rows.risk.event & (rows.weights > 0), 1, jnp.zeros_like(eta))
     expected = _per_weight(PartialLikelihood(rows.risk, rows.weights, method.efron).expected(eta), rows.weights)
     if not deviance:
@@ -34,7 +33,7 @@ def _martingale(eta: Array, rows: Rows, method: Method, deviance: bool) -> Array
 
 @partial(over_shards, static=("kind",), row_axes=lambda kind: 0 if kind in RESIDUALS[:2] else 1)
 @partial(kernel, static=("kind",))
-def residuals_at(coef: Array, rows: Rows, method: Method, inverse: Array | None, kind: str) -> Array:
+def residuals_at(coef: Array, rows: Rows, method: TieMethod, inverse: Array | None, kind: str) -> Array:
     """(rows,) or (columns, rows). `inverse` is A⁻¹, which dfbeta and the scaled Schoenfeld residuals need."""
     eta, weights, risk = rows.linear_predictor(coef), rows.weights, rows.risk
     if kind in ("martingale", "deviance"):
@@ -54,19 +53,7 @@ def residuals_at(coef: Array, rows: Rows, method: Method, inverse: Array | None,
     return dot(inverse, values) if kind == "dfbeta" else values
 
 
-class Units(NamedTuple):
-    """The independent units of a robust covariance."""
-
-    codes: Array | None
-    """Per row, from 0; `None` where each row is a unit."""
-    room: AnyArray
-    """Zeros, at least one for each unit. Only its size is used."""
-
-    def totals(self, values: Array) -> Array:
-        return values if self.codes is None else add_up(values, self.codes, len(self.room))
-
-
-def _unit_scores(eta: Array, rows: Rows, method: Method, units: Units, emphasis: Array | None = None) -> Array:
+def _unit_scores(eta: Array, rows: Rows, method: TieMethod, units: Units, emphasis: Array | None = None) -> Array:
     """(columns, units): weighted score residuals, summed. Where rows are the units, each device has its own."""
     attribute = method.likelihood(rows.risk, rows.weights, emphasis).attribution(eta)
     sums = map_columns(lambda column: units.totals(attribute(column)[0]), rows.columns)
@@ -74,14 +61,13 @@ def _unit_scores(eta: Array, rows: Rows, method: Method, units: Units, emphasis:
 
 
 def _outer_product(sums: Array, rows: Rows, units: Units) -> Array:
-    product = gram(sums, jnp.ones(sums.shape[1], sums.dtype))
-    return rows.risk.total(product) if units.codes is None else product
+    return rows.risk.total(outer_product(sums)) if units.codes is None else outer_product(sums)
 
 
 @over_shards
 @kernel
-def sandwich_at(coef: Array, rows: Rows, method: Method, inverse: Array, units: Units) -> Array:
-    """A⁻¹ B A⁻¹, as the outer product of the units' influences, so that rounding cannot make it indefinite."""
+def sandwich_at(coef: Array, rows: Rows, method: TieMethod, inverse: Array, units: Units) -> Array:
+    """A⁻¹ B A⁻¹, B being the outer product of the units' scores."""
     return _outer_product(dot(inverse, _unit_scores(rows.linear_predictor(coef), rows, method, units)), rows, units)
 
 
@@ -94,7 +80,7 @@ def _whitening(information: Array, penalty: Array) -> Array:
 
 @over_shards
 @kernel
-def inverse_at(coef: Array, rows: Rows, method: Method, penalty: Array) -> Array:
+def inverse_at(coef: Array, rows: Rows, method: TieMethod, penalty: Array) -> Array:
     half = _whitening(derivatives_at(coef, rows, method).information, penalty)
     return dot(half.T, half)
 
@@ -102,7 +88,7 @@ def inverse_at(coef: Array, rows: Rows, method: Method, penalty: Array) -> Array
 @over_shards
 @kernel
 def trend_score(
-    coef: Array, rows: Rows, method: Method, penalty: Array, trend: Array, units: Units | None
+    coef: Array, rows: Rows, method: TieMethod, penalty: Array, trend: Array, units: Units | None
 ) -> tuple[Array, Array]:
     """The score for adding x · g(t) to the model, and its variance, both adjusted for the estimation of `coef`.
 

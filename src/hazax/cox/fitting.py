@@ -9,22 +9,18 @@ import numpy as np
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero, zero_from_primal
 
-from hazax.arrays import AnyArray, namespace
+from hazax.arrays import namespace
 from hazax.compiling import kernel
 from hazax.cox.design import Rows
 from hazax.cox.likelihood import Derivatives
-from hazax.cox.rows import unless_bad
-from hazax.cox.ties import Method
+from hazax.cox.ties import TieMethod
 from hazax.errors import Status
+from hazax.inputs import unless_bad
 from hazax.linalg import dot
 from hazax.optimize.batching import batched_under_vmap
+from hazax.optimize.controls import Controls, reachable_tol, rounding_noise
 from hazax.optimize.newton import Curvature, Problem, Solution, minimize
 from hazax.risk.sharded import over_shards
-
-# Rounding in the information, in units of eps. A design of condition 1e6 stays about 20 times above it.
-_SUM_NOISE = 200
-_DATA_NOISE = 4
-_TIGHTEST_FLOAT32_TOL = 3e-6
 
 
 class Fit(NamedTuple):
@@ -43,23 +39,7 @@ class Fit(NamedTuple):
     """maxⱼ |penalised scoreⱼ| / √(Aⱼⱼ · weighted events), which `tol` bounds."""
 
 
-class Controls(NamedTuple):
-    init: AnyArray
-    tol: AnyArray
-    max_iter: AnyArray
-
-
-def reachable_tol(tol: Array) -> Array:
-    return tol if tol.dtype == jnp.float64 else jnp.maximum(tol, _TIGHTEST_FLOAT32_TOL)
-
-
-def rounding_noise(moments: Array, removed: Array) -> Array:
-    """In a Hessian's diagonal, from its second moments and what centring took from them."""
-    eps = jnp.finfo(moments.dtype).eps
-    return _SUM_NOISE * eps * moments + (_DATA_NOISE * eps) ** 2 * removed
-
-
-def problem_for(rows: Rows, method: Method, penalty: Array, unit: Any = 1) -> Problem:
+def problem_for(rows: Rows, method: TieMethod, penalty: Array, unit: Any = 1) -> Problem:
     """Minimise −ℓ / unit. The by-product of its curvature is the slots' means."""
     model = method.likelihood(rows.risk, rows.weights)
     events = rows.risk.total(model.event_weights.sum())
@@ -87,7 +67,7 @@ def unless_eventless(status: Array, rows: Rows, penalty: Array) -> Array:
     return jnp.where(has_events | (penalty > 0), status, np.int32(Status.NO_EVENTS))
 
 
-def solve_with_means(rows: Rows, penalty: Array, controls: Controls, method: Method) -> tuple[Solution, Array]:
+def solve_with_means(rows: Rows, penalty: Array, controls: Controls, method: TieMethod) -> tuple[Solution, Array]:
     """Minimise the negative penalised log likelihood, and give the slots' means there. Not differentiable."""
     chex.assert_shape(rows.columns, (len(controls.init), rows.risk.n_rows))
     chex.assert_rank([penalty, controls.tol, controls.max_iter], 0)
@@ -98,15 +78,15 @@ def solve_with_means(rows: Rows, penalty: Array, controls: Controls, method: Met
 
 
 @kernel
-def solve(rows: Rows, penalty: Array, controls: Controls, method: Method) -> Solution:
+def solve(rows: Rows, penalty: Array, controls: Controls, method: TieMethod) -> Solution:
     return solve_with_means(rows, penalty, controls, method)[0]
 
 
-def score_at(coef: Array, rows: Rows, method: Method) -> Array:
+def score_at(coef: Array, rows: Rows, method: TieMethod) -> Array:
     return rows.project(jax.grad(method.likelihood(rows.risk, rows.weights).value)(rows.linear_predictor(coef)))
 
 
-def derivatives_at(coef: Array, rows: Rows, method: Method) -> Derivatives:
+def derivatives_at(coef: Array, rows: Rows, method: TieMethod) -> Derivatives:
     return method.likelihood(rows.risk, rows.weights).derivatives(rows.linear_predictor(coef), rows.columns)
 
 
@@ -128,7 +108,7 @@ class _Maximum(NamedTuple):
 
 
 @jax.custom_jvp
-def _maximum(rows: Rows, penalty: Array, controls: Controls, method: Method) -> _Maximum:
+def _maximum(rows: Rows, penalty: Array, controls: Controls, method: TieMethod) -> _Maximum:
     solution = batched_under_vmap(solve, rows.risk.n_rows)(rows, penalty, controls, method)
     point, plain = solution.final, solution.final.unpenalised
     return _Maximum(point.x, -plain.value, plain.hessian, point.inverse, solution.status, solution.n_iter, solution.kkt)
@@ -168,7 +148,7 @@ _maximum.defjvp(_maximum_jvp, symbolic_zeros=True)
 
 
 @jax.custom_jvp
-def known_maximum(rows: Rows, penalty: Array, controls: Controls, method: Method) -> Array:
+def known_maximum(rows: Rows, penalty: Array, controls: Controls, method: TieMethod) -> Array:
     """`controls.init`, which is the maximum already, with the derivatives of a maximum."""
     return controls.init
 
@@ -178,7 +158,7 @@ known_maximum.defjvp(lambda *arguments: tuple(part.coef for part in _maximum_jvp
 
 @over_shards
 @kernel
-def differentiable_fit(rows: Rows, penalty: Array, controls: Controls, input_status: Array, method: Method) -> Fit:
+def differentiable_fit(rows: Rows, penalty: Array, controls: Controls, input_status: Array, method: TieMethod) -> Fit:
     # A bad lane must not keep the others waiting.
     controls = controls._replace(max_iter=jnp.where(input_status == 0, controls.max_iter, 0))
     best = _maximum(rows, penalty, controls, method)

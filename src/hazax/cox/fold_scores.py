@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from hazax.compiling import kernel
-from hazax.cox.ties import Method
+from hazax.cox.ties import TieMethod
 from hazax.risk.index import RiskSets
 
 CV_SCORES = ("held_out", "difference")
@@ -15,7 +15,7 @@ Fold = tuple[Array, Array]
 """The masks (train, test)."""
 
 
-def fold_score(eta: Array, weights: Array, risk: RiskSets, method: Method, fold: Fold, cv_score: str) -> Array:
+def fold_score(eta: Array, weights: Array, risk: RiskSets, method: TieMethod, fold: Fold, cv_score: str) -> Array:
     def among(rows: Array) -> Array:
         return method.likelihood(risk, weights * rows).value(jnp.where(rows, eta, 0))
 
@@ -25,6 +25,6 @@ def fold_score(eta: Array, weights: Array, risk: RiskSets, method: Method, fold:
 
 @partial(kernel, static=("cv_score",), hot=True)
 def fold_scores(
-    etas: Array, offset: Array, weights: Array, risk: RiskSets, method: Method, fold: Fold, cv_score: str
+    etas: Array, offset: Array, weights: Array, risk: RiskSets, method: TieMethod, fold: Fold, cv_score: str
 ) -> Array:
     return lax.map(lambda eta: fold_score(eta + offset, weights, risk, method, fold, cv_score), etas)

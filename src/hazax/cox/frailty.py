@@ -17,18 +17,18 @@ from jax.scipy.special import digamma, gammaln
 
 from hazax.compiling import kernel
 from hazax.cox.design import Rows
-from hazax.cox.diagnostics import Units
-from hazax.cox.ties import Method
+from hazax.cox.ties import TieMethod
 from hazax.linalg import map_columns
-from hazax.optimize.line_search import MOST_BACKTRACKS, is_acceptable, select, shortening
+from hazax.optimize.line_search import MOST_BACKTRACKS, is_acceptable, shortening, tree_where
+from hazax.risk.units import Units
 
 _MOST_PRODUCTS = 500
 _PROBED_ROWS = 200_000
 
 
-class Frail(NamedTuple):
+class FrailtyProblem(NamedTuple):
     rows: Rows
-    method: Method
+    method: TieMethod
     clusters: Units
 
     def linear_predictor(self, x: Array) -> Array:
@@ -43,10 +43,10 @@ class Frail(NamedTuple):
         )
 
 
-class _Arrow:
+class _ApproximateInformation:
     """The penalised information, with its block for the frailties in the approximate form."""
 
-    def __init__(self, data: Frail, x: Array, variance: Array, gamma: bool):
+    def __init__(self, data: FrailtyProblem, x: Array, variance: Array, gamma: bool):
         rows, self._p = data.rows, len(data.rows.columns)
         model, eta = data.method.likelihood(rows.risk, rows.weights), data.linear_predictor(x)
         slope, bend = jax.linearize(jax.grad(model.value), eta)
@@ -77,18 +77,18 @@ class _Arrow:
 
 
 def _newton_solver(
-    objective: Callable[[Array], Array], x: Array, arrow: _Arrow, tol: float
+    objective: Callable[[Array], Array], x: Array, arrow: _ApproximateInformation, tol: float
 ) -> Callable[[Array], Array]:
     product = jax.linearize(jax.grad(objective), x)[1]
     return lambda vector: cg(product, vector, M=arrow.solve, tol=tol, maxiter=_MOST_PRODUCTS)[0]
 
 
-def _frailty_variances(data: Frail, objective: Callable[[Array], Array], x: Array, variance: Array) -> Array:
+def _frailty_variances(data: FrailtyProblem, objective: Callable[[Array], Array], x: Array, variance: Array) -> Array:
     """The diagonal of the inverse information: the approximate form's, corrected by probes of random sign.
 
     On small data each cluster has a probe of its own, and the result is exact.
     """
-    arrow, p, size = _Arrow(data, x, variance, False), len(data.rows.columns), len(data.clusters.room)
+    arrow, p, size = _ApproximateInformation(data, x, variance, False), len(data.rows.columns), len(data.clusters.room)
     solve, signs = _newton_solver(objective, x, arrow, 1e-8), jax.random.rademacher(jax.random.key(0), (size,), x.dtype)
     count = jnp.minimum(jnp.max(jnp.asarray(data.clusters.codes)) + 1, max(_PROBED_ROWS // data.rows.risk.n_rows, 1))
 
@@ -112,7 +112,7 @@ class Profile(NamedTuple):
 
 
 @partial(kernel, static=("gamma",), hot=True)
-def profile(data: Frail, init: Array, variance: Array, tol: Array, max_iter: Array, gamma: bool) -> Profile:
+def profile(data: FrailtyProblem, init: Array, variance: Array, tol: Array, max_iter: Array, gamma: bool) -> Profile:
     objective = partial(data.objective, variance=variance, gamma=gamma)
 
     def unfinished(state: Any) -> Array:
@@ -120,7 +120,7 @@ def profile(data: Frail, init: Array, variance: Array, tol: Array, max_iter: Arr
 
     def step(state: Any) -> Any:
         x, _, count, _ = state
-        arrow, (value, gradient) = _Arrow(data, x, variance, gamma), jax.value_and_grad(objective)(x)
+        arrow, (value, gradient) = _ApproximateInformation(data, x, variance, gamma), jax.value_and_grad(objective)(x)
         size = arrow.events.sum()
         kkt = jnp.sqrt(jnp.abs(gradient @ arrow.solve(gradient)) / size)
         move = -_newton_solver(objective, x, arrow, 1e-5)(jnp.where(kkt > tol, gradient, 0))
@@ -134,7 +134,7 @@ def profile(data: Frail, init: Array, variance: Array, tol: Array, max_iter: Arr
 
         found, _, length = lax.while_loop(lambda t: ~t[0] & (t[1] < MOST_BACKTRACKS), attempt, (kkt <= tol, 0, 1.0))
         facts = (arrow.events, arrow.log_determinant, value)
-        return select(found, x + length * move, x), kkt, count + 1, facts
+        return tree_where(found, x + length * move, x), kkt, count + 1, facts
 
     blank = jnp.zeros(len(data.clusters.room))
     x, kkt, count, facts = lax.while_loop(unfinished, step, (init, jnp.inf, 0, (blank, 0.0, 0.0)))
@@ -151,9 +151,9 @@ def profile(data: Frail, init: Array, variance: Array, tol: Array, max_iter: Arr
 
 
 @partial(kernel, static=("gamma",))
-def covariance(data: Frail, x: Array, variance: Array, gamma: bool) -> Array:
+def covariance(data: FrailtyProblem, x: Array, variance: Array, gamma: bool) -> Array:
     """The coefficients' block of the exact inverse of the penalised information."""
     objective, p = partial(data.objective, variance=variance, gamma=gamma), len(data.rows.columns)
-    solve = _newton_solver(objective, x, _Arrow(data, x, variance, gamma), 1e-10)
+    solve = _newton_solver(objective, x, _ApproximateInformation(data, x, variance, gamma), 1e-10)
     block = lax.map(lambda j: solve(jnp.zeros_like(x).at[j].set(1))[:p], jnp.arange(p))
     return (block + block.T) / 2

@@ -8,19 +8,16 @@ import numpy as np
 
 from hazax.arrays import AnyArray, changes, is_traced, namespace, on_host, placed, running_count, sort_order
 from hazax.checks import Checker, check_choice, check_shape
-from hazax.cox.diagnostics import RESIDUALS, Units, inverse_at, residuals_at, sandwich_at, trend_score
-from hazax.cox.rows import checked_model, unless_bad
+from hazax.cox.diagnostics import RESIDUALS, inverse_at, residuals_at, sandwich_at, trend_score
+from hazax.cox.inputs import checked_model
 from hazax.cox.ties import WORKSPACE_MIB
 from hazax.cox.trends import time_trend
 from hazax.indexing import outcome_columns
 from hazax.inference import chi_square_tail, quadratic_form
+from hazax.inputs import unless_bad
 from hazax.interop.adapter import adapted
 from hazax.risk.index import RiskSets, build
-from hazax.risk.sizes import capacity
-
-
-def units_of(codes: AnyArray | None, n_units: AnyArray, n_rows: int) -> Units:
-    return Units(codes, np.zeros(0 if codes is None else capacity(n_units, n_rows), bool))
+from hazax.risk.units import Units, units_of
 
 
 def _checked_units(cluster: AnyArray | None, n_rows: int, checker: Checker) -> Units:

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from hazax.cox.fitting import derivatives_at
-from hazax.cox.rows import unless_bad
 from hazax.cox.working_set import Sample
+from hazax.inputs import unless_bad
 from hazax.linalg import dot
 from hazax.optimize.penalties import Penalty
 from hazax.risk.sums import add_up

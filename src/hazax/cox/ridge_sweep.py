@@ -8,22 +8,23 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from hazax.arrays import AnyArray, namespace
+from hazax.arrays import AnyArray, cast, namespace
 from hazax.checks import Checker, check_choice
 from hazax.compiling import kernel
-from hazax.cox.api import checked_controls
 from hazax.cox.design import Rows
-from hazax.cox.fitting import Controls, known_maximum, problem_for, reachable_tol, unless_eventless
+from hazax.cox.fitting import known_maximum, problem_for, unless_eventless
 from hazax.cox.fold_scores import CV_SCORES, fold_score
-from hazax.cox.rows import cast, checked_model, unless_bad
-from hazax.cox.ties import WORKSPACE_MIB, Method
+from hazax.cox.inputs import checked_model
+from hazax.cox.ties import WORKSPACE_MIB, TieMethod
 from hazax.cox.wide import narrowed
 from hazax.errors import Status
+from hazax.inputs import unless_bad
 from hazax.interop.adapter import adapted
 from hazax.interop.exchange import take_in
 from hazax.linalg import dot
 from hazax.optimize.batching import fits_within, in_batches, with_batch_size
-from hazax.optimize.line_search import select
+from hazax.optimize.controls import Controls, checked_controls, reachable_tol
+from hazax.optimize.line_search import tree_where
 from hazax.optimize.newton import Curvature, minimize
 from hazax.risk.index import RiskSets
 from hazax.risk.sharded import over_shards
@@ -39,7 +40,7 @@ class CrossValidation(NamedTuple):
     status: Array
 
 
-def _descend_penalties(rows: Rows, penalties: Array, controls: Controls, method: Method, width: int) -> Any:
+def _descend_penalties(rows: Rows, penalties: Array, controls: Controls, method: TieMethod, width: int) -> Any:
     """Fit `width` penalties at a time, each batch from the solution and the Hessian that the last one left."""
     with_means = problem_for(rows, method, penalties[0])
     shared = with_means._replace(curvature=lambda coef, _: (with_means.curvature(coef, None)[0], None))
@@ -52,7 +53,7 @@ def _descend_penalties(rows: Rows, penalties: Array, controls: Controls, method:
 
         ends, status = in_batches(one, width, penalties)
         end = jax.tree.map(lambda values: values[-1], ends)
-        return select(status[-1] == Status.CONVERGED, end, last), (ends[0], status)
+        return tree_where(status[-1] == Status.CONVERGED, end, last), (ends[0], status)
 
     batches = jnp.pad(penalties, (0, -len(penalties) % width), mode="edge").reshape(-1, width)
     fits = lax.scan(batch, (controls.init, shared.curvature(controls.init, None)[0]), batches)[1]
@@ -66,7 +67,7 @@ def sweep(
     folds: tuple[Array, Array],
     penalties: Array,
     controls: Controls,
-    method: Method,
+    method: TieMethod,
     cv_score: str,
     workspace_mib: float,
 ) -> CrossValidation:

@@ -11,6 +11,7 @@ from jax import Array
 
 from hazax.arrays import (
     AnyArray,
+    cast,
     constant,
     inside_transform,
     is_sparse,
@@ -21,15 +22,16 @@ from hazax.arrays import (
 )
 from hazax.checks import Checker, check_count, check_flag, check_matrix
 from hazax.cox import candidates
-from hazax.cox.api import checked_controls
+from hazax.cox.inputs import checker_for
 from hazax.cox.path_derivatives import as_solutions
-from hazax.cox.rows import cast, checked_vector, checked_weights, checker_for, unless_bad
-from hazax.cox.ties import WORKSPACE_MIB, prepare
+from hazax.cox.ties import WORKSPACE_MIB, tie_method
 from hazax.cox.wide import row_basis
 from hazax.cox.working_set import CHUNK, Sample, gradients, solve_path
 from hazax.errors import Status
+from hazax.inputs import checked_vector, checked_weights, unless_bad
 from hazax.interop.adapter import adapted
 from hazax.linalg import dot
+from hazax.optimize.controls import checked_controls
 from hazax.optimize.penalties import Penalty, Shape, shape_of
 from hazax.optimize.proximal import Solutions
 from hazax.risk.index import RiskSets
@@ -111,7 +113,7 @@ def _in_row_space(sample: Sample, penalty: Penalty, origin: Origin) -> tuple[Sam
         return parts[:, np.argsort(np.concatenate([free, held]))]
 
     plain = Penalty(penalty.shape, factor, np.ones_like(factor))
-    return Sample.of(columns, *sample[1:5]), plain, origin._replace(coef=coef, gradient=coef), restore
+    return Sample.of(columns, *sample.outcome), plain, origin._replace(coef=coef, gradient=coef), restore
 
 
 def solve_alphas(
@@ -166,7 +168,7 @@ def _checked_sample(
     )
     columns = candidates.blanked(padded_columns(X, risk.n_rows, risk.n_rows, weights.dtype), weights)
     offset = checked_vector("offset", offset, weights, checker)
-    return Sample.of(columns, offset, weights, risk, prepare(ties[0], risk, weights, checker, *ties[1:]))
+    return Sample.of(columns, offset, weights, risk, tie_method(ties[0], risk, weights, checker, *ties[1:]))
 
 
 @partial(adapted, static=("penalty", "standardize", "n_alphas", "max_active"))

@@ -1,11 +1,8 @@
 """Read a baseline's steps at given times. Written for NumPy and JAX alike, so host predictions compile nothing."""
 
-import functools
-
 import numpy as np
-from jax import lax
 
-from hazax.arrays import AnyArray, namespace
+from hazax.arrays import AnyArray, count_up_to, namespace
 from hazax.cox.hazard import Baseline
 from hazax.risk.slots import same_time_range
 
@@ -17,22 +14,6 @@ def stratum_range(baseline: Baseline, strata: AnyArray | None) -> tuple[AnyArray
         return xp.zeros((1, 1), np.int32), xp.full((1, 1), len(baseline.time), np.int32)
     low, high = (xp.searchsorted(baseline.stratum, strata, side)[:, None] for side in ("left", "right"))
     return low, high
-
-
-def count_up_to(ordered: AnyArray, low: AnyArray, high: AnyArray, limit: AnyArray) -> AnyArray:
-    """`searchsorted(ordered, limit, "right")` within ranges [low, high), which broadcast against `limit`."""
-    xp = namespace(ordered, low, high, limit)
-    ordered, n_bits = xp.asarray(ordered), len(ordered).bit_length()
-
-    def halve(step: AnyArray, position: AnyArray) -> AnyArray:
-        further = position + (1 << (n_bits - 1 - step))
-        fits = (further <= high) & (ordered[xp.minimum(further, len(ordered)) - 1] <= limit)
-        return xp.where(fits, further, position).astype(position.dtype)
-
-    start = xp.broadcast_to(low, np.broadcast_shapes(*map(np.shape, (low, high, limit))))
-    if xp is np:
-        return functools.reduce(lambda position, step: halve(step, position), range(n_bits), start)
-    return lax.fori_loop(0, n_bits, halve, start)  # unrolled, it takes XLA exponential time to fuse
 
 
 def steps_at(baseline: Baseline, times: AnyArray, strata: AnyArray | None) -> AnyArray:
@@ -60,7 +41,7 @@ def log_hazard_between(baseline: Baseline, after: AnyArray, until: AnyArray, str
     aligned blocks of 1, 2, 4, ... steps.
     """
     xp, steps = namespace(baseline, after, until, strata), stratum_range(baseline, strata)
-    low, high = (count_up_to(baseline.time, *steps, edge) for edge in (after, until))
+    low, high = (count_up_to(baseline.time, *steps, same_time_range(edge, baseline.time)[1]) for edge in (after, until))
     blocks = xp.asarray(baseline.log_jump)
     total = empty = np.finfo(blocks.dtype).min / 4
     for _ in range(len(blocks).bit_length()):

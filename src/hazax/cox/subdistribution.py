@@ -14,14 +14,14 @@ from jax import Array
 from hazax.arrays import AnyArray, changes, namespace, padded
 from hazax.compiling import kernel
 from hazax.cox.design import Rows
-from hazax.cox.diagnostics import Units
 from hazax.cox.likelihood import PartialLikelihood
-from hazax.linalg import dot, gram, map_columns
+from hazax.linalg import dot, map_columns
 from hazax.risk.cover import Cover
 from hazax.risk.index import RiskSets
 from hazax.risk.scan import running_sum
 from hazax.risk.slots import timeline
 from hazax.risk.sums import add_up
+from hazax.risk.units import Units, outer_product
 
 
 class Censoring(NamedTuple):
@@ -93,4 +93,4 @@ def sandwich(coef: Array, rows: Rows, censoring: Censoring, inverse: Array, unit
     through_censoring = jax.vjp(residuals, jnp.ones_like(eta))[1]
     attribute = PartialLikelihood(risk, rows.weights, False).attribution(eta)
     scores = map_columns(lambda column: units.totals(attribute(column)[0] + through_censoring(column)[0]), rows.columns)
-    return dot(dot(inverse, gram(scores, jnp.ones(scores.shape[1]))), inverse)
+    return outer_product(dot(inverse, scores))

@@ -21,7 +21,7 @@ WORKSPACE_MIB = 512
 
 @functools.partial(jax.tree_util.register_dataclass, data_fields=["order"], meta_fields=["efron", "plan"])
 @dataclasses.dataclass(frozen=True)
-class Method:
+class TieMethod:
     """A tie method, prepared for one index."""
 
     efron: bool = False
@@ -48,18 +48,18 @@ def _static(name: str, value: Any) -> float:
     return float(value)
 
 
-def prepare(
+def tie_method(
     ties: str,
     risk: RiskSets,
     weights: AnyArray,
     checker: Checker,
     max_ties: int | None = None,
     workspace_mib: float = WORKSPACE_MIB,
-) -> Method:
+) -> TieMethod:
     check_ties(ties)
     workspace = _static("workspace_mib", workspace_mib) * 2**20
     if ties != "exact":
-        return Method(efron=ties == "efron")
+        return TieMethod(efron=ties == "efron")
     rule, remedy = "must be 0 or 1 under exact ties", "Use ties='efron' for other weights, or repeat the rows."
     checker.require((weights == 0) | (weights == 1), weights, "weights", rule, remedy, Status.BAD_WEIGHTS)
     if max_ties is not None:
@@ -69,6 +69,6 @@ def prepare(
         checker.require(largest <= max_ties, largest, "The largest tie", rule, remedy, Status.TOO_MANY_TIES)
     plan = plan_for(risk, max_ties, workspace)
     if plan.depth == 1 and not plan.chunks:
-        return Method()  # with no ties it is Breslow's
+        return TieMethod()  # with no ties it is Breslow's
     order = sort_order(namespace(risk).where(risk.first < risk.end, -risk.end, 0))
-    return Method(plan=plan, order=order.astype(np.int32))
+    return TieMethod(plan=plan, order=order.astype(np.int32))

@@ -11,15 +11,15 @@ from jax import Array
 from hazax.arrays import AnyArray, is_traced, namespace
 from hazax.checks import Checker
 from hazax.compiling import kernel
-from hazax.cox.rows import checked_vector, checked_weights, unless_bad
-from hazax.cox.ties import WORKSPACE_MIB, Method, prepare
+from hazax.cox.ties import WORKSPACE_MIB, TieMethod, tie_method
 from hazax.indexing import outcome_columns
+from hazax.inputs import checked_vector, checked_weights, unless_bad
 from hazax.interop.adapter import adapted
 from hazax.risk.index import RiskSets, build
 
 
 @partial(kernel, hot=True)
-def _value(eta: Array, weights: Array, risk: RiskSets, status: Array, method: Method) -> Array:
+def _value(eta: Array, weights: Array, risk: RiskSets, status: Array, method: TieMethod) -> Array:
     model = method.likelihood(risk, weights)
     value, events = model.value(jnp.where(weights > 0, eta, 0)), model.event_weights.sum()
     return unless_bad(status, (0 - value) / jnp.where(events > 0, events, 1))
@@ -71,7 +71,7 @@ def _run(
     eta = checked_vector("eta", eta, weights, checker)
     time, event, start, strata = _with_harmless_padding(columns, weights != 0) if has_weights else columns
     risk = build(time, event, start, strata, checker)
-    method = prepare(ties, risk, weights, checker, **exact)
+    method = tie_method(ties, risk, weights, checker, **exact)
     return kernel(eta, weights, risk, checker.status, method)
 
 

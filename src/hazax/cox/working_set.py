@@ -13,12 +13,13 @@ from hazax.arrays import AnyArray, inside_transform, is_traced, namespace, place
 from hazax.compiling import kernel
 from hazax.cox import candidates
 from hazax.cox.design import Rows, centred
-from hazax.cox.fitting import derivatives_at, problem_for, reachable_tol
-from hazax.cox.ties import Method
+from hazax.cox.fitting import derivatives_at, problem_for
+from hazax.cox.ties import TieMethod
 from hazax.errors import Status
 from hazax.interop.exchange import take_in
 from hazax.linalg import dot
 from hazax.memory import check_fits
+from hazax.optimize.controls import reachable_tol
 from hazax.optimize.line_search import RUNNING
 from hazax.optimize.penalties import Penalty
 from hazax.optimize.proximal import Solutions, ends_path, follow
@@ -40,19 +41,24 @@ class Sample(NamedTuple):
     offset: AnyArray
     weights: AnyArray
     risk: RiskSets
-    method: Method
+    method: TieMethod
     spread: AnyArray
 
     @classmethod
-    def of(cls, columns: Any, offset: AnyArray, weights: AnyArray, risk: RiskSets, method: Method) -> "Sample":
+    def of(cls, columns: Any, offset: AnyArray, weights: AnyArray, risk: RiskSets, method: TieMethod) -> "Sample":
         return cls(columns, offset, weights, risk, method, candidates.spread(columns, weights))
+
+    @property
+    def outcome(self) -> tuple[AnyArray, AnyArray, RiskSets, TieMethod]:
+        """All that does not depend on the columns."""
+        return self.offset, self.weights, self.risk, self.method
 
     def rows(self, chosen: AnyArray) -> Rows:
         return centred(candidates.dense(self.columns, chosen), self.offset, self.weights, self.risk)
 
 
 @partial(kernel, hot=True)
-def _residuals(etas: Array, count: Array, offset: Array, weights: Array, risk: RiskSets, method: Method) -> Array:
+def _residuals(etas: Array, count: Array, offset: Array, weights: Array, risk: RiskSets, method: TieMethod) -> Array:
     """The slope of ℓ in the first `count` of the (fits, rows) linear predictors."""
     model = method.likelihood(risk, weights)
 
@@ -67,13 +73,13 @@ def _residuals(etas: Array, count: Array, offset: Array, weights: Array, risk: R
 
 def gradients(sample: Sample, etas: AnyArray, count: AnyArray) -> AnyArray:
     """(fits, columns): the gradient of ℓ / n."""
-    residuals = _residuals(etas, count, *sample[1:5])
+    residuals = _residuals(etas, count, *sample.outcome)
     return candidates.scores(residuals, sample.columns) / sample.weights.sum()
 
 
 @partial(kernel, static=("with_etas",), hot=True)
 def _follow(
-    rows: Rows, method: Method, penalty: Penalty, init: Array, alphas: Array, *controls: Array, with_etas: bool
+    rows: Rows, method: TieMethod, penalty: Penalty, init: Array, alphas: Array, *controls: Array, with_etas: bool
 ) -> tuple[Solutions, Array | None]:
     count, tols, max_iter = controls
     problem = problem_for(rows, method, jnp.zeros((), init.dtype), unit=rows.weights.sum())
@@ -82,7 +88,7 @@ def _follow(
 
 
 @kernel
-def _at_infinity(rows: Rows, method: Method, coefs: Array, suspects: Array) -> Array:
+def _at_infinity(rows: Rows, method: TieMethod, coefs: Array, suspects: Array) -> Array:
     """Per solution, whether the likelihood has lost its curvature along some of the suspect coefficients."""
     identity = jnp.eye(coefs.shape[1], dtype=coefs.dtype)
     least = max(1e-8, 30 * float(jnp.finfo(coefs.dtype).eps))
@@ -99,7 +105,7 @@ def _at_infinity(rows: Rows, method: Method, coefs: Array, suspects: Array) -> A
     return lax.map(judge, (coefs, suspects))
 
 
-def _with_separation(found: Solutions, rows: Rows, method: Method, penalty: Penalty, alphas: AnyArray) -> Solutions:
+def _with_separation(found: Solutions, rows: Rows, method: TieMethod, penalty: Penalty, alphas: AnyArray) -> Solutions:
     """One long step can land where the gradient has underflowed, which the solver takes for a minimum."""
     suspects = penalty.is_free(found.x, alphas[:, None]) & (found.x != 0) & (found.status == Status.CONVERGED)[:, None]
     if not is_traced(suspects) and not (suspects & (abs(found.x) * rows.reach > _FAR)).any():
@@ -210,6 +216,7 @@ def solve_path(
     """
     xp, dtype = namespace(sample, penalty, start, alphas, tols, max_iter), sample.weights.dtype
     p, room = sample.columns.shape[0], len(alphas) + 1  # the last row takes what is not kept
+    check_fits(32 * room * p, f"A path of {len(alphas):,} alphas over {p:,} columns needs", "Use fewer alphas.")
     unknown, counts = xp.full(room, np.nan, dtype), xp.zeros(room, np.int32)
     blank = Solutions(xp.full((room, p), np.nan, dtype), counts + RUNNING, counts, unknown)
     pressure = _pressure(abs(start[1]), penalty.threshold(alphas[0]))

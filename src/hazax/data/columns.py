@@ -39,12 +39,12 @@ def is_missing(values: Column) -> AnyArray:
     return values.isna().to_numpy() if isinstance(values, pd.Series) else values != values
 
 
-def select(values: Any, rows: np.ndarray | None) -> Any:
+def rows_of(values: Any, rows: np.ndarray | None) -> Any:
     """These rows of a column, a matrix or a list of columns; all of them if `rows` is `None` or they are sharded."""
     if rows is None or is_spread(values):
         return values
     if isinstance(values, list):
-        return [select(part, rows) for part in values]
+        return [rows_of(part, rows) for part in values]
     return values.iloc[rows].reset_index(drop=True) if isinstance(values, pd.Series) else values[rows]
 
 

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from hazax.arrays import owners, starting_true
+from hazax.arrays import count_up_to, starting_true
 from hazax.checks import Checker
-from hazax.cox.steps import count_up_to
 from hazax.data.columns import as_column, event_numbers, known_codes, label_codes, numbers
 from hazax.data.frames import as_frame, column, take_rows
 from hazax.errors import Status
+from hazax.memory import check_fits
 from hazax.risk.slots import rounding_gap
 
 _MARGIN = 2  # times this many rounding gaps apart stay apart in the model
@@ -56,7 +56,9 @@ def _split(data: Any, names: tuple[str, str, str | None], cuts: np.ndarray, low:
     first = count_up_to(cuts, low, high, start if exact else start + _MARGIN * rounding_gap(start, span))
     end = count_up_to(cuts, low, high, stop - 1 if exact else stop - _MARGIN * rounding_gap(stop, span))
     counts = np.broadcast_to(np.maximum(end - first, 0) + 1, len(stop))
-    row = owners(counts, int(counts.sum()))
+    total = int(counts.sum(dtype=np.int64))
+    check_fits(8 * total * (len(data.columns) + 10), f"{total:,} episodes need", "Use fewer cuts, or fewer columns.")
+    row = np.repeat(np.arange(len(stop)), counts)
     place = np.arange(len(row)) - (np.cumsum(counts) - counts)[row]
     passed, is_last, cuts = (
         np.broadcast_to(first, len(stop))[row] + place,

@@ -11,7 +11,6 @@ from hazax.arrays import on_host
 from hazax.checks import Checker
 from hazax.data.arguments import Arguments
 from hazax.data.cohort import Cohort, Recipe
-from hazax.data.columns import select
 from hazax.errors import Status
 
 
@@ -66,9 +65,9 @@ def stays_from_visits(cohort: Cohort) -> Cohort:
     start, time, state = values["time"][first], values["time"][second], values["event"]
     checker.require(start < time, time, "time", "must differ between a subject's visits", "Drop one.", Status.BAD_TIME)
     stays = {"start": start, "time": time, "from_state": state[first], "to_state": state[second]}
-    stays = {role: column[first] for role, column in values.items()} | stays | {"event": state[first] != state[second]}
     levels = dict.fromkeys(("from_state", "to_state"), cohort.levels["event"])
-    return dataclasses.replace(cohort, X=select(cohort.X, first), values=stays, levels=levels, checker=checker)
+    rows = cohort.subset(first).with_values(**stays, event=state[first] != state[second])
+    return dataclasses.replace(rows, levels=levels, checker=checker)
 
 
 def _plain(label: Any) -> Any:

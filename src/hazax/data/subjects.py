@@ -7,11 +7,12 @@ import numpy as np
 from hazax.arrays import AnyArray
 from hazax.checks import Checker
 from hazax.data.arguments import parts_of
-from hazax.data.cohort import Recipe, as_numbers, checked_columns, dense_columns, from_formula
+from hazax.data.cohort import Recipe, checked_columns, dense_columns
 from hazax.data.columns import Column, check_complete, known_codes
 from hazax.data.design import apply_coding, as_table_or_matrix, plain_matrix
 from hazax.data.expressions import Table
 from hazax.data.frames import as_frame, has_columns, is_frame
+from hazax.data.reading import as_numbers, from_formula
 from hazax.interop.devices import move_to
 
 

@@ -10,10 +10,10 @@ from hazax.checks import check_choice
 from hazax.cox.design import Rows
 from hazax.cox.diagnostics import RESIDUALS, inverse_at, residuals_at, trend_score
 from hazax.cox.inference import trend_tests
-from hazax.cox.ties import Method, prepare
+from hazax.cox.ties import TieMethod, tie_method
 from hazax.cox.trends import time_trend
 from hazax.data.cohort import Cohort
-from hazax.estimators.covariance import units_for
+from hazax.estimators.cov_type import units_for
 from hazax.estimators.predictions import CoxPredictions
 from hazax.interop.devices import computing_on, move_to
 from hazax.interop.exchange import Home, take_in
@@ -36,10 +36,10 @@ def _in_callers_rows(values: AnyArray, cohort: Cohort) -> AnyArray:
 class CoxAssessment(CoxPredictions):
     """A model keeps no rows, so these take the data as `fit` does. Arguments that were column names are remembered."""
 
-    def _indexed(self, cohort: Cohort) -> tuple[Rows, Method]:
+    def _indexed(self, cohort: Cohort) -> tuple[Rows, TieMethod]:
         result = self._result
         rows = cohort.indexed(result.effective_device)
-        return rows, prepare(result.ties, rows.risk, rows.weights, cohort.checker, None, result.workspace_mib)
+        return rows, tie_method(result.ties, rows.risk, rows.weights, cohort.checker, None, result.workspace_mib)
 
     def residuals(
         self, X: Any = None, time: Any = None, event: Any = None, *, kind: str = "martingale", **data: Any

@@ -29,6 +29,8 @@ def _shared_columns_agree(a: CoxResult, b: CoxResult) -> bool:
 
 def compare(small: CoxPH, big: CoxPH) -> ChiSquareTest:
     """The likelihood-ratio test of `big` against `small`, which must be nested in it and fitted to the same rows."""
+    if not isinstance(small, CoxPH) or not isinstance(big, CoxPH):
+        raise TypeError("compare takes two fitted CoxPH models. For others, use term_tests() or compare aic_.")
     a, b = small._result, big._result
     if a.penalty or b.penalty:
         raise ValueError("A likelihood-ratio test does not hold for penalised fits. Refit with penalty=0.")

@@ -20,7 +20,7 @@ def constant_error(names: str, stratified: bool, remedy: str = _PENALTY) -> Valu
     return ValueError(f"No effect can be estimated for {names}: constant {where}. Drop it, {remedy}")
 
 
-def _singular_error(point: Point, names: list[str], stratified: bool, remedy: str = _PENALTY) -> ValueError:
+def _singular_error(point: Point, names: list[str], stratified: bool, remedy: str) -> ValueError:
     constant = np.diag(point.at.hessian) <= point.at.noise
     if constant.any():
         return constant_error(_listed(names, constant), stratified, remedy)

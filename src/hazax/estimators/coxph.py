@@ -38,6 +38,7 @@ class CoxPH(WithInference, CoxResampling):
     [0.7071]
     """
 
+    _has_curve_limits = True
     wald_test_available_ = Fitted()
     wald_test_failure_reason_ = Fitted("inference")
     likelihood_ratio_test_ = Fitted("inference")

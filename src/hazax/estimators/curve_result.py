@@ -9,7 +9,7 @@ import pandas as pd
 from hazax.arrays import on_host, stable_order
 from hazax.data.cohort import Cohort
 from hazax.errors import LEFT_OUT_OF_FILES
-from hazax.estimators.covariance import Choice
+from hazax.estimators.cov_type import CovarianceChoice
 from hazax.estimators.result import Setting
 from hazax.nonparametric.estimates import Curve
 from hazax.nonparametric.steps import Steps
@@ -54,7 +54,7 @@ class CurveResult:
     follow_up: list[FollowUp]
     steps: Steps
     curve: Curve
-    choice: Choice
+    choice: CovarianceChoice
     causes: list[int]
     incidences: Curve | None
     """(causes, steps)."""

@@ -8,15 +8,15 @@ import numpy as np
 from hazax.arrays import AnyArray, namespace, on_host, padded
 from hazax.checks import check_count, check_number
 from hazax.cox import subdistribution
-from hazax.cox.api import checked_controls
 from hazax.cox.curves import cumulative_hazard
 from hazax.cox.design import centred
-from hazax.cox.rows import checked_coef
-from hazax.cox.ties import WORKSPACE_MIB, Method
+from hazax.cox.estimates import estimate
+from hazax.cox.inputs import checked_coef
+from hazax.cox.ties import WORKSPACE_MIB, TieMethod
 from hazax.data.cohort import Cohort, dense_columns
 from hazax.estimators.convergence import verdict
-from hazax.estimators.covariance import choose, units_for
-from hazax.estimators.fitting import estimate, kept_curves
+from hazax.estimators.cov_type import choose_covariance, units_for
+from hazax.estimators.fitting import kept_curves
 from hazax.estimators.inference import Inference
 from hazax.estimators.predictions import HazardRatios
 from hazax.estimators.regression import WithInference
@@ -24,6 +24,7 @@ from hazax.estimators.result import CoxResult, Setting
 from hazax.estimators.summary import Summary, heading_of, summary_of
 from hazax.interop.devices import move_to
 from hazax.interop.exchange import take_in
+from hazax.optimize.controls import checked_controls
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -76,7 +77,7 @@ class FineGray(WithInference, HazardRatios):
         competing = padded((causes > 0) & (causes != self.cause), cohort.size)
         extended = subdistribution.subdistribution_sets(risk, competing, censoring, weights)
         rows = centred(dense_columns(columns, None, device), offset, weights, extended)
-        choice = choose("cluster" if "cluster" in values else "hc0", cohort, 0)._replace(
+        choice = choose_covariance("cluster" if "cluster" in values else "hc0", cohort, 0)._replace(
             why="allowing for the estimated censoring"
         )
 
@@ -84,7 +85,7 @@ class FineGray(WithInference, HazardRatios):
             "init_coef", None if init is None else np.asarray(take_in(init)), rows.columns, cohort.checker
         )
         solution, centre, _, hazard = estimate(
-            rows, np.float64(0), checked_controls(start, self.tol, self.max_iter), Method()
+            rows, np.float64(0), checked_controls(start, self.tol, self.max_iter), TieMethod()
         )
         solution, names = on_host(solution), cohort.recipe.coding.names
         convergence, final = verdict(solution, names, "strata" in values, "or fit a simpler model."), solution.final

@@ -1,28 +1,27 @@
 """The steps of `CoxPH.fit`, from a checked cohort to a result."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hazax.arrays import AnyArray, namespace, on_host
 from hazax.checks import Checker, check_choice, check_flag, check_number
-from hazax.compiling import kernel
-from hazax.cox.api import checked_controls
-from hazax.cox.design import Rows, scores_about_mean
-from hazax.cox.fitting import Controls, solve_with_means
-from hazax.cox.hazard import Baseline, Uncertainty, baseline_hazard
-from hazax.cox.rows import checked_coef
-from hazax.cox.ties import Method, check_ties, prepare
+from hazax.cox.design import Rows
+from hazax.cox.estimates import estimate
+from hazax.cox.hazard import Baseline, Uncertainty
+from hazax.cox.inputs import checked_coef
+from hazax.cox.ties import check_ties, tie_method
 from hazax.cox.wide import narrowed
 from hazax.data.cohort import Cohort
 from hazax.estimators.convergence import constant_error, verdict
-from hazax.estimators.covariance import COV_TYPES, Prepared, check_cluster, choose, infer
+from hazax.estimators.cov_type import COV_TYPES, check_cluster, choose_covariance
+from hazax.estimators.covariance import Prepared, infer
 from hazax.estimators.result import CoxResult, Curves, Setting
 from hazax.interop.exchange import take_in
+from hazax.optimize.controls import checked_controls
 from hazax.risk.index import RiskSets
 from hazax.risk.pairs import concordance
-from hazax.risk.sharded import in_index_order, over_shards
+from hazax.risk.sharded import in_index_order
 
 
 class Options(NamedTuple):
@@ -54,26 +53,6 @@ def _fingerprint(cohort: Cohort, rows: Rows) -> tuple[int, ...]:
     return cohort.n_rows, int(((mixed ^ (mixed >> 29)).sum()) >> 32)
 
 
-@partial(over_shards, row_axes=(None, None, 0, None))
-@kernel
-def estimate(rows: Rows, penalty: AnyArray, controls: Controls, method: Method) -> tuple[Any, ...]:
-    """The solution and all that follows from it, as one program: on small data each call costs as much as the work."""
-    solution, means = solve_with_means(rows, penalty, controls, method)
-    centre, eta = scores_about_mean(rows, solution.final.x)
-    # A stratum's centre can be one of its rows, so the means are kept relative to the overall centre instead.
-    origins = rows.centres - centre[:, None]
-    means += origins if rows.risk.labels is None else origins[:, rows.risk.slot_label]
-    baseline, uncertainty = baseline_hazard(eta, rows.weights, rows.risk, method.efron, means)
-    return solution, centre, eta, (baseline.log_cumulative_hazard, baseline.log_jump, *uncertainty)
-
-
-@kernel
-def likelihood_and_hazard(eta: Any, weights: Any, risk: Any, method: Method) -> tuple[Any, ...]:
-    baseline = baseline_hazard(eta, weights, risk, method.efron)[0]
-    value = method.likelihood(risk, weights).value(eta * (weights > 0))
-    return value, (baseline.log_cumulative_hazard, baseline.log_jump)
-
-
 def kept_curves(hazard: tuple[AnyArray, ...], risk: RiskSets) -> Curves:
     """Without the padding, and with each stratum's code once."""
     used = int(risk.end.max())
@@ -94,8 +73,8 @@ def prepared(cohort: Cohort, options: Options, device: str) -> Prepared:
     check_cluster(options.cov_type, cohort)
     rows = cohort.indexed(device)
     count_events(rows.risk.event)
-    method = prepare(options.ties, rows.risk, rows.weights, cohort.checker, None, options.workspace_mib)
-    choice = choose(options.cov_type, cohort, len(rows.columns)) if options.compute_inference else None
+    method = tie_method(options.ties, rows.risk, rows.weights, cohort.checker, None, options.workspace_mib)
+    choice = choose_covariance(options.cov_type, cohort, len(rows.columns)) if options.compute_inference else None
     rows, basis = narrowed(rows, cohort.n_rows) if options.penalty else (rows, None)
     return Prepared(rows, on_host(basis), method, choice)
 

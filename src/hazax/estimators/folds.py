@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from hazax.arrays import on_host, placed
 from hazax.data.cohort import Cohort
 from hazax.interop.exchange import take_in
+from hazax.memory import check_fits
 
 
 def _units(values: dict[str, np.ndarray], roles: tuple[str, ...] = ("subject_id", "cluster")) -> np.ndarray | None:
@@ -39,6 +40,7 @@ def _automatic(count: int, cohort: Cohort, values: dict[str, np.ndarray], random
             f"cv={count} must be at least 2 and at most {len(events)}, the number of independent rows, subjects or "
             "clusters. Change it, or pass your own folds."
         )
+    check_fits(5 * count * cohort.size, f"The masks of {count:,} folds need", "Use fewer folds.")
     shuffle = np.random.default_rng(random_state).random(len(events))
     order = np.lexsort((shuffle, placed(strata, units, len(events)), -events))
     turn = np.arange(len(events)) % (2 * count)

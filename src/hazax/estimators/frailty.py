@@ -6,18 +6,19 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.optimize import brentq
 
 from hazax.arrays import on_host, padded, placed
 from hazax.checks import check_choice, check_number
 from hazax.cox import frailty
 from hazax.cox.design import scores_about_mean
+from hazax.cox.estimates import likelihood_and_hazard
+from hazax.cox.frailty_variance import LARGEST_VARIANCE, NEARLY_ZERO, solve_variance
 from hazax.cox.ties import WORKSPACE_MIB
 from hazax.data.cohort import Cohort
 from hazax.errors import Status
 from hazax.estimators.base import Fitted
-from hazax.estimators.covariance import Choice, units_for
-from hazax.estimators.fitting import Options, fit_prepared, kept_curves, likelihood_and_hazard, prepared
+from hazax.estimators.cov_type import CovarianceChoice, units_for
+from hazax.estimators.fitting import Options, fit_prepared, kept_curves, prepared
 from hazax.estimators.inference import Inference
 from hazax.estimators.predictions import CoxPredictions
 from hazax.estimators.regression import WithInference
@@ -26,8 +27,6 @@ from hazax.estimators.summary import Summary, format_test, heading_of, summary_o
 from hazax.inference import ChiSquareTest, chi_square_test
 from hazax.interop.exchange import take_in
 from hazax.risk.pairs import concordance
-
-_LEAST, _MOST, _NONE = 1e-4, 200.0, 1e-12  # variances: the range that is searched, and a stand-in for 0
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -45,19 +44,6 @@ class FrailtyResult(CoxResult):
     @property
     def aic(self) -> None:
         """Its number of parameters is a matter of convention."""
-
-
-def _variance(imbalance: Any) -> float:
-    """The root in log variance, bracketed outward from a typical value."""
-    near = math.log(0.5)
-    direction = math.copysign(1, imbalance(near))
-    while True:
-        far = float(np.clip(near + direction * max(1, abs(near)), math.log(_LEAST), math.log(_MOST)))
-        if far == near:
-            return 0.0 if direction < 0 else _MOST
-        if not imbalance(far) * direction > 0:
-            return math.exp(brentq(imbalance, near, far, xtol=1e-7))
-        near = far
 
 
 class CoxFrailty(WithInference, CoxPredictions):
@@ -121,7 +107,7 @@ class CoxFrailty(WithInference, CoxPredictions):
         # The fit without frailties checks the columns, and is the start and the null model.
         ready = prepared(cohort, self._plain_options(), device)
         plain, rows = fit_prepared(ready, cohort, self._plain_options(), init, setting), ready.rows
-        data, p = frailty.Frail(rows, ready.method, units_for("cluster", cohort, device)), len(plain.coef)
+        data, p = frailty.FrailtyProblem(rows, ready.method, units_for("cluster", cohort, device)), len(plain.coef)
         fits = [frailty.Profile(padded(plain.coef, p + len(data.clusters.room)), 0, 0, 0, 0)]
 
         @functools.cache
@@ -130,11 +116,13 @@ class CoxFrailty(WithInference, CoxPredictions):
             fits.append(on_host(frailty.profile(data, fits[-1].x, *controls, gamma)))
             return fits[-1]
 
-        variance = _variance(lambda log: float(at(log).imbalance)) if self.variance is None else float(self.variance)
-        best = at(math.log(variance or _NONE))
+        variance = (
+            solve_variance(lambda log: float(at(log).imbalance)) if self.variance is None else float(self.variance)
+        )
+        best = at(math.log(variance or NEARLY_ZERO))
         convergence = plain.convergence
         if convergence.converged:
-            converged = best.kkt <= self.tol and (variance < _MOST or self.variance is not None)
+            converged = best.kkt <= self.tol and (variance < LARGEST_VARIANCE or self.variance is not None)
             warning = (
                 f"The frailty fit did not converge, at a variance of {variance:.3g}. Raise max_iter, or fix `variance`."
             )
@@ -146,8 +134,8 @@ class CoxFrailty(WithInference, CoxPredictions):
         with_frailty = eta + logs[np.asarray(data.clusters.codes)] * (rows.weights > 0)
         value = float(best.log_likelihood) if variance else plain.log_likelihood
         test = chi_square_test(2 * (value - plain.log_likelihood), 1)
-        covariance = np.asarray(frailty.covariance(data, best.x, np.float64(variance or _NONE), gamma))
-        choice = Choice("nonrobust", "and treat the frailty variance as known", "cluster", len(labels))
+        covariance = np.asarray(frailty.covariance(data, best.x, np.float64(variance or NEARLY_ZERO), gamma))
+        choice = CovarianceChoice("nonrobust", "and treat the frailty variance as known", "cluster", len(labels))
         return dataclasses.replace(
             FrailtyResult(
                 **vars(plain),

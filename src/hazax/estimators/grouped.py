@@ -8,7 +8,8 @@ import pandas as pd
 
 from hazax.arrays import namespace
 from hazax.data.arguments import DATA_ARGUMENTS, gather
-from hazax.data.cohort import Cohort, read_cohort
+from hazax.data.cohort import Cohort
+from hazax.data.reading import read_cohort
 from hazax.estimators.result import Setting
 from hazax.interop.devices import choose_device, computing_on
 from hazax.interop.exchange import Home

@@ -65,8 +65,11 @@ class Inference:
     @property
     def kept_covariance(self) -> np.ndarray:
         if self.basis_covariance is None:
-            raise RuntimeError(f"Covariances of more columns than rows reveal those rows. {LEFT_OUT_OF_FILES}")
+            raise RuntimeError(f"Covariances of so many columns reveal the rows. {LEFT_OUT_OF_FILES}")
         return self.basis_covariance
+
+    def without_covariance(self) -> "Inference":
+        return dataclasses.replace(self, basis=None, basis_covariance=None, basis_inverse=None, errors=self.bse)
 
     def in_basis(self, X: AnyArray) -> AnyArray:
         return X if self.basis is None else dot(X, self.basis)

@@ -12,10 +12,12 @@ from hazax.estimators.grouped import read_groups
 from hazax.inference import chi_square_test
 from hazax.interop.devices import computing_on
 from hazax.memory import check_fits
-from hazax.nonparametric.estimates import log_rank
+from hazax.nonparametric.estimates import log_rank, log_rank_statistic
 
 
 class LogRankTest(NamedTuple):
+    """The result of `logrank_test`."""
+
     statistic: float
     df: int
     pvalue: float
@@ -60,13 +62,11 @@ def logrank_test(
             log_rank(risk, weights, codes, np.array([rho, gamma], float), len(labels))
         )
         counts = np.asarray(totals(codes, len(labels), weights)).astype(int)
-    spectrum, axes = np.linalg.eigh(covariance)
-    varies = spectrum > 1e-11 * max(spectrum[-1], 1e-3 * expected.max())
-    if not varies.any():
+    statistic, df = log_rank_statistic(observed, expected, covariance)
+    if not df:
         raise ValueError(
             "The groups cannot be compared: no event that has any weight has two groups at risk and a survivor. "
             "Check the strata and the times."
         )
-    statistic = np.sum(((observed - expected) @ axes[:, varies]) ** 2 / spectrum[varies])
     table = pd.DataFrame({"n": counts, "observed": observed, "expected": expected}, index=labels)
-    return LogRankTest(*chi_square_test(statistic, int(varies.sum())), table)
+    return LogRankTest(*chi_square_test(statistic, df), table)

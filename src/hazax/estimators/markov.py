@@ -7,10 +7,11 @@ import numpy as np
 
 from hazax.checks import check_choice
 from hazax.data.arguments import Arguments
-from hazax.data.cohort import Cohort, Recipe, read_cohort
+from hazax.data.cohort import Cohort, Recipe
+from hazax.data.reading import read_cohort
 from hazax.data.states import Moves, has_states, moves_of, state_positions, stays_from_visits
 from hazax.estimators.base import Fitted
-from hazax.estimators.covariance import Choice
+from hazax.estimators.cov_type import CovarianceChoice
 from hazax.estimators.fitting import count_events
 from hazax.estimators.parametric_base import ParametricRegression, right_censored
 from hazax.estimators.parametric_fitting import Plan
@@ -110,7 +111,7 @@ class MarkovRegression(ParametricRegression):
         names = [prefix + "log(rate)" for prefix in prefixes]
         return Plan(MultiState(models), ("shape",), outcome, prefixes, names, slice(None), moves)
 
-    def _choice(self, cohort: Cohort, n_parameters: int) -> Choice:
+    def _choice(self, cohort: Cohort, n_parameters: int) -> CovarianceChoice:
         """Several transitions of one subject are what the model describes, so they call for no robust errors."""
         return super()._choice(cohort.with_values(event=np.zeros(cohort.n_rows)), n_parameters)
 

@@ -7,25 +7,27 @@ import numpy as np
 import pandas as pd
 
 from hazax.arrays import on_host
-from hazax.cox.curves import checked_times
 from hazax.cox.occupation import state_probabilities
 from hazax.cox.ties import WORKSPACE_MIB
 from hazax.data.arguments import Arguments
-from hazax.data.cohort import Cohort, Recipe, read_cohort
+from hazax.data.cohort import Cohort, Recipe
 from hazax.data.columns import number_or_vector
+from hazax.data.reading import read_cohort
 from hazax.data.states import Moves, has_states, moves_of, state_positions
 from hazax.errors import Status
 from hazax.estimators.base import Fitted
-from hazax.estimators.covariance import check_cluster, choose
+from hazax.estimators.cov_type import check_cluster, choose_covariance
 from hazax.estimators.coxph import CoxPH
 from hazax.estimators.fitting import count_events, fit_prepared, prepared
 from hazax.estimators.regression import Regression
 from hazax.estimators.result import CoxResult, Result, Setting
 from hazax.estimators.summary import Summary, heading_of
+from hazax.inputs import checked_times
 from hazax.interop.devices import computing_on
 from hazax.interop.exchange import Home, take_in
 from hazax.memory import check_curves_fit
 from hazax.risk.sizes import row_capacity
+from hazax.risk.slots import same_time_range
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -130,7 +132,7 @@ class MultiStateCox(Regression):
         any_event = cohort.with_values(event=cohort.values["event"] != 0)
         n_events, options = count_events(any_event.values["event"]), CoxPH(**self.get_params())._options()
         check_cluster(self.cov_type, cohort)
-        choice, parts = choose(self.cov_type, any_event, len(cohort.recipe.coding.names)), []
+        choice, parts = choose_covariance(self.cov_type, any_event, len(cohort.recipe.coding.names)), []
         starts = [None] * len(moves.pairs) if init is None else list(take_in(init))
         for name, rows, start in zip(moves.names, _by_transition(cohort, moves), starts, strict=True):
             try:
@@ -191,7 +193,10 @@ class MultiStateCox(Regression):
             probabilities = np.empty((len(etas), len(times), len(states)))
             for stratum in np.unique(codes):
                 event_times, jumps = _log_jumps(result.parts, stratum)
-                steps, rows = np.searchsorted(event_times, times, "right"), codes == stratum
+                steps, rows = (
+                    np.searchsorted(event_times, same_time_range(times, every_time)[1], "right"),
+                    codes == stratum,
+                )
                 probabilities[rows] = state_probabilities(jumps, etas[rows], start, steps, tuple(result.moves.pairs))
             return Home.of(X).receive(kept(probabilities)), Home.of(X).receive(times)
 

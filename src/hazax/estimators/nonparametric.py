@@ -10,17 +10,18 @@ import pandas as pd
 from hazax.arrays import AnyArray, on_host, padded
 from hazax.background import in_background
 from hazax.checks import Checker, check_choice
-from hazax.cox.curves import checked_times
 from hazax.data.cohort import Cohort
 from hazax.data.columns import number_or_vector
 from hazax.estimators.base import Estimator, Fitted
-from hazax.estimators.covariance import check_cluster, choose
+from hazax.estimators.cov_type import check_cluster, choose_covariance
 from hazax.estimators.curve_result import CurveResult, FollowUp
 from hazax.estimators.fitting import count_events
 from hazax.estimators.grouped import read_groups
 from hazax.estimators.summary import Summary, heading_of
 from hazax.inference import normal_quantile
+from hazax.inputs import checked_times
 from hazax.interop.devices import computing_on, move_to
+from hazax.memory import check_curves_fit, check_fits
 from hazax.metrics.censoring import CensoringCurve
 from hazax.nonparametric.estimates import Curve, aalen_johansen, kaplan_meier, nelson_aalen
 from hazax.nonparametric.influence import visits_of
@@ -83,7 +84,7 @@ class KaplanMeier(Estimator):
                 {"strata": cohort.values["group"]} if len(labels) > 1 else {}
             )
             cohort = cohort.with_values(**changed)
-            (_, _, weights, risk), choice = cohort.assembled(device), choose(self.cov_type, cohort, 1)
+            (_, _, weights, risk), choice = cohort.assembled(device), choose_covariance(self.cov_type, cohort, 1)
             is_robust = choice.cov_type != "nonrobust"
             visits = (
                 visits_of(risk, cohort.padded(choice.role or "", device)) if is_robust or numbers is not None else None
@@ -91,6 +92,9 @@ class KaplanMeier(Estimator):
             curve = self._estimate(risk, weights, visits if is_robust else None)
             if numbers is not None:
                 causes = np.unique(np.asarray(numbers)[np.asarray(numbers) > 0]).tolist()
+                check_fits(
+                    48 * len(causes) * risk.n_slots, f"{len(causes):,} causes need", "Check that event holds causes."
+                )
                 positions = move_to(device, padded(np.searchsorted(causes, np.asarray(numbers)), cohort.size, np.int32))
                 incidences = aalen_johansen(risk, weights, positions, visits, len(causes))
             follow_up = sorted_times()
@@ -107,6 +111,7 @@ class KaplanMeier(Estimator):
         """Each curve as (groups, times), or as (groups, times, causes); and then the times."""
         result = self._result
         times = checked_times(result.event_times if times is None else _host("times", times))
+        check_curves_fit(len(result.labels), len(times), 4 + 2 * sum(len(np.atleast_2d(curve)) for curve in curves))
 
         def read(values: np.ndarray) -> np.ndarray:
             return result.steps.at(values, times, before) if values.ndim == 1 else np.stack(list(map(read, values)), -1)
@@ -170,13 +175,8 @@ class KaplanMeier(Estimator):
         result, (survival, variance) = self._result, self._survival()
         if result.choice.cov_type != "nonrobust":
             raise RuntimeError("A restricted mean has no robust interval here. Resample the units to get one.")
-        relative, areas = (
-            np.divide(variance, survival**2, out=0 * variance, where=survival > 0),
-            self._areas(survival, horizon, 1),
-        )
-        pieces = zip(areas, result.steps.groups(), strict=True)
-        error = np.sqrt([area[1:] ** 2 @ np.diff(np.r_[0, relative[steps]]) for area, steps in pieces])
-        means = np.array([area[0] for area in areas])
+        areas = self._areas(survival, horizon, 1)
+        means, error = np.array([area[0] for area in areas]), result.steps.area_errors(areas, survival, variance)
         return tuple(result.setting.handed_out(means + side * normal_quantile(level) * error) for side in (-1, 1))
 
     def as_censoring_curve(self) -> CensoringCurve:

@@ -9,16 +9,16 @@ import pandas as pd
 
 from hazax.arrays import AnyArray, namespace, on_host
 from hazax.checks import check_choice, check_number
-from hazax.cox.curves import checked_times
 from hazax.data.cohort import Cohort
 from hazax.data.columns import number_or_vector
 from hazax.estimators.base import Fitted
-from hazax.estimators.covariance import COV_TYPES, Choice, check_cluster, choose
+from hazax.estimators.cov_type import COV_TYPES, CovarianceChoice, check_cluster, choose_covariance
 from hazax.estimators.parametric_fitting import ParametricResult, Plan, fit_parametric, padded_data
 from hazax.estimators.regression import Regression
 from hazax.estimators.result import Setting, checked_exp
 from hazax.estimators.summary import Summary, heading_of, summary_of
 from hazax.inference import normal_quantile
+from hazax.inputs import checked_times
 from hazax.interop.devices import computing_on
 from hazax.interop.exchange import Home, take_in
 from hazax.models.base import Model
@@ -66,8 +66,8 @@ class ParametricRegression(Regression):
     def _plan(self, cohort: Cohort) -> Plan:
         raise NotImplementedError
 
-    def _choice(self, cohort: Cohort, n_parameters: int) -> Choice:
-        return choose(self.cov_type, cohort, n_parameters)
+    def _choice(self, cohort: Cohort, n_parameters: int) -> CovarianceChoice:
+        return choose_covariance(self.cov_type, cohort, n_parameters)
 
     def _check_options(self) -> None:
         check_choice("cov_type", self.cov_type, COV_TYPES)

@@ -4,25 +4,26 @@ import dataclasses
 import math
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from hazax.arrays import on_host, padded
 from hazax.compiling import kernel
-from hazax.cox.api import checked_controls
 from hazax.data.cohort import Cohort, checked_columns, dense_columns
 from hazax.errors import CoxFitNumericalError
 from hazax.estimators.convergence import verdict
-from hazax.estimators.covariance import Choice, units_for
+from hazax.estimators.cov_type import CovarianceChoice, units_for
 from hazax.estimators.inference import Inference
 from hazax.estimators.result import Result, Setting
 from hazax.inference import chi_square_test
 from hazax.interop.devices import move_to
-from hazax.linalg import gram
+from hazax.linalg import dot
+from hazax.memory import check_fits
 from hazax.models.base import Model
 from hazax.models.data import Data
 from hazax.models.likelihood import Likelihood, solve
 from hazax.models.parameters import Layout
+from hazax.optimize.controls import checked_controls
+from hazax.risk.units import outer_product
 
 _REMEDY = "or fit a simpler model."
 
@@ -92,17 +93,18 @@ def padded_data(cohort: Cohort, outcome: dict[str, np.ndarray], device: str) -> 
 
 
 @kernel
-def _outer_scores(likelihood: Likelihood, vector: Any, units: Any) -> Any:
-    scores = likelihood.unit_scores(vector, units)
-    return gram(scores, jax.numpy.ones(scores.shape[1]))
+def _sandwich(likelihood: Likelihood, vector: Any, inverse: Any, units: Any) -> Any:
+    return outer_product(dot(inverse, likelihood.unit_scores(vector, units)))
 
 
 def fit_parametric(
-    plan: Plan, cohort: Cohort, choice: Choice, setting: Setting, init: Any, tol: float, max_iter: int
+    plan: Plan, cohort: Cohort, choice: CovarianceChoice, setting: Setting, init: Any, tol: float, max_iter: int
 ) -> ParametricResult:
     device, coding = setting.effective_device, cohort.recipe.coding
     layout = Layout.of(plan.template, plan.fixed, len(coding.names))
     names = [prefix + name for prefix in plan.prefixes for name in coding.names] + plan.other_names
+    subject = f"A fit of {len(plan.other_names):,} baseline parameters to {cohort.n_rows:,} rows needs"
+    check_fits(32 * len(plan.other_names) * cohort.size, subject, "Use fewer breakpoints or transitions.")
     likelihood = Likelihood.of(layout, plan.template, *padded_data(cohort, plan.outcome, device))
     count, start = layout.n_coefficients, layout.vector(plan.template)
     coef_at = np.arange(count).reshape(len(plan.prefixes), len(coding.names))[plan.shown]
@@ -119,8 +121,8 @@ def fit_parametric(
 
     covariance = final.inverse
     if choice.cov_type != "nonrobust":
-        meat = np.asarray(_outer_scores(likelihood, final.x, units_for(choice.role, cohort, device)))
-        covariance = covariance @ meat @ covariance * choice.small_sample_factor(len(start))
+        covariance = np.array(_sandwich(likelihood, final.x, final.inverse, units_for(choice.role, cohort, device)))
+        covariance *= choice.small_sample_factor(len(start))
     centre = np.asarray(likelihood.centre)
     matrix, has_rank = layout.uncentring(centre), choice.cov_type == "nonrobust" or choice.n_units > count
     inference = Inference.of(matrix @ final.x, matrix @ covariance @ matrix.T, choice, has_rank, count)

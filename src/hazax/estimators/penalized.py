@@ -14,11 +14,13 @@ from hazax.cox.fold_scores import CV_SCORES
 from hazax.cox.sparse_path import Origin, alpha_grid
 from hazax.cox.ties import WORKSPACE_MIB, check_ties
 from hazax.data.arguments import Arguments
-from hazax.data.cohort import Cohort, Recipe, read_cohort
+from hazax.data.cohort import Cohort, Recipe
+from hazax.data.reading import read_cohort
 from hazax.errors import Status
 from hazax.estimators.predictions import CoxPredictions
+from hazax.estimators.progress import progress_bar
 from hazax.estimators.result import CoxResult, Setting
-from hazax.estimators.selection import Selecting, checked_grid, progress_bar, scorable_folds, select
+from hazax.estimators.selection import Selecting, checked_grid, choose_penalty, scorable_folds
 from hazax.estimators.sparse_fitting import FAILURES, SparseProblem, fit_sparse
 from hazax.estimators.summary import Summary, summarise_sparse
 from hazax.interop.devices import computing_on, device_names
@@ -212,7 +214,7 @@ class PenalizedCoxPHCV(Selecting, _Penalized):
             pairs = zip(folds.train, folds.test, strict=True)
             scores, converged = zip(*map_on_cores(judge, pairs, bar.update, devices, together), strict=True)
             null_from = float(origin.alpha) if problem.penalty.shape.l1_ratio else np.inf
-            selection = select(
+            selection = choose_penalty(
                 "alphas",
                 grid,
                 folds,

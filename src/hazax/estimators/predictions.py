@@ -104,6 +104,8 @@ class HazardRatios(Regression):
 class CoxPredictions(HazardRatios):
     """The curves of a model whose hazard is that of the only event."""
 
+    _has_curve_limits = False
+
     def predict_survival(
         self, X: Any, times: Any = None, strata: Any = None, *, offset: Any = None, given: Any = None
     ) -> tuple[Any, Any]:
@@ -125,8 +127,10 @@ class CoxPredictions(HazardRatios):
         """(lower, upper, times): pointwise limits of `predict_survival`, as R's `survfit` gives them."""
         with self._request(X, strata, offset) as rows:
             times, inference = rows.times(times), self._result.inference
-            if inference is None or rows.curves.uncertainty is None:
-                raise RuntimeError(f"Only CoxPH and CoxPHCV give intervals for their curves. {LEFT_OUT_OF_FILES}")
+            if not self._has_curve_limits:
+                raise RuntimeError("Only CoxPH and CoxPHCV give intervals for curves. Resample the units to get some.")
+            if rows.curves.uncertainty is None:
+                raise RuntimeError(f"Intervals need the risk sets' covariate means. {LEFT_OUT_OF_FILES}")
             model = (
                 rows.baseline,
                 rows.curves.uncertainty,

@@ -11,7 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 from hazax.arrays import AnyArray
 from hazax.cox.design import scores_about_mean
 from hazax.data.arguments import DATA_ARGUMENTS, Arguments, gather
-from hazax.data.cohort import Cohort, Recipe, read_cohort
+from hazax.data.cohort import Cohort, Recipe
+from hazax.data.reading import read_cohort
 from hazax.data.subjects import Subjects, read_subjects
 from hazax.estimators.base import Estimator, Fitted
 from hazax.estimators.result import Setting

@@ -9,19 +9,19 @@ from sklearn.exceptions import ConvergenceWarning
 
 from hazax.arrays import on_host, owners
 from hazax.checks import check_choice, check_count, check_length
-from hazax.cox.api import checked_controls
 from hazax.cox.batches import fit_candidates, fit_resamples
 from hazax.cox.design import Rows, centred
 from hazax.data.cohort import Cohort, checked_columns, dense_columns
-from hazax.data.columns import select
+from hazax.data.columns import rows_of
 from hazax.data.design import as_table_or_matrix, plain_coding, plain_matrix
 from hazax.data.frames import check_same_order
 from hazax.errors import Status
 from hazax.estimators.assessment import SHAPE_THE_LIKELIHOOD, CoxAssessment
-from hazax.estimators.covariance import dependence_doubt, units_for
+from hazax.estimators.cov_type import dependence_doubt, units_for
 from hazax.inference import normal_quantile, z_test
 from hazax.interop.devices import computing_on, shards_for
 from hazax.interop.exchange import Home, take_in
+from hazax.optimize.controls import checked_controls
 from hazax.risk.sizes import row_capacity
 from hazax.sharding import share_out
 
@@ -90,7 +90,6 @@ def _unit_of(unit: str, cohort: Cohort) -> str:
 class CoxResampling(CoxAssessment):
     tol: float
     max_iter: int
-    workspace_mib: float
 
     def bootstrap(
         self,
@@ -165,7 +164,7 @@ class CoxResampling(CoxAssessment):
             (rows, method), candidates = self._indexed(cohort), as_table_or_matrix(candidates)
             check_length("candidates", candidates, cohort.n_given)
             coding = plain_coding(candidates)
-            matrix = select(plain_matrix(candidates, coding, cohort.checker), cohort.checker.rows)
+            matrix = rows_of(plain_matrix(candidates, coding, cohort.checker), cohort.checker.rows)
             columns = checked_columns(matrix, cohort.n_rows, rows.risk.n_rows, coding, cohort.checker, device)
             extra = centred(dense_columns(columns, None, device), rows.offset, rows.weights, rows.risk)
             controls = checked_controls(result.coef * result.convergence.converged, self.tol, self.max_iter)

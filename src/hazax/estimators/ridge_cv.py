@@ -3,47 +3,24 @@
 import dataclasses
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 
 from hazax.arrays import on_host
 from hazax.checks import check_choice, check_count
-from hazax.compiling import kernel
-from hazax.cox.api import checked_controls
-from hazax.cox.fitting import problem_for
 from hazax.cox.fold_scores import CV_SCORES
+from hazax.cox.ridge_grid import automatic_grid
 from hazax.cox.ridge_sweep import sweep
 from hazax.cox.ties import WORKSPACE_MIB
 from hazax.data.cohort import Cohort
 from hazax.estimators.covariance import Prepared
 from hazax.estimators.coxph import CoxPH
 from hazax.estimators.fitting import Options, fit_prepared, prepared
+from hazax.estimators.progress import progress_bar
 from hazax.estimators.result import CoxResult, Setting
-from hazax.estimators.selection import Folds, Selecting, checked_grid, progress_bar, scorable_folds, select
-from hazax.risk.sharded import over_shards
+from hazax.estimators.selection import Folds, Selecting, checked_grid, choose_penalty, scorable_folds
+from hazax.optimize.controls import checked_controls
 
-_EXTREME = 200  # the ends of the automatic grid shrink every direction by under 0.5% and by over 99.5%
 _WORK_AT_ONCE = 2e8  # numbers of the design, over all the fits between two chances to interrupt
-
-
-@over_shards
-@kernel
-def _null_curvature(rows: Any, method: Any) -> Any:
-    return problem_for(rows, method, jnp.zeros(())).curvature(jnp.zeros(len(rows.columns)), None)[0]
-
-
-def _automatic_grid(data: Prepared, count: int) -> np.ndarray:
-    """Ridge shrinks a direction of information j by j / (j + 2λ), so the grid spans the information's eigenvalues."""
-    at = on_host(_null_curvature(data.rows, data.method))
-    varies = np.diag(at.hessian) > at.noise
-    information = at.hessian[np.ix_(varies, varies)]
-    if not np.isfinite(information).all() or not varies.any():
-        raise ValueError("No column has a finite, positive information, so there is no penalty to choose. Check X.")
-    # The smallest eigenvalue would be lost beside the largest, so it comes from the inverse, taken free of units.
-    unit = np.sqrt(np.diag(information))
-    inverse = np.linalg.pinv(information / unit / unit[:, None], 1e-10, hermitian=True) / unit / unit[:, None]
-    largest, smallest = np.linalg.eigvalsh(information)[-1], 1 / np.linalg.eigvalsh(inverse)[-1]
-    return np.geomspace(largest * _EXTREME / 2, smallest / _EXTREME / 2, count)
 
 
 class CoxPHCV(Selecting, CoxPH):
@@ -115,9 +92,11 @@ class CoxPHCV(Selecting, CoxPH):
         data = prepared(cohort, self._options(), setting.effective_device)
         rows = data.rows
         folds = scorable_folds(self, cohort, rows.columns, rows.reach, rows.weights, rows.risk, data.method)
-        grid = _automatic_grid(data, self.n_penalties) if grid is None else grid
+        grid = automatic_grid(rows, data.method, self.n_penalties) if grid is None else grid
         scores = self._scores(data, folds, grid)
-        selection = select("penalties", grid, folds, *scores, lambda chosen: self._unfitted(CoxPH, penalty=chosen))
+        selection = choose_penalty(
+            "penalties", grid, folds, *scores, lambda chosen: self._unfitted(CoxPH, penalty=chosen)
+        )
         options = selection.refit._options()
         data = data if selection.chosen or data.basis is None else prepared(cohort, options, setting.effective_device)
         return dataclasses.replace(fit_prepared(data, cohort, options, init, setting), selection=selection)

@@ -1,18 +1,16 @@
 """Choose a penalty from the scores of folds."""
 
 import copy
-import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
 from hazax.arrays import AnyArray
 from hazax.checks import Checker
 from hazax.cox import candidates
 from hazax.cox.fold_scores import fold_scores
-from hazax.cox.ties import Method
+from hazax.cox.ties import TieMethod
 from hazax.data.cohort import Cohort
 from hazax.errors import CoxFitNumericalError
 from hazax.estimators.base import Estimator, Fitted
@@ -22,18 +20,6 @@ from hazax.risk.index import RiskSets
 from hazax.risk.sharded import in_index_order
 
 _SCORED = "scored"
-
-
-class _Progress(tqdm):
-    monitor_interval = 0  # no thread is left behind
-
-
-def progress_bar(description: str, total: float = 1) -> Any:
-    """It appears after a second, in a terminal or a notebook. Update it with shares of `total`."""
-    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
-    # Shares may add up to slightly more than the whole.
-    return _Progress(desc=description, total=total + 1e-6, delay=1, leave=False, disable=not watched, bar_format=layout)
 
 
 def checked_grid(name: str, values: Any) -> np.ndarray:
@@ -53,7 +39,7 @@ class Folds(NamedTuple):
 
 
 def scorable_folds(
-    owner: Any, cohort: Cohort, columns: Any, sizes: AnyArray, weights: AnyArray, risk: RiskSets, method: Method
+    owner: Any, cohort: Cohort, columns: Any, sizes: AnyArray, weights: AnyArray, risk: RiskSets, method: TieMethod
 ) -> Folds:
     """The folds that `owner`'s options ask for. `sizes` are those of the columns."""
     train, test = make_folds(owner.cv, cohort, owner.random_state, risk.n_rows)
@@ -88,7 +74,7 @@ class Selection(NamedTuple):
     """The unfitted estimator that has the chosen penalty."""
 
 
-def select(
+def choose_penalty(
     name: str,
     grid: np.ndarray,
     folds: Folds,

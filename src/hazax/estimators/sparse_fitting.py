@@ -9,22 +9,23 @@ import pandas as pd
 from hazax.arrays import is_sparse, on_host
 from hazax.checks import Checker
 from hazax.cox import candidates
-from hazax.cox.api import checked_controls
 from hazax.cox.design import Rows, scores_about_mean
+from hazax.cox.estimates import likelihood_and_hazard
 from hazax.cox.fitting import solve
 from hazax.cox.fold_scores import fold_scores
 from hazax.cox.sparse_path import Limits, Origin, checked_factor, origin_of, penalty_for, solve_alphas
-from hazax.cox.ties import prepare
+from hazax.cox.ties import tie_method
 from hazax.cox.working_set import CHUNK, Sample
 from hazax.data.cohort import Cohort
 from hazax.data.design import Coding
 from hazax.errors import CoxFitNumericalError, Status
 from hazax.estimators.convergence import verdict
-from hazax.estimators.fitting import count_events, kept_curves, likelihood_and_hazard
+from hazax.estimators.fitting import count_events, kept_curves
 from hazax.estimators.result import Convergence, CoxResult, Setting
 from hazax.estimators.selection import checked_grid
 from hazax.interop.devices import move_to
 from hazax.interop.exchange import take_in
+from hazax.optimize.controls import checked_controls
 from hazax.optimize.penalties import Penalty, Shape
 from hazax.optimize.proximal import Solutions
 from hazax.risk.pairs import concordance
@@ -67,7 +68,7 @@ class SparseProblem(NamedTuple):
         factor = _factors(owner.penalty_factor, cohort.recipe.coding)
         columns, offset, weights, risk = cohort.assembled(device)
         count_events(risk.event)
-        method = prepare(owner.ties, risk, weights, cohort.checker, None, owner.workspace_mib)
+        method = tie_method(owner.ties, risk, weights, cohort.checker, None, owner.workspace_mib)
         sample, controls = (
             Sample.of(columns, offset, weights, risk, method),
             checked_controls(factor, owner.tol, owner.max_iter),
@@ -101,7 +102,7 @@ class SparseProblem(NamedTuple):
     ) -> tuple[np.ndarray, np.ndarray]:
         """A fold's scores, and whether its fits converged. Its training rows are standardised on their own."""
         columns = self.sample.columns if is_sparse(self.sample.columns) else move_to(device, self.sample.columns)
-        offset, weights, risk, method = move_to(device, self.sample[1:5])
+        offset, weights, risk, method = move_to(device, self.sample.outcome)
         sample = Sample.of(columns, offset, weights * fold[0], risk, method)
         training = self._replace(sample=sample, penalty=penalty_for(sample, *self.penalty[:2], self.standardize))
         found = training.solve(training.origin(), alphas, report)

@@ -8,9 +8,12 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from hazax.checks import check_length
 from hazax.interop.exchange import take_in
+from hazax.sharding import mesh_of
 
 
 def _own_rows(arguments: dict[str, Any]) -> dict[str, np.ndarray]:
+    for name in (name for name, values in arguments.items() if hasattr(values, "columns")):
+        raise TypeError(f"{name} is a frame, but sharded arrays have no column names. Pass frame[names].to_numpy().")
     arrays = {name: np.asarray(take_in(values)) for name, values in sorted(arguments.items()) if values is not None}
     if not arrays:
         raise ValueError("There is nothing to shard. Pass X, time and event by name.")
@@ -56,13 +59,13 @@ def shard_rows(mesh: Mesh | None = None, **arguments: Any) -> dict[str, jax.Arra
     shorter ones are filled with rows of weight 0.
 
     Args:
-        mesh: the devices to split the rows over; by default, all of them.
+        mesh: the devices to split the rows over; by default, those of `jax.set_mesh`, or else all.
         arguments: arrays of numbers, named as `CoxPH.fit` names them.
 
     Returns:
         The same arguments and `sample_weight`, ready for `CoxPH().fit(**rows)`.
     """
-    mesh = Mesh(np.array(jax.devices()), ("rows",)) if mesh is None else mesh
+    mesh = mesh_of(jax.devices()) if mesh is None else mesh
     sharding = NamedSharding(mesh, PartitionSpec(mesh.axis_names))
     per_process = np.bincount([device.process_index for device in mesh.devices.flat], minlength=jax.process_count())
     if not per_process.all():

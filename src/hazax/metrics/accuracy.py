@@ -7,11 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hazax.arrays import AnyArray, constant, largest_by, namespace, peek, ranks_below, totals
+from hazax.arrays import AnyArray, cast, concrete_value, constant, largest_by, namespace, ranks_below, totals
 from hazax.checks import check_count, check_shape
 from hazax.compiling import kernel
-from hazax.cox.rows import cast, unless_bad
 from hazax.errors import Status
+from hazax.inputs import unless_bad
 from hazax.interop.exchange import take_in
 from hazax.linalg import dot
 from hazax.metrics.censoring import Outcome, metric, outlives
@@ -24,7 +24,7 @@ def _checked_survival(survival: AnyArray, outcome: Outcome, n_times: int) -> Any
     survival, shape = survival[:, None] if survival.ndim == 1 else survival, (len(outcome.time), n_times)
     if survival.shape != shape:
         raise ValueError(f"survival must have shape (rows, times) = {shape}, not {survival.shape}. Predict at `times`.")
-    for extreme in (peek(survival).min(), peek(survival).max()):
+    for extreme in (concrete_value(survival).min(), concrete_value(survival).max()):
         ok, remedy = (extreme >= 0) & (extreme <= 1), "Pass survival probabilities, not risk scores."
         outcome.checker.require(ok, extreme, "survival", "must lie from 0 to 1", remedy, Status.BAD_COVARIATES)
     return cast(survival, outcome.weights.dtype)

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hazax.arrays import AnyArray, constant, namespace, totals
+from hazax.arrays import AnyArray, cast, constant, namespace, totals
 from hazax.checks import Checker
-from hazax.cox.curves import checked_times
-from hazax.cox.rows import cast, checked_weights, unless_bad
 from hazax.errors import Status
 from hazax.indexing import outcome_columns
+from hazax.inputs import checked_times, checked_weights, unless_bad
 from hazax.interop.adapter import adapted
 from hazax.interop.exchange import library_of
 from hazax.risk.slots import same_time_range, timeline

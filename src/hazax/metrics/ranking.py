@@ -6,12 +6,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from hazax.arrays import AnyArray, constant, namespace, run_heads
+from hazax.arrays import AnyArray, cast, constant, namespace, run_heads
 from hazax.checks import Checker, check_shape
 from hazax.compiling import kernel
-from hazax.cox.rows import cast, checked_vector, checked_weights, unless_bad
 from hazax.errors import Status
 from hazax.indexing import outcome_columns
+from hazax.inputs import checked_vector, checked_weights, unless_bad
 from hazax.interop.exchange import take_in
 from hazax.metrics.censoring import Outcome, metric, outlives
 from hazax.risk.index import build

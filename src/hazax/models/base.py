@@ -10,12 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hazax.arrays import AnyArray, namespace, peek
+from hazax.arrays import AnyArray, cast, concrete_value, namespace, working_dtype
 from hazax.checks import Checker, check_matrix
 from hazax.compiling import kernel
-from hazax.cox.curves import checked_times
-from hazax.cox.rows import cast, unless_bad, working_dtype
 from hazax.errors import Status
+from hazax.inputs import checked_times, unless_bad
 from hazax.interop.adapter import adapted
 from hazax.interop.exchange import library_of
 from hazax.linalg import dot
@@ -155,7 +154,9 @@ class Model:
         """A method of (times, rows) applied to every pair, with the rows first."""
         checker, times = Checker(), checked_times(times)
         model, X = self.prepared(X, checker)
-        checker.require(times >= 0, peek(times), "times", "must not be negative", "Count from 0.", Status.BAD_TIME)
+        checker.require(
+            times >= 0, concrete_value(times), "times", "must not be negative", "Count from 0.", Status.BAD_TIME
+        )
         check_curves_fit(len(X), len(times), 3 * width)
         return unless_bad(checker.status, _curves(model, cast(times, X.dtype), X, method))
 

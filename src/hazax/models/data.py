@@ -7,10 +7,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from hazax.arrays import AnyArray, namespace, peek
+from hazax.arrays import AnyArray, cast, concrete_value, namespace
 from hazax.checks import Checker, check_matrix, check_shape
-from hazax.cox.rows import cast, checked_weights
 from hazax.errors import Status
+from hazax.inputs import checked_weights
 from hazax.interop.exchange import take_in
 
 _REAL = ("time", "start", "upper", "entered", "offset")
@@ -93,7 +93,11 @@ def checked_data(data: Data, checker: Checker) -> Data:
     for name in {*_REAL, "event"} & set(rows):
         values = rows[name] if name == "event" else cast(rows[name], weights.dtype)
         rows[name] = xp.where(kept, values, name in ("time", "upper"))
-    time, start, remedy = peek(rows["time"]), peek(rows.get("start")), "Only a censored time may be infinite."
+    time, start, remedy = (
+        concrete_value(rows["time"]),
+        concrete_value(rows.get("start")),
+        "Only a censored time may be infinite.",
+    )
     ok = (time >= 0) & ((time < np.inf) | (rows["event"] == 0))
     checker.require(ok, time, "time", "must not be negative, missing or infinite", remedy, Status.BAD_TIME)
     if start is not None:

@@ -12,10 +12,8 @@ from jax.custom_derivatives import zero_from_primal
 from hazax.arrays import padded_columns
 from hazax.checks import Checker
 from hazax.compiling import kernel
-from hazax.cox.api import checked_controls
-from hazax.cox.fitting import Controls
-from hazax.cox.rows import unless_bad
 from hazax.errors import Status
+from hazax.inputs import unless_bad
 from hazax.interop.adapter import adapted
 from hazax.linalg import dot
 from hazax.models.base import Model
@@ -24,6 +22,7 @@ from hazax.models.likelihood import Likelihood, solve
 from hazax.models.parameters import Layout
 from hazax.models.rules import check_model, in_precision
 from hazax.models.switching import SwitchingCovariate
+from hazax.optimize.controls import Controls, checked_controls
 
 
 @jax.tree_util.register_dataclass

@@ -15,15 +15,14 @@ from jax import Array, lax
 
 from hazax.arrays import AnyArray, constant, namespace
 from hazax.compiling import kernel
-from hazax.cox.design import shifted
-from hazax.cox.diagnostics import Units
-from hazax.cox.fitting import Controls, reachable_tol, rounding_noise
 from hazax.errors import Status
-from hazax.linalg import dot, gram
+from hazax.linalg import dot, gram, shifted
 from hazax.models.base import Model
 from hazax.models.data import Data
 from hazax.models.parameters import Layout
+from hazax.optimize.controls import Controls, reachable_tol, rounding_noise
 from hazax.optimize.newton import Curvature, Problem, Solution, minimize
+from hazax.risk.units import Units
 
 
 def _made_positive(hessian: Array) -> Array:

@@ -10,8 +10,8 @@ from jax import Array
 from hazax.arrays import namespace
 from hazax.checks import Checker
 from hazax.compiling import kernel
-from hazax.cox.rows import unless_bad
 from hazax.errors import Status
+from hazax.inputs import unless_bad
 from hazax.interop.adapter import adapted
 from hazax.interop.exchange import take_in
 from hazax.models.base import Model

@@ -5,9 +5,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from hazax.arrays import AnyArray, is_key, is_traced, namespace, peek
+from hazax.arrays import AnyArray, cast, concrete_value, is_key, is_traced, namespace
 from hazax.checks import Checker, check_shape
-from hazax.cox.rows import cast
 from hazax.errors import Status
 from hazax.interop.exchange import take_in
 from hazax.models.data import Data
@@ -22,7 +21,7 @@ _CORRELATIONS = ("correlation", "dependence")
 
 def check_parameter(name: str, value: Any, checker: Checker) -> None:
     with jax.enable_x64(True):
-        value = peek(take_in(value))
+        value = concrete_value(take_in(value))
     if value.dtype.kind not in "iuf" or value.ndim != (name in VECTORS):
         raise ValueError(f"{name} must be {'a list of numbers' if name in VECTORS else 'one number'}, not {value!r}.")
     ok, rule = abs(value) < np.inf, "must be finite"
@@ -59,7 +58,9 @@ def checked_study(study: Study, X: AnyArray, checker: Checker) -> Study:
     if study.resolution is not None:
         check_parameter("resolution", study.resolution, checker)
     limit = check_shape("max_time", study.max_time, len(X)) if study.max_time.ndim else study.max_time
-    checker.require(limit > 0, peek(limit), "max_time", "must be positive", "Use inf for none.", Status.BAD_PARAMETER)
+    checker.require(
+        limit > 0, concrete_value(limit), "max_time", "must be positive", "Use inf for none.", Status.BAD_PARAMETER
+    )
     is_independent = not is_traced(study.dependence) and study.dependence == 0
     if study.censoring is None and not is_independent:
         raise ValueError("dependence needs a censoring time to depend on. Pass `censoring`, or leave it out.")

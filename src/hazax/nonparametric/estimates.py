@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from hazax.arrays import changes
@@ -94,3 +95,10 @@ def log_rank(risk: RiskSets, weights: Array, group: Array, powers: Array, n_grou
     spread = emphasis**2 * table.events * table.left * table.at_risk / jnp.maximum(table.at_risk - 1, 1)
     observed = add_up(weights * jnp.append(emphasis, 0.0)[risk.event_slot], group, n_groups)
     return observed, shares @ (emphasis * table.events), jnp.diag(shares @ spread) - gram(shares, spread)
+
+
+def log_rank_statistic(observed: np.ndarray, expected: np.ndarray, covariance: np.ndarray) -> tuple[float, int]:
+    """And its degrees of freedom: the directions in which the groups' counts can vary."""
+    spectrum, axes = np.linalg.eigh(covariance)
+    varies = spectrum > 1e-11 * max(spectrum[-1], 1e-3 * expected.max())
+    return float(np.sum(((observed - expected) @ axes[:, varies]) ** 2 / spectrum[varies])), int(varies.sum())

@@ -4,9 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hazax.arrays import AnyArray, namespace
+from hazax.arrays import AnyArray, count_up_to, namespace
 from hazax.checks import check_choice
-from hazax.cox.steps import count_up_to
 from hazax.inference import normal_quantile
 from hazax.risk.slots import same_time_range
 
@@ -50,6 +49,12 @@ class Steps(NamedTuple):
             return np.cumsum((np.r_[before, values[steps]] * widths)[::-1])[::-1]
 
         return list(map(of_group, self.groups()))
+
+    def area_errors(self, areas: list[np.ndarray], survival: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        """Per group, the standard error of the first of its `areas`, whose steps are independent."""
+        relative = np.divide(variance, survival**2, out=0 * variance, where=survival > 0)
+        pieces = zip(areas, self.groups(), strict=True)
+        return np.sqrt([area[1:] ** 2 @ np.diff(np.r_[0, relative[steps]]) for area, steps in pieces])
 
 
 def probability_limits(value: AnyArray, variance: AnyArray, level: float, interval: str) -> tuple[Any, Any]:

@@ -13,7 +13,7 @@ RUNNING = -1
 _SUFFICIENT_DECREASE = 0.1
 
 
-def select(condition: Array, if_true: Any, if_false: Any) -> Any:
+def tree_where(condition: Array, if_true: Any, if_false: Any) -> Any:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
 
 

@@ -13,7 +13,7 @@ from jax import Array, lax
 from hazax.errors import Status
 from hazax.linalg import dot
 from hazax.memory import check_information_fits
-from hazax.optimize.line_search import MOST_BACKTRACKS, RUNNING, is_acceptable, select, shortening
+from hazax.optimize.line_search import MOST_BACKTRACKS, RUNNING, is_acceptable, shortening, tree_where
 
 _STEPS_PER_ROUND = 25
 _COLLAPSE = 1e3  # a variance that grew this much on the way belongs to a parameter that the data no longer hold
@@ -125,7 +125,7 @@ def _descend(problem: Problem, point: Point, tol: Array, most_steps: Array) -> _
         moved = _Walk(x, value, gradient, inverse, jnp.ones_like(value), walk.steps + 1, 0 * walk.backtracks)
 
         refused = walk._replace(length=walk.length * shortening(rise, slope), backtracks=walk.backtracks + 1)
-        return select(accept, moved, refused)
+        return tree_where(accept, moved, refused)
 
     zero = jnp.zeros((), jnp.int32)
     start = _Walk(point.x, point.at.value, point.at.gradient, point.inverse, jnp.ones_like(point.at.value), zero, zero)
@@ -200,7 +200,7 @@ def minimize(
         fallback = jnp.select([n_iter >= max_iter, stuck], [Status.MAX_ITER, Status.LINE_SEARCH_FAILED], RUNNING)
         return (
             jnp.array(True),
-            _judge(problem, point, select(begun, last.initial, point), tol, n_iter, fallback),
+            _judge(problem, point, tree_where(begun, last.initial, point), tol, n_iter, fallback),
             by_product,
         )
 

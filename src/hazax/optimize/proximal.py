@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from hazax.arrays import AnyArray
 from hazax.errors import Status
-from hazax.optimize.line_search import MOST_BACKTRACKS, RUNNING, is_acceptable, select, shortening
+from hazax.optimize.line_search import MOST_BACKTRACKS, RUNNING, is_acceptable, shortening, tree_where
 from hazax.optimize.newton import Problem
 from hazax.optimize.penalties import Penalty
 from hazax.optimize.tableau import Tableau, from_hessian, learn, minimize_model
@@ -91,7 +91,7 @@ def _step(
 
     before = jnp.array(False), jnp.int32(0), jnp.ones_like(cost), walk
     accept, tries, _, moved = lax.while_loop(lambda now: ~now[0] & (now[1] < MOST_BACKTRACKS), attempt, before)
-    moved = select(accept, moved, walk)
+    moved = tree_where(accept, moved, walk)
     change = moved.gradient - walk.gradient + (penalty.smooth(moved.x, alpha)[1] - pull)
     return moved, learn(tableau, moved.x - walk.x, change), tries
 

@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import uuid
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,11 @@ from hazax.checks import check_flag
 from hazax.data.formula import SurvivalFormula
 from hazax.errors import ModelFileError
 from hazax.estimators.curve_result import FollowUp
-from hazax.estimators.inference import Inference
-from hazax.estimators.result import Curves, Setting
+from hazax.estimators.result import CoxResult, Curves, Setting
 from hazax.interop.exchange import Home
 from hazax.saving.encoding import Encoder, decode
 from hazax.saving.schema import ESTIMATORS, VERSION
-from hazax.saving.trust import check_known_transforms
+from hazax.saving.trust import unknown_code
 
 _DOCUMENT = "hazax"
 
@@ -30,25 +30,31 @@ def _for_file(record: Any, intervals: bool) -> Any:
     """Free of this machine's devices and, without `intervals`, of what could reveal a row."""
     if isinstance(record, Setting):
         return record._replace(home=Home(), effective_device="cpu")
+    if isinstance(record, SurvivalFormula) and (code := unknown_code(record)):
+        warnings.warn(f"{code!r} is not a known transform, so load will need trusted=True.", stacklevel=1)
     if intervals:
         return record
     if isinstance(record, Curves):
         return record._replace(uncertainty=None)
     if isinstance(record, FollowUp):
         return record._replace(entries=None, exits=None)
-    if isinstance(record, Inference) and record.basis is not None:
-        return dataclasses.replace(record, basis=None, basis_covariance=None, basis_inverse=None, errors=record.bse)
+    # A covariance of about as many columns as rows gives away the span of the rows, and from it the rows.
+    is_wide = isinstance(record, CoxResult) and record.penalty and 2 * len(record.coef) >= record.setting.n_samples
+    if is_wide and record.inference:
+        return dataclasses.replace(record, inference=record.inference.without_covariance())
     return record
 
 
 def save(model: Any, path: str | os.PathLike[str], *, intervals: bool = False) -> None:
     """Write a fitted estimator to one file, which holds no pickle and no training rows.
 
-    The file appears whole or not at all: a failure leaves any earlier one as it was.
+    The file appears whole or not at all: a failure leaves any earlier one as it was. It is not anonymous: it has
+    the event times, and the steps of a baseline hazard tell the risk scores of single rows.
 
     Args:
         intervals: also keep what can reveal rows: the covariate means at each event time, which a Cox model's curve
-            intervals need; the covariance of a ridge fit to more columns than rows; and a Kaplan-Meier curve's
+            intervals need; the covariance of a ridge fit to half as many columns as rows, or more;
+            and a Kaplan-Meier curve's
             numbers at risk.
     """
     check_flag("intervals", intervals)
@@ -60,7 +66,7 @@ def save(model: Any, path: str | os.PathLike[str], *, intervals: bool = False) -
         document = json.dumps({"version": VERSION, "model": encoder.encode(model)}, allow_nan=False)
     arrays: dict[str, Any] = {_DOCUMENT: np.frombuffer(document.encode(), np.uint8), **encoder.arrays}
     target = Path(path).resolve()
-    draft = target.with_name(f".{uuid.uuid4().hex}.part")
+    draft = target.with_name(f".{target.name[:100]}.{uuid.uuid4().hex}.part")
     try:
         with draft.open("xb") as file:
             if target.exists():
@@ -75,8 +81,11 @@ def save(model: Any, path: str | os.PathLike[str], *, intervals: bool = False) -
 
 def _read(file: Any, trusted: bool) -> Any:
     def inspect(record: Any) -> None:
-        if isinstance(record, SurvivalFormula) and not trusted:
-            check_known_transforms(record)
+        if isinstance(record, SurvivalFormula) and not trusted and (code := unknown_code(record)):
+            raise ModelFileError(
+                f"The model's formula has {code!r}, which is not among the known transforms. A formula is Python code: "
+                "if you trust whoever made the file, pass trusted=True."
+            )
 
     with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
         document = json.loads(archive[_DOCUMENT].tobytes())

@@ -9,7 +9,7 @@ from hazax.data.design import Coding, Learnt
 from hazax.data.expressions import Aliases, Expression
 from hazax.data.formula import SurvivalFormula
 from hazax.data.states import Moves
-from hazax.estimators.covariance import Choice
+from hazax.estimators.cov_type import CovarianceChoice
 from hazax.estimators.coxph import CoxPH
 from hazax.estimators.curve_result import CurveResult, FollowUp
 from hazax.estimators.fine_gray import FineGray, FineGrayResult
@@ -45,7 +45,7 @@ ESTIMATORS = _by_name(
 RECORDS = _by_name(
     *(CoxResult, FineGrayResult, FrailtyResult, MultiStateResult, ParametricResult, CurveResult),
     *(Setting, Home, Recipe, Coding, Learnt, SurvivalFormula, Aliases, Expression, Moves),
-    *(Convergence, Inference, ChiSquareTest, Choice, Selection, Curves, Baseline, Uncertainty),
+    *(Convergence, Inference, ChiSquareTest, CovarianceChoice, Selection, Curves, Baseline, Uncertainty),
     *(Layout, Leaf, FollowUp, Curve, Steps),
     *(models.AFT, models.MixtureCure, models.MultiState, models.PiecewiseExponential, models.ProportionalHazards),
 )

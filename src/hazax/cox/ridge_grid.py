@@ -1,0 +1,34 @@
+"""The automatic grid of ridge penalties."""
+
+import jax.numpy as jnp
+import numpy as np
+
+from hazax.arrays import on_host
+from hazax.compiling import kernel
+from hazax.cox.design import Rows
+from hazax.cox.fitting import problem_for
+from hazax.cox.ties import TieMethod
+from hazax.optimize.newton import Curvature
+from hazax.risk.sharded import over_shards
+
+_EXTREME = 200  # the ends of the automatic grid shrink every direction by under 0.5% and by over 99.5%
+
+
+@over_shards
+@kernel
+def _null_curvature(rows: Rows, method: TieMethod) -> Curvature:
+    return problem_for(rows, method, jnp.zeros(())).curvature(jnp.zeros(len(rows.columns)), None)[0]
+
+
+def automatic_grid(rows: Rows, method: TieMethod, count: int) -> np.ndarray:
+    """Ridge shrinks a direction of information j by j / (j + 2λ), so the grid spans the information's eigenvalues."""
+    at = on_host(_null_curvature(rows, method))
+    varies = np.diag(at.hessian) > at.noise
+    information = at.hessian[np.ix_(varies, varies)]
+    if not np.isfinite(information).all() or not varies.any():
+        raise ValueError("No column has a finite, positive information, so there is no penalty to choose. Check X.")
+    # The smallest eigenvalue would be lost beside the largest, so it comes from the inverse, taken free of units.
+    unit = np.sqrt(np.diag(information))
+    inverse = np.linalg.pinv(information / unit / unit[:, None], 1e-10, hermitian=True) / unit / unit[:, None]
+    largest, smallest = np.linalg.eigvalsh(information)[-1], 1 / np.linalg.eigvalsh(inverse)[-1]
+    return np.geomspace(largest * _EXTREME / 2, smallest / _EXTREME / 2, count)
