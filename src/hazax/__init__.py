@@ -4,13 +4,14 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
-from hazax import cox, metrics, models
+from hazax import cox
 from hazax.errors import CoxFitNumericalError, ModelFileError, Status, TooLargeError
 from hazax.indexing import risk_sets
 from hazax.interop.partition import shard_rows
 from hazax.risk.index import RiskSets
 
 if TYPE_CHECKING:
+    from hazax import metrics, models
     from hazax.data.episodes import merge_changes, split_episodes
     from hazax.estimators.comparison import compare
     from hazax.estimators.coxph import CoxPH
@@ -62,7 +63,7 @@ __all__ = [
 # JAX would take 75% of a GPU at its first operation, leaving little for Torch or CuPy. It reads this only then.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
-# These load pandas or scikit-learn, which users of the pure functions should not wait for.
+# These load pandas, which users of the pure functions should not wait for.
 _ON_DEMAND = {
     "CoxPH": "hazax.estimators.coxph",
     "CoxPHCV": "hazax.estimators.ridge_cv",
@@ -88,8 +89,8 @@ _ON_DEMAND = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "plot":  # Matplotlib is an extra, so `import *` leaves this out
-        return importlib.import_module("hazax.plot")
+    if name in ("metrics", "models", "plot"):  # Matplotlib is an extra, so `__all__` leaves `plot` out
+        return importlib.import_module(f"hazax.{name}")
     if name not in _ON_DEMAND:
         raise AttributeError(f"module 'hazax' has no attribute {name!r}")
     return getattr(importlib.import_module(_ON_DEMAND[name]), name)

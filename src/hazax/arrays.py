@@ -75,51 +75,6 @@ def on_host(tree: Any) -> Any:
     return jax.tree.map(np.asarray, tree)
 
 
-def sort_order(values: AnyArray) -> AnyArray:
-    """Indices that sort `values`, with equal values in any order."""
-    return namespace(values).argsort(values, stable=False)
-
-
-def sort_and_locate(times: AnyArray) -> tuple[AnyArray, AnyArray]:
-    """Non-negative `times` in order, and for each of them a position there that holds its value."""
-    if namespace(times) is np:
-        order = sort_order(times)
-        return times[order], placed(np.arange(len(times), dtype=np.int32), order, len(times))
-    # On a CPU, XLA sorts one vector of integers four times faster than anything else, and such floats sort as theirs.
-    keys = jax.lax.bitcast_convert_type(jnp.abs(constant(times)), f"int{8 * times.dtype.itemsize}")
-    ordered = jax.lax.sort(keys, is_stable=False)
-    return jax.lax.bitcast_convert_type(ordered, times.dtype), jnp.searchsorted(ordered, keys)
-
-
-def ranks_below(values: AnyArray) -> AnyArray:
-    """For each float, how many are smaller."""
-    if namespace(values) is np:
-        order = sort_order(values)
-        return placed(run_heads(np.arange(len(values), dtype=np.int32), changes(values[order])), order, len(values))
-    bits = jax.lax.bitcast_convert_type(jnp.where(values == 0, 0, values), f"int{8 * values.dtype.itemsize}")
-    keys = jnp.where(bits < 0, bits ^ jnp.iinfo(bits.dtype).max, bits)  # in the order of the floats
-    return jnp.searchsorted(jax.lax.sort(keys, is_stable=False), keys).astype(np.int32)
-
-
-def stable_order(codes: AnyArray) -> AnyArray:
-    """Indices that sort 32-bit integer codes, with equal codes left in their order."""
-    if namespace(codes) is jnp:
-        return jnp.argsort(codes, stable=True)
-    # NumPy vectorises only its unstable sort, so the position rides in the low bits.
-    packed = (codes.astype(np.int64) << 32) | np.arange(len(codes))
-    packed.sort()
-    return packed & 0xFFFFFFFF
-
-
-def sort_within_runs(keys: AnyArray, opens: AnyArray) -> AnyArray:
-    """Indices that sort non-negative 32-bit `keys` within the runs that `opens` marks."""
-    if namespace(keys, opens) is jnp:
-        return jnp.lexsort((keys, running_count(opens)))
-    if (opens[1:] | (keys[1:] >= keys[:-1])).all():
-        return slice(None)
-    return sort_order(running_count(opens).astype(np.int64) << 32 | keys)
-
-
 def written(target: AnyArray, positions: AnyArray, values: AnyArray) -> AnyArray:
     """`target` with `values` at `positions`: in place, unless any of them is a JAX array."""
     if namespace(target, positions, values) is jnp:

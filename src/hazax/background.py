@@ -34,9 +34,9 @@ def in_background(task: Callable[[], Result], device: str, n_rows: int) -> Itera
 def map_on_cores(
     task: Callable[[Any, str, Callable[[float], None]], Result],
     items: Iterable[Any],
-    report: Callable[[float], Any],
     devices: list[str],
     most: int,
+    report: Callable[[float], Any] = lambda share: None,
 ) -> list[Result]:
     """`task(item, device, report)` for each item: one on each accelerator, or at most `most` on the CPU.
 

@@ -12,7 +12,12 @@ from hazax.arrays import inside_transform
 # A fit's program holds about 10 MB and 300 memory maps, and Linux ends a process that has 65,530 maps.
 _MOST_PROGRAMS = 96
 _SMALL = 5000  # numbers in the largest argument; optimising the code would save under a millisecond a call
-_UNOPTIMISED: dict[str, Any] = {"xla_backend_optimization_level": 0}
+_UNOPTIMISED: dict[str, Any] = {
+    "xla_backend_optimization_level": 0,
+    "xla_cpu_enable_concurrency_optimized_scheduler": False,
+    "xla_disable_hlo_passes": "simplify-while-loops,while-loop-constant-sinking,reshape-mover,"
+    "cpu-parallel-task-assigner",
+}
 if jax.__version_info__ < (0, 11):
     _UNOPTIMISED["xla_cpu_use_fusion_emitters"] = False
 

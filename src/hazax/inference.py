@@ -18,6 +18,8 @@ def _special() -> Any:
 
 
 class ChiSquareTest(NamedTuple):
+    """A statistic that is χ² with `df` degrees of freedom under the null hypothesis."""
+
     statistic: float
     df: int
     pvalue: float

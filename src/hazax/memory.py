@@ -26,6 +26,11 @@ def check_fits(n_bytes: int, subject: str, remedy: str) -> None:
         )
 
 
+def check_numbered(count: int, subject: str, remedy: str) -> None:
+    if count >= 2**31:
+        raise TooLargeError(f"{subject} an index of {count:,} entries, which 32 bits cannot number. {remedy}")
+
+
 def check_information_fits(n_columns: int) -> None:
     subject = f"A fit with a dense {n_columns:,} × {n_columns:,} information matrix needs"
     check_fits(8 * _SOLVER_MATRICES * n_columns**2, subject, "Use fewer columns, or PenalizedCoxPH, which has none.")

@@ -190,6 +190,28 @@ def test_scikit_learn_pipelines_and_searches():
         assert GridSearchCV(model, {"penalty": [0.1, 10]}, cv=2).fit(X, y, strata=strata).best_score_ > 0.5
 
 
+def test_options_follow_scikit_learn():
+    model = clone(CoxPH(ties="efron").set_fit_request(strata=True)).set_params(penalty=2)
+    assert repr(pickle.loads(pickle.dumps(model))) == "CoxPH(penalty=2, ties='efron')"
+    assert model.get_metadata_routing().consumes("fit", ["strata", "cluster"]) == {"strata"}
+    with pytest.raises(ValueError, match="Invalid parameter 'alpha'"):
+        model.set_params(alpha=1)
+
+
+def test_the_contract_attributes_of_a_fit():
+    frame = pd.DataFrame(X, columns=list("abc")[: X.shape[1]])
+    model = CoxPH(penalty=0.5).fit(frame, TIME, EVENT)
+    assert model.feature_names_in_.tolist() == list(frame.columns)
+    assert_allclose(model.predict_hazard_ratio(frame), np.exp(X @ model.coef_))
+    assert (model.inference_target_, model.penalty_conditioning_) == ("penalized_estimating_equation", "fixed_penalty")
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        early = CoxPH(max_iter=1).fit(frame, TIME, EVENT)
+    _, score, information = derivatives(DATA, early.coef_, "breslow")
+    assert (early.n_iter_, early.optimization_stop_reason_) == (1, "max_iter")
+    assert_allclose(early.final_kkt_inf_, np.abs(score).max())
+    assert_allclose(early.final_kkt_normalized_, np.max(np.abs(score) / np.sqrt(np.diag(information) * EVENT.sum())))
+
+
 def test_a_refit_on_a_few_more_rows_compiles_nothing(caplog):
     data = sample(0, n=1050)
     CoxPH().fit(data.X[:1000], data.time[:1000], data.event[:1000])

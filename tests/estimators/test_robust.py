@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import derivatives, sample, subset
 
 from hazax import CoxPH
-from hazax.estimators.resampling import _Sampler
+from hazax.estimators.bootstrap import _Sampler
 
 FORMULA = "Surv(time, event) ~ age + arm"
 ROWS = np.arange(120)

@@ -67,3 +67,14 @@ def test_similar_sizes_usually_share_a_capacity():
     sizes = np.geomspace(100, 1e8, 500).astype(int)
     assert all(n <= row_capacity(n) <= max(1.46 * n, 320) for n in sizes)
     assert np.mean([row_capacity(n) == row_capacity(int(1.05 * n)) for n in sizes]) > 0.8
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64, np.uint8])
+def test_counted_times_give_the_index_of_sorted_ones(dtype):
+    rng = np.random.default_rng(0)
+    time, event, strata = rng.integers(200, 256, 300), rng.random(300) < 0.6, rng.choice([-(2**31), 0, 2**31 - 1], 300)
+    for labels in (None, strata, strata.clip(-1, 1)):
+        counted = risk_sets(time.astype(dtype), event, (time - 1 - time % 9).astype(dtype), labels)
+        ordered = risk_sets(time + 0.5, event, time - 0.5 - time % 9, labels)
+        np.testing.assert_array_equal([counted.first, counted.end], [ordered.first, ordered.end])
+        np.testing.assert_array_equal(counted.slot_time + 0.5, ordered.slot_time)

@@ -67,6 +67,12 @@ def test_other_huge_jobs_are_refused(job, little_memory):
         job(np.arange(1, 100_001))
 
 
+def test_more_rows_than_32_bits_can_number_are_refused():
+    ones = np.broadcast_to(1.0, 2**31)
+    with pytest.raises(TooLargeError, match="32 bits"):
+        hazax.risk_sets(ones, ones)
+
+
 def test_a_container_limit_counts(tmp_path, monkeypatch):
     (limit := tmp_path / "memory.max").write_text(f"{2**29}\n")
     monkeypatch.setattr("hazax.memory._CONTAINER_LIMIT", limit)

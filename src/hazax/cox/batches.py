@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from hazax.arrays import namespace, padded_columns
+from hazax.arrays import namespace, padded_columns, totals
 from hazax.checks import Checker, check_matrix
 from hazax.compiling import kernel
 from hazax.cox.design import Rows, centred
@@ -36,22 +36,26 @@ def fit_resamples(
 ) -> tuple[Array, Array]:
     """The coefficients and status of a fit to each (resample, row) of `picks`, in which −1 is padding.
 
-    Efron's and exact ties count repeated rows, so each resample gets an index of its own, with slots as its times.
-    `strata`, if given, replaces the picked rows' strata.
+    Under Breslow's ties a resample is a vector of weights. The others count repeated rows, so each resample gets an
+    index of its own, with slots as its times. So it does if `strata` are given, which replace the picked rows'.
     """
     risk = rows.risk
 
-    def fit_one(item: tuple[Array, Array | None]) -> tuple[Array, Array]:
-        picked, labels = item
+    def reweighted(picked: Array) -> Rows:
+        return rows._replace(weights=rows.weights * totals(picked, risk.n_rows, (picked >= 0).astype(np.int32)))
+
+    def repeated(picked: Array, labels: Array | None) -> Rows:
         if labels is None and risk.stratum is not None:
             labels = risk.stratum[picked]
         weights = jnp.where((picked >= 0) & (risk.first < risk.end)[picked], rows.weights[picked], 0)
         start = jnp.where(weights > 0, risk.first[picked], 0) if risk.has_start else None
         index = build(jnp.maximum(risk.end[picked], 1), risk.event[picked] & (weights > 0), start, labels, Checker())
-        sample = rows._replace(columns=rows.columns[:, picked], offset=rows.offset[picked], weights=weights, risk=index)
-        solution = solve(
-            sample, penalty, controls, tie_method(ties, index, weights, Checker(), max_ties, workspace_mib)
-        )
+        return rows._replace(columns=rows.columns[:, picked], offset=rows.offset[picked], weights=weights, risk=index)
+
+    def fit_one(item: tuple[Array, Array | None]) -> tuple[Array, Array]:
+        sample = reweighted(item[0]) if ties == "breslow" and item[1] is None else repeated(*item)
+        method = tie_method(ties, sample.risk, sample.weights, Checker(), max_ties, workspace_mib)
+        solution = solve(sample, penalty, controls, method)
         return solution.final.x, solution.status
 
     n_rows = picks.shape[1]

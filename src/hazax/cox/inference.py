@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hazax.arrays import AnyArray, changes, is_traced, namespace, on_host, placed, running_count, sort_order
+from hazax.arrays import AnyArray, changes, is_traced, namespace, on_host, placed, running_count
 from hazax.checks import Checker, check_choice, check_shape
 from hazax.cox.diagnostics import RESIDUALS, inverse_at, residuals_at, sandwich_at, trend_score
 from hazax.cox.inputs import checked_model
@@ -18,6 +18,7 @@ from hazax.inputs import unless_bad
 from hazax.interop.adapter import adapted
 from hazax.risk.index import RiskSets, build
 from hazax.risk.units import Units, units_of
+from hazax.sorting import sort_order
 
 
 def _checked_units(cluster: AnyArray | None, n_rows: int, checker: Checker) -> Units:

@@ -8,13 +8,14 @@ import jax
 import numpy as np
 from jax import Array
 
-from hazax.arrays import AnyArray, is_traced, namespace, sort_order, totals
+from hazax.arrays import AnyArray, is_traced, namespace, totals
 from hazax.checks import Checker, check_choice
 from hazax.cox.exact.likelihood import ExactLikelihood
 from hazax.cox.exact.plan import Plan, plan_for
 from hazax.cox.likelihood import PartialLikelihood
 from hazax.errors import Status
 from hazax.risk.index import RiskSets
+from hazax.sorting import sort_order
 
 WORKSPACE_MIB = 512
 

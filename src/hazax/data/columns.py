@@ -36,7 +36,7 @@ def as_column(name: str, values: Any, n_rows: int | None = None) -> Column:
 
 
 def is_missing(values: Column) -> AnyArray:
-    return values.isna().to_numpy() if isinstance(values, pd.Series) else values != values
+    return pd.isna(values.array) if isinstance(values, pd.Series) else values != values
 
 
 def rows_of(values: Any, rows: np.ndarray | None) -> Any:

@@ -119,7 +119,7 @@ def for_arithmetic(table: Table, keep_whole: Iterable[str]) -> Table:
     whole = set(keep_whole)
 
     def widened(alias: str, values: pd.Series) -> pd.Series:
-        if kind_of(values) != "number":
+        if values.dtype == np.float64 or kind_of(values) != "number":
             return values
         array = numbers(str(values.name), values, Checker())
         dtype: Any = np.int64 if array.dtype.kind in "iu" and alias in whole else np.float64

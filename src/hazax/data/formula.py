@@ -45,7 +45,7 @@ class SurvivalFormula:
 
     def table(self, data: Any, expressions: Iterable[Expression]) -> Table:
         names = {alias: self.aliases.columns[alias] for alias in aliases_in(expressions)}
-        return {alias: column(data, name).rename(name) for alias, name in names.items()}
+        return {alias: column(data, name) for alias, name in names.items()}
 
     def covariate_table(self, table: Table) -> Table:
         labels = aliases_in(factor for factor in self.factors if called(factor.syntax) in LABEL_CALLS)

@@ -30,7 +30,8 @@ def as_frame(name: str, values: Any) -> Any:
 def as_series(values: Any) -> pd.Series:
     """One column as pandas, indexed by position. It does not need pyarrow."""
     if isinstance(values, pd.Series):
-        return values.reset_index(drop=True)
+        is_by_position = isinstance(values.index, pd.RangeIndex) and (values.index.start, values.index.step) == (0, 1)
+        return values if is_by_position else values.reset_index(drop=True)
     if is_polars(values) and values.dtype.is_integer() and values.has_nulls():  # floats would merge large labels
         values = pd.arrays.IntegerArray(values.fill_null(0).to_numpy(), values.is_null().to_numpy())
     elif is_polars(values):
@@ -56,7 +57,7 @@ def column(frame: Any, name: Any) -> pd.Series:
         raise ValueError(f"The data has no column {name!r}. {hint}")
     if is_frame(values := frame[name]):
         raise ValueError(f"The data has {values.shape[1]} columns called {name!r}. Rename or drop all but one.")
-    return as_series(values)
+    return as_series(values).rename(name) if is_polars(frame) else as_series(values)
 
 
 def take_rows(frame: Any, rows: np.ndarray, columns: Mapping[str, Any]) -> Any:

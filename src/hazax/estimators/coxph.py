@@ -38,20 +38,33 @@ class CoxPH(WithInference, CoxResampling):
     [0.7071]
     """
 
+    ties: str
+    workspace_mib: float
     _has_curve_limits = True
     wald_test_available_ = Fitted()
+    """Whether there is a Wald test."""
     wald_test_failure_reason_ = Fitted("inference")
+    """Why there is none."""
     likelihood_ratio_test_ = Fitted("inference")
+    """Against the model without covariates. It is model-based."""
     score_test_ = Fitted("inference")
+    """At zero coefficients. It is model-based, and `None` with a penalty."""
 
     aic_ = Fitted()
+    """Akaike's criterion."""
     bic_ = Fitted()
+    """Schwarz's criterion, by the number of events."""
     final_kkt_inf_ = Fitted("convergence")
+    """The largest absolute penalised score."""
 
     inference_method_ = Fitted("inference")
+    """How the covariance was made."""
     inference_target_ = Fitted("inference")
+    """What the intervals are for."""
     penalty_conditioning_ = Fitted("inference")
+    """Whether inference takes a penalty as fixed."""
     penalty_selection_adjusted_ = Fitted("inference")
+    """False with a penalty, as its choice is not allowed for."""
 
     def __init__(
         self,

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from hazax.arrays import on_host, stable_order
+from hazax.arrays import on_host
 from hazax.data.cohort import Cohort
 from hazax.errors import LEFT_OUT_OF_FILES
 from hazax.estimators.cov_type import CovarianceChoice
@@ -14,6 +14,7 @@ from hazax.estimators.result import Setting
 from hazax.nonparametric.estimates import Curve
 from hazax.nonparametric.steps import Steps
 from hazax.risk.slots import same_time_range
+from hazax.sorting import stable_order
 
 
 class FollowUp(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hazax.arrays import AnyArray, namespace, on_host, padded
-from hazax.checks import check_count, check_number
+from hazax.checks import check_count
 from hazax.cox import subdistribution
 from hazax.cox.curves import cumulative_hazard
 from hazax.cox.design import centred
@@ -48,16 +48,13 @@ class FineGray(WithInference, HazardRatios):
     """
 
     cause: int
-    tol: float
-    max_iter: int
 
     def __init__(self, cause: int = 1, tol: float = 1e-9, max_iter: int = 100, device: str = "auto"):
         self._keep(locals())
 
     def _check_options(self) -> None:
         check_count("cause", self.cause)
-        check_number("tol", self.tol)
-        check_number("max_iter", self.max_iter)
+        super()._check_options()
 
     @staticmethod
     def _causes(cohort: Cohort) -> AnyArray:
@@ -126,5 +123,6 @@ class FineGray(WithInference, HazardRatios):
         return self._curves(incidence, X, times, strata, offset, None)
 
     def summary(self, level: float = 0.95) -> Summary:
+        """The estimates and tests, for a terminal or a notebook. Its `table` is a pandas frame."""
         title = f"Fine-Gray model of cause {self._result.cause}: exp(coef) is a subdistribution hazard ratio"
         return summary_of(self._result, heading_of(title, self._result), self._result.coef_names, level)

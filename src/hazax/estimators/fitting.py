@@ -6,11 +6,11 @@ import numpy as np
 
 from hazax.arrays import AnyArray, namespace, on_host
 from hazax.checks import Checker, check_choice, check_flag, check_number
-from hazax.cox.design import Rows
-from hazax.cox.estimates import estimate
+from hazax.cox.design import Rows, scores_about_mean
+from hazax.cox.estimates import estimate, likelihood_and_hazard
 from hazax.cox.hazard import Baseline, Uncertainty
 from hazax.cox.inputs import checked_coef
-from hazax.cox.ties import check_ties, tie_method
+from hazax.cox.ties import TieMethod, check_ties, tie_method
 from hazax.cox.wide import narrowed
 from hazax.data.cohort import Cohort
 from hazax.estimators.convergence import constant_error, verdict
@@ -119,3 +119,14 @@ def fit_prepared(data: Prepared, cohort: Cohort, options: Options, init: Any, se
         curves=None if choice is None else kept_curves(hazard, rows.risk),
         concordance_index=None if index is None else float(index),
     )
+
+
+def at_estimate(
+    coef: np.ndarray, rows: Rows, method: TieMethod, cohort: Cohort, device: str, log_frailties: AnyArray = 0
+) -> tuple[float, dict[str, Any]]:
+    """The log likelihood at coefficients from another solver, and the fields of a result that follow from them."""
+    centre, eta = scores_about_mean(rows, coef)
+    value, hazard = likelihood_and_hazard(eta + log_frailties, rows.weights, rows.risk, method)
+    index = concordance(take_in(eta), rows.weights, rows.risk, cohort.padded("subject_id", device))
+    curves = kept_curves(hazard, rows.risk)
+    return float(value), {"centre": np.asarray(centre), "curves": curves, "concordance_index": float(index)}

@@ -1,32 +1,27 @@
 """Cox regression with a frailty that the rows of a cluster share."""
 
 import dataclasses
-import functools
 import math
 from typing import Any
 
 import numpy as np
 
-from hazax.arrays import on_host, padded, placed
+from hazax.arrays import placed
 from hazax.checks import check_choice, check_number
 from hazax.cox import frailty
-from hazax.cox.design import scores_about_mean
-from hazax.cox.estimates import likelihood_and_hazard
-from hazax.cox.frailty_variance import LARGEST_VARIANCE, NEARLY_ZERO, solve_variance
+from hazax.cox.frailty_variance import LARGEST_VARIANCE, NEARLY_ZERO, best_profile
 from hazax.cox.ties import WORKSPACE_MIB
 from hazax.data.cohort import Cohort
 from hazax.errors import Status
 from hazax.estimators.base import Fitted
 from hazax.estimators.cov_type import CovarianceChoice, units_for
-from hazax.estimators.fitting import Options, fit_prepared, kept_curves, prepared
+from hazax.estimators.fitting import Options, at_estimate, fit_prepared, prepared
 from hazax.estimators.inference import Inference
 from hazax.estimators.predictions import CoxPredictions
 from hazax.estimators.regression import WithInference
 from hazax.estimators.result import Convergence, CoxResult, Setting
 from hazax.estimators.summary import Summary, format_test, heading_of, summary_of
 from hazax.inference import ChiSquareTest, chi_square_test
-from hazax.interop.exchange import take_in
-from hazax.risk.pairs import concordance
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -46,6 +41,17 @@ class FrailtyResult(CoxResult):
         """Its number of parameters is a matter of convention."""
 
 
+def _checked_clusters(cohort: Cohort) -> list[Any]:
+    if len(cohort.levels.get("cluster", [])) < 2:
+        raise ValueError("A frailty needs two or more clusters. Pass cluster=, or add cluster(id) to the formula.")
+    if "strata" in cohort.values:
+        strata, clusters = (np.asarray(cohort.values[role]) for role in ("strata", "cluster"))
+        if (placed(clusters, strata, strata.max() + 1)[strata] == clusters).all():
+            raise ValueError("Each stratum has one cluster, so its baseline absorbs the frailty. Drop the strata.")
+    cohort.checker.counts(cohort.values.get("sample_weight"), "A frailty model has no robust errors for others.")
+    return cohort.levels["cluster"].tolist()
+
+
 class CoxFrailty(WithInference, CoxPredictions):
     """The rows of each `cluster` share an unobserved factor of their hazard, as with R's `frailty` term.
 
@@ -62,13 +68,16 @@ class CoxFrailty(WithInference, CoxPredictions):
     distribution: str
     ties: str
     variance: float | None
-    tol: float
-    max_iter: int
     frailty_variance_ = Fitted()
+    """Of the frailty if it is gamma, and of its logarithm if it is log-normal."""
     frailties_ = Fitted()
+    """The factor of each of `clusters_`."""
     log_frailties_ = Fitted()
+    """Their logarithms."""
     clusters_ = Fitted()
+    """The clusters' labels."""
     frailty_test_ = Fitted()
+    """The likelihood-ratio test of no frailty."""
 
     def __init__(
         self,
@@ -95,71 +104,45 @@ class CoxFrailty(WithInference, CoxPredictions):
                     f"variance must be finite and not negative, not {self.variance}. Use None to estimate it."
                 )
 
+    def _convergence(self, variance: float, best: frailty.Profile) -> Convergence:
+        if best.kkt <= self.tol and (variance < LARGEST_VARIANCE or self.variance is not None):
+            return Convergence(Status.CONVERGED, best.n_iter, None, float(best.kkt), None)
+        warning = (
+            f"The frailty fit did not converge, at a variance of {variance:.3g}. Raise max_iter, or fix `variance`."
+        )
+        return Convergence(Status.MAX_ITER, best.n_iter, None, float(best.kkt), warning)
+
     def _fit(self, cohort: Cohort, setting: Setting, init: Any) -> CoxResult:
-        labels, device, gamma = cohort.levels.get("cluster", []), setting.effective_device, self.distribution == "gamma"
-        if len(labels) < 2:
-            raise ValueError("A frailty needs two or more clusters. Pass cluster=, or add cluster(id) to the formula.")
-        if "strata" in cohort.values:
-            strata, clusters = (np.asarray(cohort.values[role]) for role in ("strata", "cluster"))
-            if (placed(clusters, strata, strata.max() + 1)[strata] == clusters).all():
-                raise ValueError("Each stratum has one cluster, so its baseline absorbs the frailty. Drop the strata.")
-        cohort.checker.counts(cohort.values.get("sample_weight"), "A frailty model has no robust errors for others.")
+        labels, device, gamma = _checked_clusters(cohort), setting.effective_device, self.distribution == "gamma"
         # The fit without frailties checks the columns, and is the start and the null model.
         ready = prepared(cohort, self._plain_options(), device)
-        plain, rows = fit_prepared(ready, cohort, self._plain_options(), init, setting), ready.rows
-        data, p = frailty.FrailtyProblem(rows, ready.method, units_for("cluster", cohort, device)), len(plain.coef)
-        fits = [frailty.Profile(padded(plain.coef, p + len(data.clusters.room)), 0, 0, 0, 0)]
-
-        @functools.cache
-        def at(log_variance: float) -> frailty.Profile:
-            controls = (np.exp(log_variance), np.float64(self.tol), np.int32(self.max_iter + 1))
-            fits.append(on_host(frailty.profile(data, fits[-1].x, *controls, gamma)))
-            return fits[-1]
-
-        variance = (
-            solve_variance(lambda log: float(at(log).imbalance)) if self.variance is None else float(self.variance)
-        )
-        best = at(math.log(variance or NEARLY_ZERO))
-        convergence = plain.convergence
-        if convergence.converged:
-            converged = best.kkt <= self.tol and (variance < LARGEST_VARIANCE or self.variance is not None)
-            warning = (
-                f"The frailty fit did not converge, at a variance of {variance:.3g}. Raise max_iter, or fix `variance`."
-            )
-            n_iter, status = sum(int(fit.n_iter) for fit in fits), Status.CONVERGED if converged else Status.MAX_ITER
-            convergence = Convergence(status, n_iter, None, float(best.kkt), None if converged else warning)
-
-        coef, logs = best.x[:p].copy(), best.x[p:]
-        centre, eta = scores_about_mean(rows, coef)
-        with_frailty = eta + logs[np.asarray(data.clusters.codes)] * (rows.weights > 0)
+        plain = fit_prepared(ready, cohort, self._plain_options(), init, setting)
+        data = frailty.FrailtyProblem(ready.rows, ready.method, units_for("cluster", cohort, device))
+        variance, best = best_profile(data, plain.coef, self.variance, self.tol, self.max_iter, gamma)
+        coef, logs = map(np.array, np.split(best.x, [len(plain.coef)]))
+        by_row = logs[np.asarray(data.clusters.codes)] * (ready.rows.weights > 0)
         value = float(best.log_likelihood) if variance else plain.log_likelihood
         test = chi_square_test(2 * (value - plain.log_likelihood), 1)
         covariance = np.asarray(frailty.covariance(data, best.x, np.float64(variance or NEARLY_ZERO), gamma))
         choice = CovarianceChoice("nonrobust", "and treat the frailty variance as known", "cluster", len(labels))
-        return dataclasses.replace(
-            FrailtyResult(
-                **vars(plain),
-                distribution=self.distribution,
-                frailty_variance=variance,
-                log_frailties=logs[: len(labels)].copy(),
-                clusters=labels.tolist(),
-                # A variance of 0 is on the boundary, where the statistic is 0 half of the time.
-                frailty_test=test._replace(pvalue=test.pvalue / 2 if test.statistic else 1.0),
-            ),
-            coef=coef,
-            centre=np.asarray(centre),
-            log_likelihood=value,
-            convergence=convergence,
-            inference=Inference.of(coef, covariance, choice, True),
-            curves=kept_curves(
-                likelihood_and_hazard(with_frailty, rows.weights, rows.risk, ready.method)[1], rows.risk
-            ),
-            concordance_index=float(
-                concordance(take_in(eta), rows.weights, rows.risk, cohort.padded("subject_id", device))
-            ),
+        changed: dict[str, Any] = {
+            "coef": coef,
+            "log_likelihood": value,
+            "convergence": self._convergence(variance, best) if plain.convergence.converged else plain.convergence,
+            "inference": Inference.of(coef, covariance, choice, True),
+        }
+        return FrailtyResult(
+            **vars(plain) | changed | at_estimate(coef, ready.rows, ready.method, cohort, device, by_row)[1],
+            distribution=self.distribution,
+            frailty_variance=variance,
+            log_frailties=logs[: len(labels)],
+            clusters=labels,
+            # A variance of 0 is on the boundary, where the statistic is 0 half of the time.
+            frailty_test=test._replace(pvalue=test.pvalue / 2 if test.statistic else 1.0),
         )
 
     def summary(self, level: float = 0.95) -> Summary:
+        """The estimates and tests, for a terminal or a notebook. Its `table` is a pandas frame."""
         result = self._result
         heading = heading_of(
             f"Cox model with a shared {result.distribution} frailty, {result.ties.capitalize()} ties", result

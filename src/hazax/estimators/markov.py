@@ -44,8 +44,11 @@ class MarkovRegression(ParametricRegression):
     exact_states: Any
     _extra_arguments = ("from_state", "to_state")
     hazard_ratios_ = Fitted()
+    """exp(`coef_`). Reading it raises if one is outside float64."""
     states_ = Fitted("moves")
+    """The states' labels, in the order of the results."""
     transitions_ = Fitted("moves", "labelled")
+    """The (from, to) of each row of `coef_`."""
 
     def __init__(
         self,

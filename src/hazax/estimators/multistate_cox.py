@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hazax.arrays import on_host
+from hazax.background import map_on_cores
 from hazax.cox.occupation import state_probabilities
 from hazax.cox.ties import WORKSPACE_MIB
 from hazax.data.arguments import Arguments
@@ -28,6 +29,8 @@ from hazax.interop.exchange import Home, take_in
 from hazax.memory import check_curves_fit
 from hazax.risk.sizes import row_capacity
 from hazax.risk.slots import same_time_range
+
+_AT_ONCE = 2  # transitions, each of which has a copy of X
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -90,10 +93,15 @@ class MultiStateCox(Regression):
     cov_type: str
     _extra_arguments = ("from_state", "to_state")
     bse_ = Fitted()
+    """The standard errors of `coef_`."""
     pvalues_ = Fitted()
+    """Two-sided, for each coefficient."""
     hazard_ratios_ = Fitted()
+    """exp(`coef_`). Reading it raises if one is outside float64."""
     states_ = Fitted("moves")
+    """The states' labels, in the order of the results."""
     transitions_ = Fitted("moves", "labelled")
+    """The (from, to) of each row of `coef_`."""
 
     def __init__(
         self,
@@ -132,16 +140,21 @@ class MultiStateCox(Regression):
         any_event = cohort.with_values(event=cohort.values["event"] != 0)
         n_events, options = count_events(any_event.values["event"]), CoxPH(**self.get_params())._options()
         check_cluster(self.cov_type, cohort)
-        choice, parts = choose_covariance(self.cov_type, any_event, len(cohort.recipe.coding.names)), []
+        choice = choose_covariance(self.cov_type, any_event, len(cohort.recipe.coding.names))
         starts = [None] * len(moves.pairs) if init is None else list(take_in(init))
-        for name, rows, start in zip(moves.names, _by_transition(cohort, moves), starts, strict=True):
+
+        def fit_transition(item: tuple[str, Cohort, Any], *_: Any) -> CoxResult:
+            name, rows, start = item
             try:
                 data = prepared(rows, options._replace(cov_type=choice.cov_type), setting.effective_device)
                 assert data.choice is not None
                 data = data._replace(choice=data.choice._replace(why=choice.why))
-                parts.append(fit_prepared(data, rows, options, start, setting._replace(n_samples=rows.n_rows)))
+                return fit_prepared(data, rows, options, start, setting._replace(n_samples=rows.n_rows))
             except (ValueError, RuntimeError) as error:
                 raise type(error)(f"In {name}: {error}") from error
+
+        items = zip(moves.names, _by_transition(cohort, moves), starts, strict=True)
+        parts = map_on_cores(fit_transition, items, [setting.effective_device], _AT_ONCE)
         return MultiStateResult(
             setting=setting,
             n_events=n_events,
@@ -221,6 +234,7 @@ class MultiStateCox(Regression):
         )
 
     def summary(self, level: float = 0.95) -> Summary:
+        """The estimates and tests, for a terminal or a notebook. Its `table` is a pandas frame."""
         result = self._result
         tables = [
             one.summary(level).table.add_prefix(f"{name}: ", axis=0)

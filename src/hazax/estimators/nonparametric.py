@@ -26,11 +26,22 @@ from hazax.metrics.censoring import CensoringCurve
 from hazax.nonparametric.estimates import Curve, aalen_johansen, kaplan_meier, nelson_aalen
 from hazax.nonparametric.influence import visits_of
 from hazax.nonparametric.steps import INTERVALS, Steps, probability_limits
+from hazax.risk.index import RiskSets
 
 
 def _host(name: str, values: Any) -> np.ndarray:
     with jax.enable_x64(True):
         return np.asarray(number_or_vector(name, values))
+
+
+def _incidences(
+    numbers: AnyArray, risk: RiskSets, weights: AnyArray, visits: Any, device: str
+) -> tuple[list[int], Curve]:
+    """The causes that occur among the rows' `numbers`, and their curves."""
+    causes = np.unique(np.asarray(numbers)[np.asarray(numbers) > 0]).tolist()
+    check_fits(48 * len(causes) * risk.n_slots, f"{len(causes):,} causes need", "Check that event holds causes.")
+    positions = move_to(device, padded(np.searchsorted(causes, np.asarray(numbers)), risk.n_rows, np.int32))
+    return causes, aalen_johansen(risk, weights, positions, visits, len(causes))
 
 
 class KaplanMeier(Estimator):
@@ -49,12 +60,19 @@ class KaplanMeier(Estimator):
     cov_type: str
     device: str
     groups_ = Fitted()
+    """The groups' labels."""
     n_events_ = Fitted()
+    """The events among them, unweighted."""
     event_times_ = Fitted()
+    """The times at which any curve steps."""
     n_samples_ = Fitted("setting")
+    """The rows that counted: complete, and of positive weight."""
     n_dropped_ = Fitted("setting")
+    """The rows dropped for a missing value."""
     effective_device_ = Fitted("setting")
+    """Where the model predicts."""
     cov_type_ = Fitted("choice")
+    """The kind of covariance that was used."""
 
     _title, _estimate = "Kaplan-Meier estimate", staticmethod(kaplan_meier)
 
@@ -74,7 +92,7 @@ class KaplanMeier(Estimator):
         check_choice("cov_type", self.cov_type, ("auto", "nonrobust", "hc0", "cluster"))
         cohort, setting = read_groups(time, event, group, self.device, data, {"strata"})
         check_cluster(self.cov_type, cohort)
-        labels, device, causes, incidences = cohort.levels["group"], setting.effective_device, [], None
+        labels, device = cohort.levels["group"], setting.effective_device
         with (
             computing_on(device),
             in_background(partial(FollowUp.by_group, cohort), device, cohort.n_rows) as sorted_times,
@@ -90,13 +108,7 @@ class KaplanMeier(Estimator):
                 visits_of(risk, cohort.padded(choice.role or "", device)) if is_robust or numbers is not None else None
             )
             curve = self._estimate(risk, weights, visits if is_robust else None)
-            if numbers is not None:
-                causes = np.unique(np.asarray(numbers)[np.asarray(numbers) > 0]).tolist()
-                check_fits(
-                    48 * len(causes) * risk.n_slots, f"{len(causes):,} causes need", "Check that event holds causes."
-                )
-                positions = move_to(device, padded(np.searchsorted(causes, np.asarray(numbers)), cohort.size, np.int32))
-                incidences = aalen_johansen(risk, weights, positions, visits, len(causes))
+            causes, incidences = ([], None) if numbers is None else _incidences(numbers, risk, weights, visits, device)
             follow_up = sorted_times()
             has_events = np.flatnonzero(
                 np.bincount(np.asarray(risk.event_slot), minlength=risk.n_slots)[: risk.n_slots]
@@ -230,6 +242,7 @@ class AalenJohansen(KaplanMeier):
     """
 
     causes_ = Fitted()
+    """The causes that occur."""
     _title = "Aalen-Johansen estimate"
 
     def _causes(self, cohort: Cohort) -> AnyArray:

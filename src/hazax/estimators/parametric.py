@@ -31,7 +31,9 @@ class _LogTime(ParametricRegression):
     family: str
     _extra_arguments = ("upper",)
     intercept_ = Fitted(parameter="intercept")
+    """Of the log time."""
     sigma_ = Fitted(parameter="sigma")
+    """The scale of the error in the log time."""
 
     def __init__(
         self,
@@ -107,7 +109,9 @@ class MixtureCureRegression(_LogTime):
     """
 
     incidence_coef_ = Fitted(parameter="incidence_beta")
+    """The coefficients of the log odds of being uncured."""
     incidence_intercept_ = Fitted(parameter="incidence_intercept")
+    """Their intercept."""
 
     @property
     def _title(self) -> str:
@@ -122,6 +126,7 @@ class MixtureCureRegression(_LogTime):
         )
 
     def predict_cure_probability(self, X: Any) -> Any:
+        """For each row, the probability of never having the event."""
         return self._predict(X, None, lambda model, etas: model.cure_probability(etas), required=False)
 
 
@@ -135,7 +140,9 @@ class PiecewiseExponentialRegression(ParametricRegression):
 
     breakpoints: Any
     rates_ = Fitted(parameter="rates")
+    """The hazard of each piece at X = 0."""
     hazard_ratios_ = Fitted()
+    """exp(`coef_`). Reading it raises if one is outside float64."""
     predict_hazard_ratio = ParametricRegression.predict
 
     def __init__(

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hazax.arrays import AnyArray, namespace, on_host
-from hazax.checks import check_choice, check_number
+from hazax.checks import check_choice
 from hazax.data.cohort import Cohort
 from hazax.data.columns import number_or_vector
 from hazax.estimators.base import Fitted
@@ -38,23 +38,35 @@ class ParametricRegression(Regression):
     """A subclass says which rows it reads in `_outcome`, and which model it fits to them in `_plan`."""
 
     cov_type: str
-    tol: float
-    max_iter: int
 
     model_ = Fitted()
+    """The fitted `hazax.models` pytree, ready to sample from."""
     aic_ = Fitted()
+    """Akaike's criterion."""
     bic_ = Fitted()
+    """Schwarz's criterion, by the number of events."""
     bse_ = Fitted("inference", at="coef_at")
+    """The standard errors of `coef_`."""
     zvalues_ = Fitted("inference", at="coef_at")
+    """Each coefficient over its standard error."""
     pvalues_ = Fitted("inference", at="coef_at")
+    """Two-sided, for each coefficient."""
     conf_int_ = Fitted("inference", at="coef_at")
+    """The 95% limits of each coefficient."""
     param_names_ = Fitted()
+    """A name for each of `params_`."""
     params_ = Fitted("inference", "coef")
+    """All the parameters, with the positive ones as logarithms."""
     params_bse_ = Fitted("inference", "bse")
+    """Their standard errors."""
     covariance_ = Fitted("inference")
+    """Of the estimates, of the kind that `cov_type_` names."""
     cov_type_ = Fitted("inference")
+    """The kind of covariance that was used."""
     wald_test_ = Fitted("inference")
+    """Of all the coefficients; `None` if their covariance is rank-deficient."""
     likelihood_ratio_test_ = Fitted("inference")
+    """Against the model without covariates. It is model-based."""
 
     @property
     def _title(self) -> str:
@@ -71,8 +83,7 @@ class ParametricRegression(Regression):
 
     def _check_options(self) -> None:
         check_choice("cov_type", self.cov_type, COV_TYPES)
-        check_number("tol", self.tol)
-        check_number("max_iter", self.max_iter)
+        super()._check_options()
 
     def _fit(self, cohort: Cohort, setting: Setting, init: Any) -> ParametricResult:
         if cohort.recipe.strata is not None:
@@ -107,9 +118,11 @@ class ParametricRegression(Regression):
         return self._curves(lambda model: model.survival, X, times, offset)
 
     def predict_cumulative_hazard(self, X: Any, times: Any = None, *, offset: Any = None) -> tuple[Any, Any]:
+        """(cumulative hazard[rows, times], times)."""
         return self._curves(lambda model: model.cumulative_hazard, X, times, offset)
 
     def predict_hazard(self, X: Any, times: Any = None, *, offset: Any = None) -> tuple[Any, Any]:
+        """(hazard[rows, times], times)."""
         return self._curves(lambda model: model.hazard, X, times, offset)
 
     def predict_survival_interval(

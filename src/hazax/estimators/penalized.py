@@ -1,12 +1,10 @@
 """Cox regression with the lasso, ridge, the elastic net, SCAD or MCP."""
 
 import dataclasses
-import warnings
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from hazax.background import map_on_cores
 from hazax.checks import Checker, check_choice, check_flag, check_number
@@ -19,6 +17,7 @@ from hazax.data.reading import read_cohort
 from hazax.errors import Status
 from hazax.estimators.predictions import CoxPredictions
 from hazax.estimators.progress import progress_bar
+from hazax.estimators.protocol import warn_unconverged
 from hazax.estimators.result import CoxResult, Setting
 from hazax.estimators.selection import Selecting, checked_grid, choose_penalty, scorable_folds
 from hazax.estimators.sparse_fitting import FAILURES, SparseProblem, fit_sparse
@@ -46,8 +45,6 @@ class _Penalized(CoxPredictions):
     gamma: float | None
     standardize: bool
     ties: str
-    tol: float
-    max_iter: int
     workspace_mib: float
 
     def _read_cohort(self, arguments: Arguments, recipe: Recipe | None = None) -> Cohort:
@@ -61,8 +58,7 @@ class _Penalized(CoxPredictions):
         self._shape()
         check_ties(self.ties)
         check_flag("standardize", self.standardize)
-        check_number("tol", self.tol)
-        check_number("max_iter", self.max_iter)
+        super()._check_options()
 
     def _problem(self, cohort: Cohort, setting: Setting, init: Any = None) -> SparseProblem:
         if init is not None:
@@ -102,7 +98,7 @@ class _Penalized(CoxPredictions):
         if failed.any():
             first = np.where(failed, alphas, -1).argmax()
             reason = warning or f"At alpha={alphas[first]:.4g}, {FAILURES[Status(found.status[first])]}."
-            warnings.warn(f"{failed.sum()} of {len(alphas)} alphas did not converge. {reason}", ConvergenceWarning, 2)
+            warn_unconverged(f"{failed.sum()} of {len(alphas)} alphas did not converge. {reason}", 2)
         path.names = list(cohort.recipe.coding.names)
         return path
 
@@ -190,6 +186,7 @@ class PenalizedCoxPHCV(Selecting, _Penalized):
 
     @property
     def alpha_(self) -> float:
+        """The chosen alpha."""
         return self._result.selection.chosen
 
     def _check_options(self) -> None:
@@ -212,7 +209,7 @@ class PenalizedCoxPHCV(Selecting, _Penalized):
         with progress_bar("Cross-validating", len(folds.train) + 0.3) as bar:
             judge = partial(problem.validate, grid, self.cv_score)
             pairs = zip(folds.train, folds.test, strict=True)
-            scores, converged = zip(*map_on_cores(judge, pairs, bar.update, devices, together), strict=True)
+            scores, converged = zip(*map_on_cores(judge, pairs, devices, together, bar.update), strict=True)
             null_from = float(origin.alpha) if problem.penalty.shape.l1_ratio else np.inf
             selection = choose_penalty(
                 "alphas",

@@ -52,7 +52,9 @@ class HazardRatios(Regression):
     """
 
     hazard_ratios_ = Fitted()
+    """exp(`coef_`). Reading it raises if one is outside float64."""
     concordance_index_ = Fitted()
+    """Harrell's C on the rows of the fit."""
 
     def predict_risk_score(self, X: Any, *, offset: Any = None) -> Any:
         """Xβ, not centred, plus the offset if one is passed or the frame has it."""

@@ -1,20 +1,20 @@
 """What every regression estimator shares: its data arguments, its device, and concordance as its score."""
 
 import dataclasses
-import warnings
 from typing import Any, Self
 
 import jax
 import pandas as pd
-from sklearn.exceptions import ConvergenceWarning
 
 from hazax.arrays import AnyArray
+from hazax.checks import check_number
 from hazax.cox.design import scores_about_mean
 from hazax.data.arguments import DATA_ARGUMENTS, Arguments, gather
 from hazax.data.cohort import Cohort, Recipe
 from hazax.data.reading import read_cohort
 from hazax.data.subjects import Subjects, read_subjects
 from hazax.estimators.base import Estimator, Fitted
+from hazax.estimators.protocol import warn_unconverged
 from hazax.estimators.result import Setting
 from hazax.interop.devices import choose_device, computing_on
 from hazax.interop.exchange import Home
@@ -28,12 +28,19 @@ class WithInference(Estimator):
     """The attributes of a regression that has a covariance of its coefficients."""
 
     covariance_ = Fitted("inference")
+    """Of the estimates, of the kind that `cov_type_` names."""
     cov_type_ = Fitted("inference")
+    """The kind of covariance that was used."""
     bse_ = Fitted("inference")
+    """The standard errors of `coef_`."""
     zvalues_ = Fitted("inference")
+    """Each coefficient over its standard error."""
     pvalues_ = Fitted("inference")
+    """Two-sided, for each coefficient."""
     conf_int_ = Fitted("inference")
+    """The 95% limits of each coefficient."""
     wald_test_ = Fitted("inference")
+    """Of all the coefficients; `None` if their covariance is rank-deficient."""
 
     def term_tests(self) -> pd.DataFrame:
         """A joint Wald test for each term: a frame of chisq, df and p. A rank-deficient term has NaN."""
@@ -43,27 +50,45 @@ class WithInference(Estimator):
 class Regression(Estimator):
     """A subclass checks its options in `_check_options`, and turns a cohort into a result in `_fit`."""
 
+    tol: float
+    max_iter: int
     device: str
     _extra_arguments: tuple[str, ...] = ()
 
     coef_ = Fitted()
+    """The coefficients, in the units of the columns."""
     coef_names_ = Fitted()
+    """A name for each coefficient."""
     feature_names_in_ = Fitted()
+    """The columns that a frame must have, if they had names."""
     n_features_in_ = Fitted()
+    """How many columns the model reads."""
     n_samples_ = Fitted("setting")
+    """The rows that counted: complete, and of positive weight."""
     n_events_ = Fitted()
+    """The events among them, unweighted."""
     n_dropped_ = Fitted("setting")
+    """The rows dropped for a missing value."""
     log_likelihood_ = Fitted()
+    """At the estimate, without any penalty."""
     converged_ = Fitted("convergence")
+    """Whether the optimality conditions hold."""
     n_iter_ = Fitted("convergence")
+    """The solver's steps."""
     final_kkt_normalized_ = Fitted("convergence")
+    """The largest score over its standard scale, which `tol` bounds."""
     termination_reason_ = Fitted("convergence")
+    """One of "kkt_converged", "line_search_failed" and "stalled_with_large_kkt"."""
     optimization_stop_reason_ = Fitted("convergence")
+    """The raw cause, such as "max_iter" or "separation"."""
     effective_device_ = Fitted("setting")
+    """Where the model predicts."""
     full_host_transfer_performed_ = Fitted("setting")
+    """Whether data on a device was brought to the host."""
 
     def _check_options(self) -> None:
-        raise NotImplementedError
+        check_number("tol", self.tol)
+        check_number("max_iter", self.max_iter)
 
     def _fit(self, cohort: Cohort, setting: Setting, init: Any) -> Any:
         raise NotImplementedError
@@ -136,7 +161,7 @@ class Regression(Estimator):
         with computing_on(setting.effective_device):
             result = self._fit(cohort, setting, init_coef)
         for message in result.warnings:
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warn_unconverged(message, stacklevel=2)
         self._fitted = result
         return self
 

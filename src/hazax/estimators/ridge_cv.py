@@ -58,6 +58,7 @@ class CoxPHCV(Selecting, CoxPH):
 
     @property
     def penalty_(self) -> float:
+        """The chosen penalty."""
         return self._result.selection.chosen
 
     def _options(self) -> Options:

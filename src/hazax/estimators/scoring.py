@@ -14,6 +14,8 @@ _NEED_TIMES = ("time_dependent_auc", "brier_score", "integrated_brier_score")
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Scorer:
+    """What `metrics.scorer` returns."""
+
     metric: str
     times: Any
 

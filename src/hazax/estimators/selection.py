@@ -115,7 +115,9 @@ class Selecting(Estimator):
     """What the estimators that choose their own penalty add to the one that they refit."""
 
     best_score_ = Fitted("selection")
+    """The mean score of the chosen penalty."""
     cv_results_ = Fitted("selection")
+    """The grid, with `fold_scores`, `mean_score`, `standard_error`, `fold_status` and `converged`."""
 
     @property
     def estimator_(self) -> Any:

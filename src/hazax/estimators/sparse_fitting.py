@@ -9,8 +9,7 @@ import pandas as pd
 from hazax.arrays import is_sparse, on_host
 from hazax.checks import Checker
 from hazax.cox import candidates
-from hazax.cox.design import Rows, scores_about_mean
-from hazax.cox.estimates import likelihood_and_hazard
+from hazax.cox.design import Rows
 from hazax.cox.fitting import solve
 from hazax.cox.fold_scores import fold_scores
 from hazax.cox.sparse_path import Limits, Origin, checked_factor, origin_of, penalty_for, solve_alphas
@@ -20,15 +19,13 @@ from hazax.data.cohort import Cohort
 from hazax.data.design import Coding
 from hazax.errors import CoxFitNumericalError, Status
 from hazax.estimators.convergence import verdict
-from hazax.estimators.fitting import count_events, kept_curves
+from hazax.estimators.fitting import at_estimate, count_events
 from hazax.estimators.result import Convergence, CoxResult, Setting
 from hazax.estimators.selection import checked_grid
 from hazax.interop.devices import move_to
-from hazax.interop.exchange import take_in
 from hazax.optimize.controls import checked_controls
 from hazax.optimize.penalties import Penalty, Shape
 from hazax.optimize.proximal import Solutions
-from hazax.risk.pairs import concordance
 
 FAILURES = {
     Status.SEPARATION: "some coefficients run to infinity, as the penalty is too weak to hold them. Raise alpha",
@@ -126,20 +123,16 @@ def fit_sparse(
         raise CoxFitNumericalError(warning)
     used = np.flatnonzero(found.x)
     rows: Rows = problem.sample.rows(used)
-    centre, eta = scores_about_mean(rows, found.x[used])
-    value, hazard = likelihood_and_hazard(eta, rows.weights, rows.risk, problem.sample.method)
-    index = concordance(take_in(eta), rows.weights, rows.risk, cohort.padded("subject_id", setting.effective_device))
+    value, fields = at_estimate(found.x[used], rows, problem.sample.method, cohort, setting.effective_device)
     return CoxResult(
         setting=setting,
         n_events=count_events(rows.risk.event),
         coef=np.array(found.x),
-        log_likelihood=float(value),
+        log_likelihood=value,
         convergence=Convergence(status, int(found.n_iter), None, float(found.kkt), warning),
         used=used,
         ties=owner.ties,
         penalty=float(owner.alpha),
         workspace_mib=owner.workspace_mib,
-        centre=np.asarray(centre),
-        concordance_index=float(index),
-        curves=kept_curves(hazard, rows.risk),
+        **fields,
     )

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hazax.arrays import AnyArray, cast, concrete_value, constant, largest_by, namespace, ranks_below, totals
+from hazax.arrays import AnyArray, cast, concrete_value, constant, largest_by, namespace, totals
 from hazax.checks import check_count, check_shape
 from hazax.compiling import kernel
 from hazax.errors import Status
@@ -95,9 +95,8 @@ def calibration(
     horizon = outcome.within_follow_up(horizon, "horizon").reshape(1)
     survival = constant(_checked_survival(survival, outcome, 1)[:, 0])
     xp = namespace(survival, outcome.time, outcome.event)
-    bins = xp.searchsorted(
-        (np.arange(1, n_bins) * len(survival) // n_bins).astype(np.int32), ranks_below(survival), "right"
-    ).astype(np.int32)
+    below = xp.pad(xp.sort(survival), (1, 0), constant_values=-1)[np.arange(1, n_bins) * len(survival) // n_bins]
+    bins = xp.searchsorted(below, survival).astype(np.int32)
     risk = build(outcome.time, outcome.event, None, bins, outcome.checker)
     # Padding slots repeat the last time and value, so they may count as steps.
     steps = Steps(risk.slot_time, xp.searchsorted(risk.slot_label, xp.arange(n_bins + 1)))

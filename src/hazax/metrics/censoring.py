@@ -45,9 +45,10 @@ def metric(function: Callable[..., Any]) -> Callable[..., Any]:
         for role in ("strata", "subject_id"):
             labels = options.get(role)
             if labels is not None and library_of(labels) == "numpy" and np.asarray(labels).dtype != np.int32:
-                from hazax.data.columns import as_column, label_codes  # this loads pandas
+                from hazax.data.columns import as_column, check_spelling, label_codes  # this loads pandas
 
-                options[role] = label_codes(role, [as_column(role, labels)], Checker())[0]
+                check_spelling(role, labels := as_column(role, labels))
+                options[role] = label_codes(role, [labels], Checker())[0]
         return pure(*arguments, **options)
 
     return call

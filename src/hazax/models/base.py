@@ -97,6 +97,7 @@ class Model:
             part.check(checker, n_columns)
 
     def cumulative_at(self, time: Array, X: Array) -> Array:
+        """The cumulative hazard, which is all that a new model must define."""
         raise NotImplementedError
 
     def log_hazard_at(self, time: Array, X: Array) -> Array:

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.special import ndtr
 
-from hazax.arrays import ranks_below
 from hazax.checks import Checker
 from hazax.errors import Status
 from hazax.models.base import Model
@@ -23,6 +22,7 @@ from hazax.models.numerics import (
     where_safe,
 )
 from hazax.models.sampling import Course, on_grid
+from hazax.sorting import ranks_below
 
 
 def _quantile_range(X: Array) -> tuple[Array, Array]:

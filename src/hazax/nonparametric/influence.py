@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from hazax.arrays import AnyArray, changes, namespace, stable_order
+from hazax.arrays import AnyArray, changes, namespace
 from hazax.risk.index import RiskSets
 from hazax.risk.scan import running_sum
 from hazax.risk.sums import add_up, read
+from hazax.sorting import stable_order
 
 
 class Part(NamedTuple):

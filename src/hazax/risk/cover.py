@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hazax.arrays import AnyArray, highest_bit, is_traced, namespace, placed, running_count
+from hazax.memory import check_numbered
 from hazax.risk.sizes import capacity
 
 _SHORTEST_RUN = 511
@@ -65,6 +66,7 @@ def sparse_cover(first: AnyArray, end: AnyArray, n_slots: int) -> Cover:
     width = -(-n_slots // longest_run) * longest_run
     n_levels = min(top_level + 1, n_slots.bit_length())
     table_size = n_levels * width
+    check_numbered(table_size, f"(start, stop] rows with {n_slots:,} event times need", "Round the times.")
 
     level = xp.minimum(highest_bit((first ^ last) | 1), top_level)
     pieces = xp.stack(

@@ -11,6 +11,7 @@ from jax import lax
 from hazax.arrays import AnyArray, changes, is_traced, namespace, owners, padded, running_count
 from hazax.checks import Checker
 from hazax.compiling import kernel
+from hazax.memory import check_numbered
 from hazax.risk.cover import Cover, nested_cover, sparse_cover
 from hazax.risk.sizes import capacity
 from hazax.risk.slots import timeline
@@ -107,6 +108,7 @@ def build(
     """Check the outcome and index it, appending rows that are never at risk up to `n_rows`."""
     if not len(time):
         raise ValueError("time has no rows. Look for a filter or a join that removed them all.")
+    check_numbered((n_rows or len(time)) * (1 + (start is not None)), f"{len(time):,} rows need", "Fit fewer.")
     time = time.astype(np.int32) if time.dtype == bool else time
     if start is not None and is_traced(time, start):
         time, start = jnp.stack([time, start])  # checked in the type that they are compared in

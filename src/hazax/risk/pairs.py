@@ -21,9 +21,6 @@ from hazax.arrays import (
     namespace,
     run_heads,
     running_count,
-    sort_order,
-    sort_within_runs,
-    stable_order,
     starting_true,
 )
 from hazax.compiling import kernel
@@ -31,6 +28,7 @@ from hazax.risk.index import RiskSets
 from hazax.risk.scan import Parts, prefix, running_total
 from hazax.risk.slots import timeline
 from hazax.risk.sums import add_up
+from hazax.sorting import sort_order, sort_within_runs, stable_order
 
 _SCORE_TIE = 1e-12
 

@@ -13,16 +13,13 @@ from hazax.arrays import (
     changes,
     constant,
     namespace,
-    placed,
     run_heads,
     running_count,
-    sort_and_locate,
-    sort_order,
-    stable_order,
     starting_true,
     totals,
     true_positions,
 )
+from hazax.sorting import rank_pairs, sort_and_locate
 
 _RELATIVE_TIE = 1e-10
 _ULPS = 4
@@ -69,17 +66,21 @@ def _opens_new_time(ordered: AnyArray) -> AnyArray:
     return starting_true(ordered[1:] - ordered[:-1] > rounding_gap(ordered[:-1], ordered[-1] - ordered[0]))
 
 
+def _pooled_moments(times: AnyArray) -> tuple[AnyArray, AnyArray]:
+    """Each time's rank among the distinct times, and those."""
+    ordered, position = sort_and_locate(times)
+    opens = _opens_new_time(ordered)
+    if namespace(opens) is np and opens.all():
+        return position, ordered
+    return (running_count(opens) - 1).take(position), ordered[true_positions(opens)]
+
+
 def _stratified_moments(times: AnyArray, labels: AnyArray) -> tuple[AnyArray, AnyArray, AnyArray]:
     """Each time's moment, and each moment's time and stratum."""
-    xp, order = namespace(times, labels), sort_order(times)
-    order, opens = xp.asarray(order), xp.asarray(_opens_new_time(times[order]))
-    distinct, rank = xp.asarray(times)[order[true_positions(opens)]], running_count(opens) - 1
-    labels = labels[order]
-    regroup = stable_order(labels)
-    order, labels, rank = order[regroup], labels[regroup], rank[regroup]
-    opens = changes(labels) | changes(rank)
-    heads = true_positions(opens)
-    return placed(running_count(opens) - 1, order, len(times)), distinct[rank[heads]], labels[heads]
+    xp = namespace(times, labels)
+    rank, distinct = map(xp.asarray, _pooled_moments(times))
+    moment, moment_label, moment_rank = rank_pairs(labels, rank)
+    return moment, distinct[moment_rank], moment_label
 
 
 def timeline(time: AnyArray, event: AnyArray, start: AnyArray | None, strata: AnyArray | None) -> Timeline:
@@ -87,19 +88,15 @@ def timeline(time: AnyArray, event: AnyArray, start: AnyArray | None, strata: An
     times = time if start is None else namespace(time, start).concatenate([time, start])
     xp, n_rows = namespace(times, event, strata), len(time)
     if strata is None:
-        ordered, position = sort_and_locate(times)
-        opens = _opens_new_time(ordered)
-        moment, moment_time = (running_count(opens) - 1)[position], ordered[true_positions(opens)]
-        moment, moment_time, moment_label = (
-            xp.asarray(x) for x in (moment, moment_time, xp.zeros(len(moment_time), np.int32))
-        )
+        moment, moment_time = map(xp.asarray, _pooled_moments(times))
+        moment_label = xp.zeros(len(moment_time), np.int32)
     else:
         moment, moment_time, moment_label = _stratified_moments(times, xp.tile(strata, len(times) // n_rows))
     stop_moment = moment[:n_rows]
     deaths = totals(stop_moment, len(moment_time), event.astype(np.int32)).astype(np.int32)
     slots = xp.minimum(deaths, 2)
     slots_so_far = running_count(slots)
-    end = slots_so_far[stop_moment] - (event & (deaths > 1)[stop_moment])
+    end = slots_so_far.take(stop_moment) - (event & (deaths > 1).take(stop_moment))
     first = stratum = xp.zeros(n_rows, np.int32)
     if strata is not None:
         new_stratum = changes(moment_label)

@@ -53,9 +53,8 @@ def save(model: Any, path: str | os.PathLike[str], *, intervals: bool = False) -
 
     Args:
         intervals: also keep what can reveal rows: the covariate means at each event time, which a Cox model's curve
-            intervals need; the covariance of a ridge fit to half as many columns as rows, or more;
-            and a Kaplan-Meier curve's
-            numbers at risk.
+            intervals need; the covariance of a ridge fit to half as many columns as rows, or more; and a
+            Kaplan-Meier curve's numbers at risk.
     """
     check_flag("intervals", intervals)
     if type(model) not in ESTIMATORS.values():

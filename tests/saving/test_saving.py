@@ -1,0 +1,217 @@
+import datetime
+import json
+import pickle
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import catalogue
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+
+import hazax
+from hazax import CoxPH, KaplanMeier, ModelFileError
+from hazax.saving.schema import ESTIMATORS, VERSION
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.hazax"
+
+
+def reloaded(model, path, **options):
+    hazax.save(model, path, **options)
+    return hazax.load(path)
+
+
+def rewrite(path, change):
+    with np.load(path) as archive:
+        arrays = dict(archive)
+    arrays["hazax"] = np.frombuffer(change(arrays["hazax"].tobytes().decode()).encode(), np.uint8)
+    with path.open("wb") as file:
+        np.savez(file, **arrays)
+
+
+def attributes(model):
+    names = [name for name in dir(model) if name.endswith("_") and not name.startswith(("_", "estimator", "model"))]
+    return {name: getattr(model, name) for name in names}
+
+
+def test_the_catalogue_has_every_estimator():
+    public = {name for name in hazax.__all__ if hasattr(getattr(hazax, name), "get_params")}
+    assert public == set(catalogue.RECIPES) == set(ESTIMATORS)
+
+
+@pytest.mark.parametrize("name", catalogue.RECIPES)
+def test_every_estimator_survives_a_file_a_pickle_and_a_clone(name, path):
+    model = catalogue.fit(name)
+    loaded = reloaded(model, path, intervals=True)
+    for copy in (loaded, pickle.loads(pickle.dumps(model)), catalogue.fit(name, clone(loaded))):
+        assert_equal(catalogue.answers(copy), catalogue.answers(model))
+        assert_equal(attributes(copy), attributes(model))
+        assert (repr(copy), repr(copy.summary())) == (repr(model), repr(model.summary()))
+    assert repr(reloaded(model, path).summary()) == repr(model.summary())
+
+
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_files_of_every_format_still_open(version, tmp_path):
+    with zipfile.ZipFile(Path(__file__).parent / f"format-{version}.zip") as archive:
+        archive.extractall(tmp_path)
+    files = list(tmp_path.glob("*.hazax"))
+    assert len(files) >= 14
+    for file in files:
+        found = catalogue.answers(hazax.load(file))
+        with np.load(file.with_suffix(".npz")) as expected:
+            for name, values in expected.items():
+                assert_allclose(found[name], values, rtol=1e-10, err_msg=f"{file.stem}: {name}")
+
+
+def numbers_in(path):
+    with np.load(path) as archive:
+        return [archive[name] for name in archive if name != "hazax"]
+
+
+def test_a_default_file_reveals_no_row(path):
+    """The last row at risk is its risk set's mean, so the means give it away."""
+    rng = np.random.default_rng(0)
+    X, time = rng.normal(size=(60, 3)), np.arange(60.0)
+    model = CoxPH().fit(X, time, np.ones(60))
+
+    def reveals_last_row():
+        return any(np.isclose(a, X[-1, 0] - X[:, 0].mean(), atol=1e-12, rtol=0).any() for a in numbers_in(path))
+
+    hazax.save(model, path, intervals=True)
+    assert reveals_last_row()
+    loaded = reloaded(model, path)
+    assert not reveals_last_row()
+    assert_array_equal(loaded.predict_survival(X)[0], model.predict_survival(X)[0])
+    with pytest.raises(RuntimeError, match="intervals=True"):
+        loaded.predict_survival_interval(X)
+
+
+@pytest.mark.parametrize("p", [15, 300])
+def test_a_default_file_has_no_basis_of_the_rows_and_no_censoring_times(p, path):
+    rng = np.random.default_rng(0)
+    X, time, event = rng.normal(size=(12, p)), rng.exponential(size=12), np.arange(12) % 2
+    model = CoxPH(penalty=3.0).fit(X, time, event)
+    loaded = reloaded(model, path)
+    assert all(array.ndim == 1 for array in numbers_in(path))
+    assert_array_equal(loaded.bse_, model.bse_)
+    with pytest.raises(RuntimeError, match="intervals=True"):
+        _ = loaded.covariance_
+    curve = reloaded(KaplanMeier().fit(time, event), path)
+    assert not np.isin(time[event == 0], np.concatenate(numbers_in(path))).any()
+    assert not hazax.plot.curves(curve).texts
+    with pytest.raises(RuntimeError, match="intervals=True"):
+        curve.at_risk([1])
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "bs(age, df=4) + poly(dose, 2)",
+        "cr(age, df=3, constraints='center') + scale(dose)",
+        "pd.cut(age, [0, 60, 200]) + I((dose - dose.mean()) ** 2) + I(arm.isin(['low']))",
+        "abs(age - 60) + I(arm.map({'low': 1, 'high': 3, 'placebo': 0})) + I(site.str.startswith('n'))",
+        "C(arm, contr.sum) + age:strata(site)",
+    ],
+)
+def test_transforms_keep_what_they_learnt(term, frame, path):
+    model = CoxPH(compute_cindex=False).fit(formula=f"Surv(time, event == 1) ~ {term}", data=frame)
+    expected = model.predict_risk_score(frame)[:3]
+    assert_allclose(reloaded(model, path).predict_risk_score(frame.iloc[:3]), expected, rtol=1e-13)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [2**62, 2**62 + 1],
+        [True, False],
+        [datetime.date(2020, 1, 1), datetime.date(2021, 1, 1)],
+        pd.to_datetime(["2020-01-01", "2021-01-01"]),
+        pd.to_datetime(["2020-01-01", "2021-01-01"]).tz_localize("Europe/Oslo"),
+        pd.period_range("2020", periods=2, freq="Y"),
+        pd.cut([1, 5], [0, 2, np.inf]),
+        pd.array(["z", "a"], "string"),
+    ],
+)
+def test_labels_of_any_type_still_find_their_stratum(labels, frame, path):
+    strata = pd.Series(labels).iloc[np.arange(len(frame)) % 2].reset_index(drop=True)
+    model = CoxPH().fit(frame[["age"]], frame.time, frame.event, strata=strata)
+    assert_equal(*(one.predict_survival(frame, strata=strata) for one in (reloaded(model, path), model)))
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "__import__('pathlib').Path(MARK).touch()",
+        "_hx2_.to_csv(MARK)",
+        "np.save(MARK, _hx2_)",
+        "pd.read_pickle(MARK)",
+        "_hx2_.agg('to_csv', 0, MARK)",
+        "(lambda: 1)()",
+        "I.__globals__",
+        "center(_hx2_, '\"')",
+        "I('`')",
+    ],
+)
+def test_unknown_code_in_a_file_needs_trust(code, frame, path):
+    hazax.save(CoxPH().fit(formula="Surv(time, event) ~ np.log(age)", data=frame), path)
+    code = code.replace("MARK", repr(str(mark := path.with_name("ran.npy"))))
+    rewrite(path, lambda text: text.replace('"np.log(_hx2_)"', json.dumps(code)))
+    with pytest.raises(ModelFileError, match="trusted=True"):
+        hazax.load(path)
+    assert not mark.exists()
+
+
+def test_a_trusted_file_may_have_any_formula(frame, path):
+    model = CoxPH().fit(formula="Surv(time, event) ~ np.arccosh(age)", data=frame)
+    with pytest.warns(UserWarning, match="will need trusted=True"):
+        hazax.save(model, path)
+    with pytest.raises(ModelFileError, match=r"np.arccosh\(age\)"):
+        hazax.load(path)
+    assert_array_equal(hazax.load(path, trusted=True).predict(frame), model.predict(frame))
+
+
+def test_damaged_foreign_and_newer_files_are_refused(path):
+    hazax.save(KaplanMeier().fit([1.5, 2, 3], [1, 0, 1]), path)
+    whole = path.read_bytes()
+    rewrite(path, lambda text: text.replace(f'"version": {VERSION}', f'"version": {VERSION + 1}'))
+    with pytest.raises(ModelFileError, match="newer hazax"):
+        hazax.load(path)
+    flipped = whole.replace(np.float64(1.5).tobytes(), np.float64(1.25).tobytes())
+    for content in (b"", whole[: len(whole) // 2], whole[:-1], flipped, pickle.dumps(CoxPH()), b"a,b\n1,2\n"):
+        path.write_bytes(content)
+        with pytest.raises(ModelFileError, match="not a hazax model file, or is truncated"):
+            hazax.load(path)
+
+
+def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
+    hazax.save(model := KaplanMeier().fit([1, 2], [1, 0]), path)
+    path.chmod(0o600)
+    hazax.save(model, path)
+    before = path.read_bytes()
+    with pytest.raises(NotFittedError):
+        hazax.save(KaplanMeier(), path)
+
+    def full_disk(_):
+        raise OSError("no space left")
+
+    monkeypatch.setattr("os.fsync", full_disk)
+    with pytest.raises(OSError, match="no space"):
+        hazax.save(KaplanMeier().fit([3, 4, 5], [1, 1, 0]), path)
+    assert (path.read_bytes(), list(path.parent.iterdir()), path.stat().st_mode & 0o777) == (before, [path], 0o600)
+
+
+def test_a_model_fitted_with_torch_loads_without_it(frame, path):
+    torch = pytest.importorskip("torch")
+    model = CoxPH().fit(*(torch.tensor(frame[name].to_numpy()) for name in (["age", "dose"], "time", "event")))
+    hazax.save(model, path)
+    program = f"import sys, hazax; print(hazax.load({str(path)!r}).coef_.tolist(), 'torch' in sys.modules)"
+    printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
+    assert printed.strip() == f"{model.coef_.tolist()} False"
