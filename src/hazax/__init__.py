@@ -63,7 +63,7 @@ __all__ = [
 # JAX would take 75% of a GPU at its first operation, leaving little for Torch or CuPy. It reads this only then.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
-# These load pandas, which users of the pure functions should not wait for.
+# These load pandas or scikit-learn, which users of the pure functions should not wait for.
 _ON_DEMAND = {
     "CoxPH": "hazax.estimators.coxph",
     "CoxPHCV": "hazax.estimators.ridge_cv",

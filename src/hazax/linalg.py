@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -66,6 +67,7 @@ def _blocked_gram(columns: Array, weights: Array) -> Array:
 @jax.custom_jvp
 def gram(columns: Array, weights: Array) -> Array:
     """C diag(weights) Cᵀ."""
+    chex.assert_shape(columns, (None, len(weights)))
     return by_platform(_blocked_gram, _whole_gram, columns, weights)
 
 

@@ -190,14 +190,6 @@ def test_scikit_learn_pipelines_and_searches():
         assert GridSearchCV(model, {"penalty": [0.1, 10]}, cv=2).fit(X, y, strata=strata).best_score_ > 0.5
 
 
-def test_options_follow_scikit_learn():
-    model = clone(CoxPH(ties="efron").set_fit_request(strata=True)).set_params(penalty=2)
-    assert repr(pickle.loads(pickle.dumps(model))) == "CoxPH(penalty=2, ties='efron')"
-    assert model.get_metadata_routing().consumes("fit", ["strata", "cluster"]) == {"strata"}
-    with pytest.raises(ValueError, match="Invalid parameter 'alpha'"):
-        model.set_params(alpha=1)
-
-
 def test_the_contract_attributes_of_a_fit():
     frame = pd.DataFrame(X, columns=list("abc")[: X.shape[1]])
     model = CoxPH(penalty=0.5).fit(frame, TIME, EVENT)

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import derivatives, sample, subset
 
 from hazax import CoxPH
-from hazax.estimators.bootstrap import _Sampler
+from hazax.estimators.bootstrap import Sampler
 
 FORMULA = "Surv(time, event) ~ age + arm"
 ROWS = np.arange(120)
@@ -87,7 +87,7 @@ def test_bootstrap_errors_are_near_the_sandwich_for_the_same_units():
 
 def test_units_of_unequal_size_are_drawn_whole():
     units = np.array([2, 0, 2, 1, 2, 0])
-    for picks in _Sampler(units, None, 0).batch(20)[0]:
+    for picks in Sampler(units, None, 0).batch(20)[0]:
         counts = np.bincount(picks[picks >= 0], minlength=6)
         assert_array_equal(counts, counts[[1, 3, 0]][units])
         assert counts[[1, 3, 0]].sum() == 3

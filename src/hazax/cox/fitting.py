@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -68,6 +69,8 @@ def unless_eventless(status: Array, rows: Rows, penalty: Array) -> Array:
 
 def solve_with_means(rows: Rows, penalty: Array, controls: Controls, method: TieMethod) -> tuple[Solution, Array]:
     """Minimise the negative penalised log likelihood, and give the slots' means there. Not differentiable."""
+    chex.assert_shape(rows.columns, (len(controls.init), rows.risk.n_rows))
+    chex.assert_rank([penalty, controls.tol, controls.max_iter], 0)
     means = jnp.zeros((len(rows.columns), rows.risk.n_slots), rows.weights.dtype)
     problem = problem_for(rows, method, penalty)
     solution, means = minimize(problem, controls.init, reachable_tol(controls.tol), controls.max_iter, means)

@@ -3,19 +3,22 @@
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
 
-from hazax.estimators.protocol import ScikitLearnProtocol
 
-
-class Estimator(ScikitLearnProtocol):
+class Estimator(BaseEstimator):
     """`fit` clears `_fitted` first and sets it last, so a fit that fails leaves the estimator unfitted."""
 
     _fitted: Any = None
 
+    def _keep(self, options: dict[str, Any]) -> None:
+        """Store the constructor's `locals()` untouched, as scikit-learn requires."""
+        for name in self._get_param_names():
+            setattr(self, name, options[name])
+
     def _check_is_fitted(self) -> None:
         if self._fitted is None:
-            from sklearn.exceptions import NotFittedError
-
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
     @property
@@ -25,6 +28,11 @@ class Estimator(ScikitLearnProtocol):
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted is not None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
 
 
 class Fitted:

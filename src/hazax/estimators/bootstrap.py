@@ -1,9 +1,11 @@
 """Draw resamples of the units, refit to each, and summarise the refits."""
 
 import os
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from hazax.arrays import on_host, owners
 from hazax.background import map_on_cores
@@ -12,7 +14,6 @@ from hazax.cox.design import Rows
 from hazax.data.cohort import Cohort
 from hazax.errors import Status
 from hazax.estimators.cov_type import dependence_doubt
-from hazax.estimators.protocol import warn_unconverged
 from hazax.estimators.result import CoxResult
 from hazax.interop.exchange import take_in
 from hazax.optimize.controls import Controls
@@ -119,7 +120,9 @@ def summarised(coefs: np.ndarray, status: np.ndarray, level: float, unit: str) -
     if converged.sum() < 2:
         raise RuntimeError(f"{failures}. Merge rare groups, or set a penalty.")
     if not converged.all():
-        warn_unconverged(f"{failures}, so the limits are rough. Merge rare groups, or set a penalty.", 3)
+        warnings.warn(
+            f"{failures}, so the limits are rough. Merge rare groups, or set a penalty.", ConvergenceWarning, 3
+        )
     usable = converged | separated
     limits = np.quantile(coefs[usable], [(1 - level) / 2, (1 + level) / 2], axis=0).T
     return Bootstrap(

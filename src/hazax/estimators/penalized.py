@@ -1,10 +1,12 @@
 """Cox regression with the lasso, ridge, the elastic net, SCAD or MCP."""
 
 import dataclasses
+import warnings
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from hazax.background import map_on_cores
 from hazax.checks import Checker, check_choice, check_flag, check_number
@@ -17,7 +19,6 @@ from hazax.data.reading import read_cohort
 from hazax.errors import Status
 from hazax.estimators.predictions import CoxPredictions
 from hazax.estimators.progress import progress_bar
-from hazax.estimators.protocol import warn_unconverged
 from hazax.estimators.result import CoxResult, Setting
 from hazax.estimators.selection import Selecting, checked_grid, choose_penalty, scorable_folds
 from hazax.estimators.sparse_fitting import FAILURES, SparseProblem, fit_sparse
@@ -98,7 +99,7 @@ class _Penalized(CoxPredictions):
         if failed.any():
             first = np.where(failed, alphas, -1).argmax()
             reason = warning or f"At alpha={alphas[first]:.4g}, {FAILURES[Status(found.status[first])]}."
-            warn_unconverged(f"{failed.sum()} of {len(alphas)} alphas did not converge. {reason}", 2)
+            warnings.warn(f"{failed.sum()} of {len(alphas)} alphas did not converge. {reason}", ConvergenceWarning, 2)
         path.names = list(cohort.recipe.coding.names)
         return path
 

@@ -1,10 +1,12 @@
 """What every regression estimator shares: its data arguments, its device, and concordance as its score."""
 
 import dataclasses
+import warnings
 from typing import Any, Self
 
 import jax
 import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
 
 from hazax.arrays import AnyArray
 from hazax.checks import check_number
@@ -14,7 +16,6 @@ from hazax.data.cohort import Cohort, Recipe
 from hazax.data.reading import read_cohort
 from hazax.data.subjects import Subjects, read_subjects
 from hazax.estimators.base import Estimator, Fitted
-from hazax.estimators.protocol import warn_unconverged
 from hazax.estimators.result import Setting
 from hazax.interop.devices import choose_device, computing_on
 from hazax.interop.exchange import Home
@@ -161,7 +162,7 @@ class Regression(Estimator):
         with computing_on(setting.effective_device):
             result = self._fit(cohort, setting, init_coef)
         for message in result.warnings:
-            warn_unconverged(message, stacklevel=2)
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
         self._fitted = result
         return self
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -51,6 +52,7 @@ def parallel(combine: Operator, identity: Parts, items: Parts, reverse: bool) ->
 
 def prefix(combine: Operator, identity: tuple[Any, ...], items: Parts, reverse: bool = False) -> Parts:
     """The inclusive scan of an associative operator along the first axis of vectors, or of matrices."""
+    chex.assert_equal_shape_prefix(items, 1)
     start = jax.tree.map(lambda fill, values: jnp.full(values.shape[1:], fill, values.dtype), identity, items)
     on_cpu, elsewhere = (partial(schedule, combine, start, reverse=reverse) for schedule in (sequential, parallel))
     return by_platform(on_cpu, elsewhere, items)

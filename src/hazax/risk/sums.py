@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -73,6 +74,7 @@ class RiskSums:
     """
 
     def __init__(self, eta: Array, weights: Array, risk: RiskSets):
+        chex.assert_shape([eta, weights], (risk.n_rows,))
         cells = tuple(jnp.where(weights > 0, piece, len(risk.cover.opens)) for piece in risk.cover.cells)
         self._risk, fixed = dataclasses.replace(risk, cover=risk.cover._replace(cells=cells)), lax.stop_gradient(eta)
         moderate = risk.largest(jnp.abs(fixed).max()) < math.log(jnp.finfo(eta.dtype).max) / 4
