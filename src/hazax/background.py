@@ -12,7 +12,7 @@ from hazax.interop.devices import computing_on
 
 Result = TypeVar("Result")
 
-_WORTH_A_THREAD = 20_000  # rows
+_WORTH_A_THREAD = 500_000  # rows; below this, the page faults of a new thread cost more than it saves
 
 
 @contextlib.contextmanager

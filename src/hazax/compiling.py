@@ -1,6 +1,7 @@
 """How kernels are compiled: by platform, quickly where the data is small, and only so many at a time."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +12,8 @@ from hazax.arrays import inside_transform
 
 # A fit's program holds about 10 MB and 300 memory maps, and Linux ends a process that has 65,530 maps.
 _MOST_PROGRAMS = 96
-_SMALL = 5000  # numbers in the largest argument; optimising the code would save under a millisecond a call
+# On arrays within this length and size, optimising the code would save under a millisecond a call.
+_SHORT, _SMALL = 900, 10_000
 _UNOPTIMISED: dict[str, Any] = {
     "xla_backend_optimization_level": 0,
     "xla_cpu_enable_concurrency_optimized_scheduler": False,
@@ -45,8 +47,9 @@ def kernel(function: Callable[..., Any], static: tuple[str, ...] = (), hot: bool
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         arrays = [leaf for leaf in jax.tree.leaves((args, kwargs)) if hasattr(leaf, "dtype")]
-        quickly = not hot and all(array.size <= _SMALL for array in arrays) and not inside_transform()
         shapes = tuple(array.shape for array in arrays)
-        return _program(function, static, quickly and jax.default_backend() == "cpu", shapes)(*args, **kwargs)
+        is_small = all(math.prod(shape) <= _SMALL and max(shape, default=0) <= _SHORT for shape in set(shapes))
+        quickly = is_small and not hot and not inside_transform() and jax.default_backend() == "cpu"
+        return _program(function, static, quickly, shapes)(*args, **kwargs)
 
     return call

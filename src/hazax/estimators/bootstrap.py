@@ -16,6 +16,7 @@ from hazax.errors import Status
 from hazax.estimators.cov_type import dependence_doubt
 from hazax.estimators.result import CoxResult
 from hazax.interop.exchange import take_in
+from hazax.optimize.batching import fits_within
 from hazax.optimize.controls import Controls
 from hazax.risk.sizes import row_capacity
 from hazax.sharding import Shards, share_out
@@ -107,7 +108,9 @@ def refit(
         found = share_out(fit_resamples, shards, {"picks": batch[0], "strata": batch[1]}, common, **options)
         return [np.asarray(take_in(part)) for part in found]
 
-    for done in range(0, n_batches, together := 1 if shards else os.cpu_count() or 1):
+    most = fits_within(result.workspace_mib, *rows.columns.shape)
+    together = 1 if shards else int(np.clip(most, 1, os.cpu_count() or 1))
+    for done in range(0, n_batches, together):
         batches = [sampler.batch(-(-count // n_batches)) for _ in range(min(together, n_batches - done))]
         fits += map_on_cores(fit_batch, batches, [result.effective_device], together)
     coefs, status = (np.concatenate(parts)[:count] for parts in zip(*fits, strict=True))
