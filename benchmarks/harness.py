@@ -39,6 +39,7 @@ class Job(NamedTuple):
     """The peers stop iterating at about this relative error."""
     violation: Callable | None = None
     """From the data and an answer, how far it is from optimal. hazax's must be no larger than a peer's."""
+    violation_name: str = "KKT"
 
 
 class Measurement(NamedTuple):
@@ -121,9 +122,9 @@ def run(job, skip=()):
         if peers and job.violation:
             own, *others = (job.violation(job.workload.make(), one.answer) for one in (result, *peers.values()))
             agreed &= bool(own <= min(others))
-            difference += f"; KKT {own:.0e} against {min(others):.0e}"
+            difference += f"; {job.violation_name} {own:.1e} against {min(others):.1e}"
         # On small inputs the compiler's own memory is all that would show.
-        memory = "{:.1f}, {:.1f}".format(*result.memory) if job.workload.rows * job.workload.columns >= 1e7 else "–"
+        memory = "{:.1f}, {:.1f}".format(*result.memory) if job.workload.rows * job.workload.columns >= 2e6 else "–"
         cells = [job.name, label, _duration(result.seconds), listed, ratio, _duration(result.first_seconds), memory]
         print("|", " | ".join([*cells, difference]), "|", flush=True)
         listed = "the same"

@@ -137,10 +137,12 @@ def task_job(
     workload,
     interfaces=("arrays",),
 ):
-    agreement = 0.1 if task == "mixture cure" else 2e-3  # the Rust package's EM stops at a lower likelihood
     own = through(ours, interfaces, task=task)
     label, peer, needs = ("R", r_survival, "Rscript") if task in R_SCRIPTS else ("Rust", rust, "survival")
-    return Job(f"{task}, {size}", workload, own, {label: Contender(partial(peer, task=task), needs)}, agreement)
+    job = Job(f"{task}, {size}", workload, own, {label: Contender(partial(peer, task=task), needs)}, 2e-3)
+    if task == "mixture cure":  # the Rust package's EM stops short of the maximum, so the likelihoods are compared
+        return job._replace(agreement=np.inf, violation=lambda _, answer: -answer[0], violation_name="−ℓ")
+    return job
 
 
 FITS = ("cause-specific Cox", "piecewise exponential", "mixture cure")

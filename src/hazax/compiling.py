@@ -10,7 +10,7 @@ from jax import lax
 
 from hazax.arrays import inside_transform
 
-# A fit's program holds about 10 MB and 300 memory maps, and Linux ends a process that has 65,530 maps.
+# A fit's program holds megabytes and hundreds of memory maps, and Linux ends a process that has 65,530 maps.
 _MOST_PROGRAMS = 96
 # On arrays within this length and size, optimising the code would save under a millisecond a call.
 _SHORT, _SMALL = 900, 10_000
