@@ -126,5 +126,7 @@ def test_bad_sharded_input_is_named():
         CoxPH().fit(**hazax.shard_rows(**rows))
     with pytest.raises(TypeError, match="integers that mean the same"):
         hazax.shard_rows(strata=["a", "b"])
+    with pytest.raises(TypeError, match="as sample_weight"):
+        hazax.shard_rows(weights=[1.0])
     with pytest.raises(TypeError, match="no column names"):
         hazax.shard_rows(X=pd.DataFrame({"a": [1.0]}))

@@ -88,13 +88,14 @@ class Cohort:
         """Such as matched sets."""
         return self.recipe.strata is not None and self.n_rows < _SMALL_STRATUM * len(self.recipe.strata)
 
+    def vector_device(self, device: str) -> str:
+        """Where the per-row vectors are kept: on the host, if kernels are to split them over devices."""
+        return "cpu" if self.shards else device
+
     def padded(self, role: str, device: str) -> AnyArray | None:
         """One argument, if it was given, with as many rows as `indexed` has."""
-        return (
-            padded(move_to("cpu" if self.shards else device, self.values[role]), self.size)
-            if role in self.values
-            else None
-        )
+        values = self.values.get(role)
+        return None if values is None else padded(move_to(self.vector_device(device), values), self.size)
 
     def indexed(self, device: str, used: np.ndarray | None = None) -> Rows:
         """`assembled`, with the `used` columns dense and centred."""
@@ -103,7 +104,7 @@ class Cohort:
 
     def assembled(self, device: str) -> tuple[Any, AnyArray, AnyArray, RiskSets]:
         """The checked columns, offset, weights and index on `device`, padded to a size that data share."""
-        device, n_rows, size, checker = "cpu" if self.shards else device, self.n_rows, self.size, self.checker
+        device, n_rows, size, checker = self.vector_device(device), self.n_rows, self.size, self.checker
         values, layout = move_to(device, self.values), None
         if is_spread(self.X):
             layout = placed(np.arange(n_rows, dtype=np.int32) - n_rows, self.given_rows, self.n_given) + n_rows

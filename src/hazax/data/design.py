@@ -13,7 +13,7 @@ from formulaic.parser.types import Factor, Term
 from hazax.arrays import AnyArray, is_sparse
 from hazax.checks import Checker, check_matrix
 from hazax.data.columns import Column, check_has_unit, check_is_labels, check_spelling, kind_of, known_codes, numbers
-from hazax.data.expressions import CONTEXT, Expression, Table, called, evaluate
+from hazax.data.expressions import CONTEXT, STATEFUL, Expression, Table, called, evaluate
 from hazax.data.formula import LABEL_CALLS, SurvivalFormula
 from hazax.data.frames import as_series, column, is_frame
 from hazax.interop.exchange import take_in
@@ -146,7 +146,7 @@ def _materialise(learnt: Learnt, formula: SurvivalFormula, table: Table, n_rows:
 
 def _labels_of(factor: Expression, table: Table) -> pd.Series | None:
     """A factor's values, if it will become dummies."""
-    if factor.is_column and kind_of(table[factor.code]) != "category":
+    if called(factor.syntax) in STATEFUL or (factor.is_column and kind_of(table[factor.code]) != "category"):
         return None
     values = evaluate(factor, table)
     is_labels = called(factor.syntax) in LABEL_CALLS or (isinstance(values, pd.Series) and kind_of(values) != "number")

@@ -20,6 +20,9 @@ from hazax.data.columns import check_has_unit, check_is_labels, kind_of, known_c
 from hazax.data.frames import as_series
 from hazax.data.splines import ns
 
+STATEFUL = {"ns", "bs", "cr", "cs", "cc", "poly", "center", "scale", "standardize"}
+"""The transforms that learn from the data. All give numbers."""
+
 Table = dict[str, pd.Series]
 """Columns by alias."""
 

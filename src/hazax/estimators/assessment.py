@@ -91,7 +91,7 @@ class CoxAssessment(CoxPredictions):
             )
             (rows, method), values, n_rows = (
                 self._indexed(cohort),
-                move_to("cpu" if cohort.shards else device, cohort.values),
+                move_to(cohort.vector_device(device), cohort.values),
                 cohort.n_rows,
             )
             outcome = (values["time"], rows.risk.event[:n_rows], values.get("start"))

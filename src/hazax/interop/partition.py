@@ -14,6 +14,8 @@ from hazax.sharding import mesh_of
 def _own_rows(arguments: dict[str, Any]) -> dict[str, np.ndarray]:
     for name in (name for name, values in arguments.items() if hasattr(values, "columns")):
         raise TypeError(f"{name} is a frame, but sharded arrays have no column names. Pass frame[names].to_numpy().")
+    if "weights" in arguments:  # the padding would keep them
+        raise TypeError("Pass weights as sample_weight, which comes back with 0 for the padding.")
     arrays = {name: np.asarray(take_in(values)) for name, values in sorted(arguments.items()) if values is not None}
     if not arrays:
         raise ValueError("There is nothing to shard. Pass X, time and event by name.")

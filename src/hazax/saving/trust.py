@@ -2,15 +2,14 @@
 
 import ast
 
-from hazax.data.expressions import Expression
+from hazax.data.expressions import STATEFUL, Expression
 from hazax.data.formula import SurvivalFormula
 
-_STATEFUL = {"ns", "bs", "cr", "cs", "cc", "poly", "center", "scale", "standardize"}
 _NUMPY = "abs absolute arcsinh arctan cbrt ceil clip cos exp expm1 floor inf isin log log10 log1p log2 logical_and "
 _NUMPY += "logical_not logical_or maximum minimum nan pi power round sign sin sqrt square tanh timedelta64 where"
 _CONTRASTS = "treatment SAS sum helmert diff poly"
 _NAMES = {
-    *_STATEFUL,
+    *STATEFUL,
     *("C", "factor", "strata", "I", "log", "log2", "log10", "exp", "exp2", "exp10", "sqrt"),
     *("Treatment", "Sum", "Helmert", "Diff", "Poly", "abs", "round", "bool", "float", "int", "str"),
     *("pd.cut", "pd.Timedelta", "pd.Timestamp", "np.float64", "np.int64", "np.datetime64"),
@@ -32,7 +31,7 @@ def _is_known(node: ast.AST, columns: list[str]) -> bool:
     if isinstance(node, ast.Name | ast.Attribute) and ast.unparse(node) in (*_NAMES, *columns):
         return True
     # formulaic pastes the text of such a call between double quotes, and runs that.
-    if isinstance(node, ast.Call) and ast.unparse(node.func) in _STATEFUL and set(ast.unparse(node)) & set('"\\'):
+    if isinstance(node, ast.Call) and ast.unparse(node.func) in STATEFUL and set(ast.unparse(node)) & set('"\\'):
         return False
     is_plain = node.attr in _METHODS if isinstance(node, ast.Attribute) else isinstance(node, _SYNTAX + _PARTS)
     return is_plain and all(_is_known(child, columns) for child in ast.iter_child_nodes(node))
