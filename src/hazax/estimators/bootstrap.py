@@ -20,6 +20,7 @@ from hazax.optimize.batching import fits_within
 from hazax.optimize.controls import Controls
 from hazax.risk.sizes import row_capacity
 from hazax.sharding import Shards, share_out
+from hazax.sorting import rank_pairs
 
 ROLES = {"row": None, "subject": "subject_id", "cluster": "cluster"}
 _PICKS_AT_ONCE = 1 << 21
@@ -56,7 +57,7 @@ class Sampler:
         rows = self._members[np.arange(len(copy)) + (np.cumsum(self._sizes)[drawn] - np.cumsum(sizes))[copy]]
         if self._strata is None:
             return rows, None
-        return rows, np.unique(copy.astype(np.int64) << 32 | self._strata[rows], return_inverse=True)[1]
+        return rows, rank_pairs(copy, self._strata[rows])[0]
 
     def batch(self, count: int) -> tuple[np.ndarray, np.ndarray | None]:
         """The (count, rows) picked rows, and their new strata if they need them, padded with −1."""
