@@ -214,6 +214,17 @@ def padded_columns(X: AnyArray | list[np.ndarray], n_rows: int, size: int, dtype
     return result
 
 
+def padded_scores(X: np.ndarray | list[np.ndarray], centre: np.ndarray, coef: np.ndarray, size: int) -> np.ndarray:
+    """(X − centre) @ coef with zeros appended, for a matrix or a list of columns, neither of which is copied whole."""
+    result, n_rows = _aligned((size,), np.float64), len(X[0] if isinstance(X, list) else X)
+    result[n_rows:] = 0
+    with np.errstate(all="ignore"):
+        for rows in _row_blocks(n_rows, len(coef)):
+            block = np.stack([column[rows] for column in X]).T if isinstance(X, list) else X[rows]
+            result[rows] = (block - centre) @ coef
+    return result
+
+
 def update_blocks(update: Callable[[AnyArray, slice], AnyArray], columns: AnyArray) -> AnyArray:
     """Replace each block of rows of (columns, rows) by `update(block, rows)`: in place, unless it is a JAX array."""
     if namespace(columns) is jnp:

@@ -17,8 +17,9 @@ _SHORT, _SMALL = 900, 10_000
 _UNOPTIMISED: dict[str, Any] = {
     "xla_backend_optimization_level": 0,
     "xla_cpu_enable_concurrency_optimized_scheduler": False,
-    "xla_disable_hlo_passes": "simplify-while-loops,while-loop-constant-sinking,reshape-mover,"
-    "cpu-parallel-task-assigner",
+    "xla_cpu_parallel_codegen_split_count": 2,
+    "xla_disable_hlo_passes": "simplify-while-loops,while-loop-constant-sinking,while-loop-invariant-code-motion,"
+    "reshape-mover,cpu-parallel-task-assigner",
 }
 if jax.__version_info__ < (0, 11):
     _UNOPTIMISED["xla_cpu_use_fusion_emitters"] = False
@@ -29,6 +30,17 @@ def by_platform(on_cpu: Callable[..., Any], elsewhere: Callable[..., Any], *argu
     if jax.default_backend() == "cpu":  # no accelerator exists, so spare tracing its branch
         return on_cpu(*arguments)
     return lax.platform_dependent(*arguments, cpu=on_cpu, default=elsewhere)
+
+
+@jax.custom_batching.custom_vmap
+def in_every_lane(flag: jax.Array) -> jax.Array:
+    """`flag`; under `vmap`, whether it holds in all the lanes, so that a `cond` on it still runs only one branch."""
+    return flag
+
+
+@in_every_lane.def_vmap
+def _over_lanes(count: int, is_batched: Any, flags: jax.Array) -> tuple[jax.Array, bool]:
+    return in_every_lane(flags.all()), False
 
 
 @functools.lru_cache(maxsize=_MOST_PROGRAMS)

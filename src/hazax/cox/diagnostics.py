@@ -12,10 +12,12 @@ from hazax.cox.likelihood import PartialLikelihood
 from hazax.cox.ties import TieMethod
 from hazax.linalg import dot, map_columns
 from hazax.risk.sharded import over_shards
-from hazax.risk.sums import add_up, read
+from hazax.risk.sums import add_events, read
 from hazax.risk.units import Units, outer_product
 
-RESIDUALS = ("martingale", "deviance", "score", "dfbeta", "schoenfeld", "scaled_schoenfeld")
+FROM_SCORES = ("martingale", "deviance")
+"""The residuals that need nothing of X but the linear predictor."""
+RESIDUALS = (*FROM_SCORES, "score", "dfbeta", "schoenfeld", "scaled_schoenfeld")
 
 
 def _per_weight(values: Array, weights: Array) -> Array:
@@ -31,12 +33,12 @@ def _martingale(eta: Array, rows: Rows, method: TieMethod, deviance: bool) -> Ar
     return jnp.sign(died - expected) * jnp.sqrt(2 * jnp.maximum(half, 0))
 
 
-@partial(over_shards, static=("kind",), row_axes=lambda kind: 0 if kind in RESIDUALS[:2] else 1)
+@partial(over_shards, static=("kind",), row_axes=lambda kind: 0 if kind in FROM_SCORES else 1)
 @partial(kernel, static=("kind",))
 def residuals_at(coef: Array, rows: Rows, method: TieMethod, inverse: Array | None, kind: str) -> Array:
     """(rows,) or (columns, rows). `inverse` is A⁻¹, which dfbeta and the scaled Schoenfeld residuals need."""
     eta, weights, risk = rows.linear_predictor(coef), rows.weights, rows.risk
-    if kind in ("martingale", "deviance"):
+    if kind in FROM_SCORES:
         return _martingale(eta, rows, method, kind == "deviance")
     attribute, died = method.likelihood(risk, weights).attribution(eta), risk.event & (weights > 0)
 
@@ -95,9 +97,7 @@ def trend_score(
     `trend` is g at each row's time. The blocks of the enlarged information weigh each event time by 1, g and g².
     """
     eta, risk, died = rows.linear_predictor(coef), rows.risk, rows.risk.event & (rows.weights > 0)
-    deaths, totals = (
-        risk.total(add_up(jnp.where(died, x, 0 * eta), risk.event_slot, risk.n_slots)) for x in (1, trend)
-    )
+    deaths, totals = (add_events(jnp.where(died, x, 0 * eta), risk) for x in (1, trend))
     by_slot = jnp.where(deaths > 0, totals / jnp.maximum(deaths, 1) - totals.sum() / deaths.sum(), 0)
     powers = jnp.stack([jnp.ones_like(by_slot), by_slot, by_slot**2])
 

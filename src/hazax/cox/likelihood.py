@@ -15,7 +15,7 @@ from jax import Array
 from hazax.linalg import gram, map_columns
 from hazax.memory import check_information_fits
 from hazax.risk.index import RiskSets
-from hazax.risk.sums import RiskSums, add_up, read
+from hazax.risk.sums import RiskSums, add_events, add_up, read
 
 
 class Derivatives(NamedTuple):
@@ -37,7 +37,7 @@ class EfronTies:
 
     def __init__(self, risk: RiskSets, died: Array, slot_weights: Array):
         self._risk, (self.slots, self.owner, rank) = risk, risk.ties
-        deaths = risk.total(add_up(died.astype(slot_weights.dtype), risk.event_slot, risk.n_slots))
+        deaths = add_events(died.astype(slot_weights.dtype), risk)
         self.deaths = jnp.maximum(read(deaths, self.slots), 1)
         self.mean_weights = read(slot_weights, self.slots) / self.deaths
         tied = read(self.deaths, self.owner, 1)
@@ -66,7 +66,7 @@ class PartialLikelihood:
         self.event_weights = jnp.where(self._died, weights, 0)
         if emphasis is not None:
             self.event_weights *= read(emphasis, risk.event_slot)
-        self.slot_weights = risk.total(add_up(self.event_weights, risk.event_slot, risk.n_slots))
+        self.slot_weights = add_events(self.event_weights, risk)
         self.efron = EfronTies(risk, self._died, self.slot_weights) if efron else None
 
     def log_share(self, logs: Array, shift: Array) -> Array:

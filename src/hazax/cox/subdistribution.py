@@ -20,7 +20,7 @@ from hazax.risk.cover import Cover
 from hazax.risk.index import RiskSets
 from hazax.risk.scan import running_sum
 from hazax.risk.slots import timeline
-from hazax.risk.sums import add_up
+from hazax.risk.sums import add_events, add_up
 from hazax.risk.units import Units, outer_product
 
 
@@ -46,8 +46,7 @@ class Censoring(NamedTuple):
 
 def _weighted(risk: RiskSets, uncensored: Array) -> RiskSets:
     """With the factors that follow from G at each row's time."""
-    count = add_up(risk.event * 1.0, risk.event_slot, risk.n_slots)
-    at_slots = add_up(uncensored, risk.event_slot, risk.n_slots) / jnp.maximum(count, 1)
+    at_slots = add_events(uncensored, risk) / jnp.maximum(add_events(jnp.ones_like(uncensored), risk), 1)
     factors = (jnp.stack([jnp.ones_like(values), values]) for values in (1 / uncensored, at_slots))
     return dataclasses.replace(risk, cover=Cover(*risk.cover[:3], *factors))
 

@@ -1,25 +1,21 @@
 """Checked rows, and their way to the device."""
 
 import dataclasses
-import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hazax.arrays import AnyArray, is_sparse, is_spread, namespace, padded, padded_columns, placed
+from hazax.arrays import AnyArray, is_sparse, is_spread, namespace, padded, padded_columns, padded_scores, placed
 from hazax.background import in_background
 from hazax.checks import Checker, check_matrix
 from hazax.cox import candidates
 from hazax.cox.design import Rows, centred
-from hazax.data.columns import (
-    rows_of,
-)
-from hazax.data.design import (
-    Coding,
-    Matrix,
-)
+from hazax.data.columns import rows_of
+from hazax.data.design import Coding, Matrix
 from hazax.interop.devices import move_to
+from hazax.interop.exchange import take_in
 from hazax.risk.index import RiskSets, build
 from hazax.risk.sizes import row_capacity
 from hazax.sharding import Shards
@@ -102,23 +98,47 @@ class Cohort:
         columns, *rest = self.assembled(device)
         return centred(dense_columns(columns, used, device), *rest)
 
+    def scored(
+        self, device: str, used: np.ndarray | None, centre: np.ndarray, coef: np.ndarray
+    ) -> tuple[Rows, np.ndarray]:
+        """Rows and coefficients that give X @ coef. On the host that is their one column, which spares a copy of X."""
+        is_on_host = device == "cpu" and namespace(self.X) is np and not is_sparse(self.X)
+        if used is not None or len(coef) < 2 or not is_on_host:
+            return self.indexed(device, used), coef
+        scores, *rest = self._beside_index(lambda: padded_scores(self.X, centre, coef, self.size), device)
+        if not np.isfinite(scores).all():
+            return self.indexed(device), coef  # which names the value at fault
+        return centred(scores[None], *rest), np.ones(1)
+
     def assembled(self, device: str) -> tuple[Any, AnyArray, AnyArray, RiskSets]:
         """The checked columns, offset, weights and index on `device`, padded to a size that data share."""
-        device, n_rows, size, checker = self.vector_device(device), self.n_rows, self.size, self.checker
-        values, layout = move_to(device, self.values), None
-        if is_spread(self.X):
-            layout = placed(np.arange(n_rows, dtype=np.int32) - n_rows, self.given_rows, self.n_given) + n_rows
-            Checker().covariates(self.X, layout < n_rows)
-            copy = functools.partial(padded_columns, self.X, self.n_given, self.n_given)
-        else:
-            copy = functools.partial(checked_columns, self.X, n_rows, size, self.recipe.coding, checker, device)
-        with in_background(copy, device, n_rows) as columns:
+        device, X, n_rows, coding = self.vector_device(device), self.X, self.n_rows, self.recipe.coding
+        if not is_spread(X):
+            return self._beside_index(
+                lambda: checked_columns(X, n_rows, self.size, coding, self.checker, device), device
+            )
+        layout = placed(np.arange(n_rows, dtype=np.int32) - n_rows, self.given_rows, self.n_given) + n_rows
+        Checker().covariates(X, layout < n_rows)
+        return self._beside_index(lambda: padded_columns(X, self.n_given, self.n_given), device, layout)
+
+    def _beside_index(
+        self, make_columns: Callable[[], Any], device: str, layout: np.ndarray | None = None
+    ) -> tuple[Any, AnyArray, AnyArray, RiskSets]:
+        values, n_rows, size, checker = move_to(device, self.values), self.n_rows, self.size, self.checker
+        with in_background(make_columns, device, n_rows) as columns:
             risk = build(values["time"], values["event"], values.get("start"), values.get("strata"), checker, size)
             xp = namespace(values)
             weights = padded(values.get("sample_weight", xp.ones(n_rows)), size, np.float64)
             offset = padded(values.get("offset", xp.zeros(n_rows)), size, np.float64)
             checker.finite("offset", offset)
             return columns(), offset, weights, dataclasses.replace(risk, shards=self.shards, layout=layout)
+
+
+def in_index_order(values: AnyArray, risk: RiskSets) -> AnyArray:
+    """A kernel's result with a last axis of rows, which several devices may hold in a layout of their own."""
+    if risk.layout is None or not is_spread(values):
+        return take_in(values)
+    return take_in(values)[..., placed(np.arange(len(risk.layout)), risk.layout, risk.n_rows)]
 
 
 def checked_columns(X: Matrix, n_rows: int, size: int, coding: Coding, checker: Checker, device: str) -> AnyArray:

@@ -8,16 +8,15 @@ import pandas as pd
 from hazax.arrays import AnyArray, namespace, padded, placed
 from hazax.checks import check_choice
 from hazax.cox.design import Rows
-from hazax.cox.diagnostics import RESIDUALS, inverse_at, residuals_at, trend_score
+from hazax.cox.diagnostics import FROM_SCORES, RESIDUALS, inverse_at, residuals_at, trend_score
 from hazax.cox.inference import trend_tests
 from hazax.cox.ties import TieMethod, tie_method
 from hazax.cox.trends import time_trend
-from hazax.data.cohort import Cohort
+from hazax.data.cohort import Cohort, in_index_order
 from hazax.estimators.cov_type import units_for
 from hazax.estimators.predictions import CoxPredictions
 from hazax.interop.devices import computing_on, move_to
-from hazax.interop.exchange import Home, take_in
-from hazax.risk.sharded import in_index_order
+from hazax.interop.exchange import Home
 
 SHAPE_THE_LIKELIHOOD = ("start", "strata", "sample_weight", "offset")
 
@@ -36,10 +35,8 @@ def _in_callers_rows(values: AnyArray, cohort: Cohort) -> AnyArray:
 class CoxAssessment(CoxPredictions):
     """A model keeps no rows, so these take the data as `fit` does. Arguments that were column names are remembered."""
 
-    def _indexed(self, cohort: Cohort) -> tuple[Rows, TieMethod]:
-        result = self._result
-        rows = cohort.indexed(result.effective_device)
-        return rows, tie_method(result.ties, rows.risk, rows.weights, cohort.checker, None, result.workspace_mib)
+    def _tie_method(self, rows: Rows, cohort: Cohort) -> TieMethod:
+        return tie_method(self._result.ties, rows.risk, rows.weights, cohort.checker, None, self._result.workspace_mib)
 
     def residuals(
         self, X: Any = None, time: Any = None, event: Any = None, *, kind: str = "martingale", **data: Any
@@ -50,17 +47,16 @@ class CoxAssessment(CoxPredictions):
             kind: "martingale" or "deviance", (n,); "score" or "dfbeta", (n, p); "schoenfeld" or "scaled_schoenfeld",
                 (events, p). Rows dropped for a missing value get NaN, and rows of weight 0 get 0; neither is an event.
         """
-        result = self._result
+        result, device = self._result, self._result.effective_device
         check_choice("kind", kind, RESIDUALS)
-        with computing_on(result.effective_device):
+        with computing_on(device):
             cohort = self._cohort(X, time, event, data, SHAPE_THE_LIKELIHOOD)
-            (rows, method), inverse = self._indexed(cohort), None
+            rows, coef = self._scored(cohort) if kind in FROM_SCORES else (cohort.indexed(device), result.coef)
+            method, inverse = self._tie_method(rows, cohort), None
             if kind in ("dfbeta", "scaled_schoenfeld"):
                 inverse = None if result.inference is None else result.inference.inverse
-                inverse = (
-                    inverse_at(result.coef, rows, method, np.float64(result.penalty)) if inverse is None else inverse
-                )
-            values = take_in(in_index_order(residuals_at(result.coef, rows, method, inverse, kind), rows.risk))
+                inverse = inverse_at(coef, rows, method, np.float64(result.penalty)) if inverse is None else inverse
+            values = in_index_order(residuals_at(coef, rows, method, inverse, kind), rows.risk)
             if kind.endswith("schoenfeld"):
                 return Home.of(X).receive(namespace(values).compress(rows.risk.event, values, axis=1).T)
             return Home.of(X).receive(_in_callers_rows(values[..., : cohort.n_rows].copy().T, cohort))
@@ -89,11 +85,8 @@ class CoxAssessment(CoxPredictions):
             cohort = self._cohort(
                 X, time, event, data, [*SHAPE_THE_LIKELIHOOD, inference.unit_role if robust else None]
             )
-            (rows, method), values, n_rows = (
-                self._indexed(cohort),
-                move_to(cohort.vector_device(device), cohort.values),
-                cohort.n_rows,
-            )
+            rows, n_rows = cohort.indexed(device), cohort.n_rows
+            method, values = self._tie_method(rows, cohort), move_to(cohort.vector_device(device), cohort.values)
             outcome = (values["time"], rows.risk.event[:n_rows], values.get("start"))
             trend = time_trend(transform, *outcome, rows.weights[:n_rows] > 0, rows.weights.dtype, cohort.checker)
             units = units_for(inference.unit_role, cohort, device) if robust else None

@@ -40,7 +40,7 @@ class CoxPH(WithInference, CoxResampling):
 
     ties: str
     workspace_mib: float
-    _has_curve_limits = True
+    _gives_curve_limits = True
     wald_test_available_ = Fitted()
     """Whether there is a Wald test."""
     wald_test_failure_reason_ = Fitted("inference")

@@ -12,7 +12,7 @@ from hazax.cox.hazard import Baseline, Uncertainty
 from hazax.cox.inputs import checked_coef
 from hazax.cox.ties import TieMethod, check_ties, tie_method
 from hazax.cox.wide import narrowed
-from hazax.data.cohort import Cohort
+from hazax.data.cohort import Cohort, in_index_order
 from hazax.estimators.convergence import constant_error, verdict
 from hazax.estimators.cov_type import COV_TYPES, check_cluster, choose_covariance
 from hazax.estimators.covariance import Prepared, infer
@@ -21,7 +21,6 @@ from hazax.interop.exchange import take_in
 from hazax.optimize.controls import checked_controls
 from hazax.risk.index import RiskSets
 from hazax.risk.pairs import concordance
-from hazax.risk.sharded import in_index_order
 
 
 class Options(NamedTuple):
@@ -96,7 +95,7 @@ def fit_prepared(data: Prepared, cohort: Cohort, options: Options, init: Any, se
     inference = index = None
     if options.compute_cindex:
         index = concordance(
-            take_in(in_index_order(eta, rows.risk)), rows.weights, rows.risk, cohort.padded("subject_id", device)
+            in_index_order(eta, rows.risk), rows.weights, rows.risk, cohort.padded("subject_id", device)
         )
     if choice is not None:
         null = solution.initial

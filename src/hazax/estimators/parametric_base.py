@@ -151,8 +151,8 @@ class ParametricRegression(Regression):
         """Where no single predictor orders the rows: the log cumulative hazard halfway through the follow-up."""
         return namespace(etas).log(model.cumulative_hazard(self._result.horizon / 2, etas)[:, 0])
 
-    def _cohort_risk(self, cohort: Cohort, device: str) -> tuple[AnyArray, AnyArray, Any]:
-        columns, offset, weights, risk = cohort.assembled(device)
+    def _cohort_risk(self, cohort: Cohort) -> tuple[AnyArray, AnyArray, Any]:
+        columns, offset, weights, risk = cohort.assembled(self._result.effective_device)
         return self._risk(*self._in_predictors(columns, offset)), weights, risk
 
     def predict_risk_score(self, X: Any, *, offset: Any = None) -> Any:

@@ -9,7 +9,9 @@ import numpy as np
 
 from hazax import cox
 from hazax.arrays import AnyArray, namespace
+from hazax.cox.design import Rows, scores_about_mean
 from hazax.data.arguments import parts_of
+from hazax.data.cohort import Cohort, in_index_order
 from hazax.data.columns import number_or_vector
 from hazax.data.frames import is_frame
 from hazax.data.subjects import Subjects
@@ -20,6 +22,7 @@ from hazax.estimators.result import Curves, checked_exp
 from hazax.interop.devices import computing_on, move_to
 from hazax.interop.exchange import Home
 from hazax.linalg import dot
+from hazax.risk.index import RiskSets
 
 
 def _scores(subjects: Subjects, coef: np.ndarray) -> AnyArray:
@@ -69,6 +72,14 @@ class HazardRatios(Regression):
 
     predict = predict_hazard_ratio
 
+    def _scored(self, cohort: Cohort) -> tuple[Rows, np.ndarray]:
+        result = self._result
+        return cohort.scored(result.effective_device, result.used, result.centre, result.risk_coef)
+
+    def _cohort_risk(self, cohort: Cohort) -> tuple[AnyArray, AnyArray, RiskSets]:
+        rows, coef = self._scored(cohort)
+        return in_index_order(scores_about_mean(rows, coef)[1], rows.risk), rows.weights, rows.risk
+
     @contextlib.contextmanager
     def _request(self, X: Any, strata: Any, offset: Any) -> Iterator[_Request]:
         result = self._result
@@ -106,7 +117,7 @@ class HazardRatios(Regression):
 class CoxPredictions(HazardRatios):
     """The curves of a model whose hazard is that of the only event."""
 
-    _has_curve_limits = False
+    _gives_curve_limits = False
 
     def predict_survival(
         self, X: Any, times: Any = None, strata: Any = None, *, offset: Any = None, given: Any = None
@@ -129,7 +140,7 @@ class CoxPredictions(HazardRatios):
         """(lower, upper, times): pointwise limits of `predict_survival`, as R's `survfit` gives them."""
         with self._request(X, strata, offset) as rows:
             times, inference = rows.times(times), self._result.inference
-            if not self._has_curve_limits:
+            if not self._gives_curve_limits:
                 raise RuntimeError("Only CoxPH and CoxPHCV give intervals for curves. Resample the units to get some.")
             if rows.curves.uncertainty is None:
                 raise RuntimeError(f"Intervals need the risk sets' covariate means. {LEFT_OUT_OF_FILES}")

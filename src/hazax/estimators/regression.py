@@ -10,7 +10,6 @@ from sklearn.exceptions import ConvergenceWarning
 
 from hazax.arrays import AnyArray
 from hazax.checks import check_number
-from hazax.cox.design import scores_about_mean
 from hazax.data.arguments import DATA_ARGUMENTS, Arguments, gather
 from hazax.data.cohort import Cohort, Recipe
 from hazax.data.reading import read_cohort
@@ -21,7 +20,6 @@ from hazax.interop.devices import choose_device, computing_on
 from hazax.interop.exchange import Home
 from hazax.risk.index import RiskSets
 from hazax.risk.pairs import concordance
-from hazax.risk.sharded import in_index_order
 from hazax.sharding import Shards
 
 
@@ -207,11 +205,10 @@ class Regression(Estimator):
         with computing_on(self._result.effective_device):
             return self._score(self._cohort(X, time, event, arguments, ("strata", "offset", *self._extra_arguments)))
 
-    def _cohort_risk(self, cohort: Cohort, device: str) -> tuple[AnyArray, AnyArray, RiskSets]:
+    def _cohort_risk(self, cohort: Cohort) -> tuple[AnyArray, AnyArray, RiskSets]:
         """The rows' risk scores, their weights and their index."""
-        rows = cohort.indexed(device, self._result.used)
-        return in_index_order(scores_about_mean(rows, self._result.risk_coef)[1], rows.risk), rows.weights, rows.risk
+        raise NotImplementedError
 
     def _score(self, cohort: Cohort) -> float:
         device = self._result.effective_device
-        return float(concordance(*self._cohort_risk(cohort, device), cohort.padded("subject_id", device)))
+        return float(concordance(*self._cohort_risk(cohort), cohort.padded("subject_id", device)))

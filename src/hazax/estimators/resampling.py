@@ -49,7 +49,7 @@ class CoxResampling(CoxAssessment):
         with computing_on(result.effective_device):
             needed = (*SHAPE_THE_LIKELIHOOD, *(("subject_id", "cluster") if unit == "auto" else ()))
             cohort, shards = self._cohort(X, time, event, data, needed, whole=True), shards_for(self.device, X)
-            (unit, sampler), rows = sampler_for(unit, cohort, random_state), self._indexed(cohort)[0]
+            (unit, sampler), rows = sampler_for(unit, cohort, random_state), cohort.indexed(result.effective_device)
             controls = checked_controls(result.coef * result.convergence.converged, self.tol, self.max_iter)
             *arrays, _ = summarised(*refit(sampler, n_resamples, rows, controls, result, shards), level, unit)
             return Bootstrap._make([*map(Home.of(X).receive, arrays), unit])
@@ -68,7 +68,7 @@ class CoxResampling(CoxAssessment):
             cohort = self._cohort(
                 X, time, event, data, (*SHAPE_THE_LIKELIHOOD, inference.unit_role if robust else None), whole=True
             )
-            (rows, method), candidates = self._indexed(cohort), as_table_or_matrix(candidates)
+            rows, candidates = cohort.indexed(device), as_table_or_matrix(candidates)
             check_length("candidates", candidates, cohort.n_given)
             coding = plain_coding(candidates)
             matrix = rows_of(plain_matrix(candidates, coding, cohort.checker), cohort.checker.rows)
@@ -76,11 +76,8 @@ class CoxResampling(CoxAssessment):
             extra = centred(dense_columns(columns, None, device), rows.offset, rows.weights, rows.risk)
             controls = checked_controls(result.coef * result.convergence.converged, self.tol, self.max_iter)
             units = units_for(inference.unit_role, cohort, device) if robust else None
-            fits = on_host(
-                fit_candidates(
-                    rows, extra, np.float64(result.penalty), controls, method, units, 0, result.workspace_mib
-                )
-            )
+            method, penalty = self._tie_method(rows, cohort), np.float64(result.penalty)
+            fits = on_host(fit_candidates(rows, extra, penalty, controls, method, units, 0, result.workspace_mib))
         error = fits.standard_error * inference.small_sample_factor**0.5
         z, p = (np.where(np.isnan(fits.coef), np.nan, values) for values in z_test(fits.coef, error))
         table = {"coef": fits.coef, "se": error, "z": z, "p": p, "log_likelihood": fits.log_likelihood}

@@ -11,13 +11,12 @@ from hazax.checks import Checker
 from hazax.cox import candidates
 from hazax.cox.fold_scores import fold_scores
 from hazax.cox.ties import TieMethod
-from hazax.data.cohort import Cohort
+from hazax.data.cohort import Cohort, in_index_order
 from hazax.errors import CoxFitNumericalError
 from hazax.estimators.base import Estimator, Fitted
 from hazax.estimators.folds import make_folds
 from hazax.interop.exchange import take_in
 from hazax.risk.index import RiskSets
-from hazax.risk.sharded import in_index_order
 
 _SCORED = "scored"
 

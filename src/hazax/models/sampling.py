@@ -100,5 +100,5 @@ def draw(model: Any, key: Array, X: Array, study: Study) -> Data:
         origin, target = course.states
         target = jnp.where(happened & seen, target, origin)
         states = {"from_state": rows(origin, None), "to_state": rows(target, None), "entered": rows(entered)}
-    subjects, event = rows(jnp.arange(len(X), dtype=jnp.int32), None), rows(course.event * happened)
+    subjects, event = rows(jnp.arange(len(X), dtype=jnp.int32), None), rows(course.event * (happened & seen), None)
     return Data(columns, rows(end, 1), event, rows(start), subjects, rows(jnp.ones_like(end)), **states)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.special import ndtr
 
+from hazax.arrays import AnyArray, constant, namespace, totals
 from hazax.checks import Checker
 from hazax.errors import Status
 from hazax.models.base import Model
@@ -23,15 +24,6 @@ from hazax.models.numerics import (
 )
 from hazax.models.sampling import Course, on_grid
 from hazax.sorting import ranks_below
-
-
-def _quantile_range(X: Array) -> tuple[Array, Array]:
-    """The share of rows below each one's first covariate, and the share tied with it."""
-    if not X.shape[1]:
-        return jnp.zeros(len(X), X.dtype), jnp.ones(len(X), X.dtype)
-    below = ranks_below(lax.stop_gradient(X[:, 0]))
-    tied = jnp.bincount(below, length=len(X))[below]
-    return below.astype(X.dtype) / len(X), tied.astype(X.dtype) / len(X)
 
 
 def _normal_scores(quantiles: Array) -> Array:
@@ -56,8 +48,19 @@ class SwitchingCovariate(Model):
     def column_names(self, names: tuple[str, ...] | None) -> tuple[str, ...] | None:
         return None if names is None else (*names, "switched")
 
+    def _quantile_range(self, X: AnyArray) -> tuple[AnyArray, AnyArray]:
+        """The share of rows below each one's first covariate, and the share tied with it."""
+        xp = namespace(X)
+        if not X.size:
+            return xp.zeros(len(X), X.dtype), xp.ones(len(X), X.dtype)
+        below = ranks_below(constant(X[:, 0]))
+        return below.astype(X.dtype) / len(X), totals(below, len(X))[below].astype(X.dtype) / len(X)
+
+    def bound_to(self, X: AnyArray) -> Model:
+        return _Ranked(self.model, self.effect, self.switch, self.correlation, self._quantile_range(X))
+
     def course(self, key: Array, X: Array, resolution: Array | None) -> Course:
-        (below, tied), keys = _quantile_range(X), jax.random.split(key, 3)
+        (below, tied), keys = self._quantile_range(X), jax.random.split(key, 3)
         draws = exponentials(keys[0], (len(X),), X.dtype)
         score = _normal_scores(below + tied * jax.random.uniform(keys[1], tied.shape, X.dtype))
         # On a grid it switches at a grid point, so that every row has one value of the covariate.
@@ -68,11 +71,8 @@ class SwitchingCovariate(Model):
         return Course(jnp.stack([jnp.minimum(time, switch), time]), event, draws, switched=jnp.array([[0], [1]]))
 
     def cumulative_at(self, time: Array, X: Array) -> Array:
-        (below, tied), total, spread = (
-            _quantile_range(X),
-            self.model.cumulative_at(time, X),
-            independent_part(self.correlation),
-        )
+        (below, tied), spread = self._quantile_range(X), independent_part(self.correlation)
+        total = self.model.cumulative_at(time, X)
         limit = normal_score(jnp.clip(self.switch.cumulative_at(time, X), 1e-30, 80))
         nodes, weights = (values[:, *(None,) * time.ndim] for values in unit_nodes(X.dtype, 1 / 8))
 
@@ -100,3 +100,15 @@ class SwitchingCovariate(Model):
         plain, log_ratio = dataclasses.replace(data, X=data.X[:, :-1]), self.effect * data.X[:, -1]
         no_event = self.model.row_likelihood(dataclasses.replace(plain, event=jnp.zeros_like(data.event)))
         return self.model.row_likelihood(plain) + jnp.expm1(log_ratio) * no_event + log_ratio * (data.event != 0)
+
+
+class _Ranked(SwitchingCovariate):
+    """Bound to one X, which was ranked before tracing: NumPy sorts five times faster than XLA does on a CPU."""
+
+    quantile_range: Any = None
+
+    def __post_init__(self) -> None:
+        """The model that it was made from is checked already."""
+
+    def _quantile_range(self, X: AnyArray) -> tuple[AnyArray, AnyArray]:
+        return self.quantile_range

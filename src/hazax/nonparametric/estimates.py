@@ -13,7 +13,7 @@ from hazax.linalg import gram, map_columns
 from hazax.nonparametric.influence import Part, Visits, jackknife_variance
 from hazax.risk.index import RiskSets
 from hazax.risk.scan import running_sum
-from hazax.risk.sums import RiskSums, add_up
+from hazax.risk.sums import RiskSums, add_events, add_up
 
 
 class Curve(NamedTuple):
@@ -34,7 +34,7 @@ class Table:
         self.per_survivor = jnp.where(self.left > 0, 1 / (self.at_risk * jnp.where(self.left > 0, self.left, 1)), 0)
 
     def of_events(self, values: Array) -> Array:
-        return add_up(self.weights * values, self.risk.event_slot, self.risk.n_slots)
+        return add_events(self.weights * values, self.risk)
 
     def accumulated(self, values: Array) -> Array:
         return running_sum((~self.opens).astype(values.dtype), values)

@@ -11,6 +11,7 @@ from jax import lax
 from hazax.compiling import by_platform
 
 _CPU_BATCH_ROWS = 1 << 13  # beyond this a batch only spills out of the cache, and waits longer for its slowest fit
+_CPU_LANES = 8  # XLA compiles a scan as one native loop only while each step touches under 1 KiB
 _BYTES_PER_NUMBER = 40  # of a fit's workspace, for each entry of its design and 10 more columns
 
 
@@ -34,7 +35,7 @@ def in_batches(fit_one: Callable[[Any], Any], size: int, items: Any) -> Any:
 
 def with_batch_size(run: Callable[..., Any], n_rows: int, most: int, *arguments: Any) -> Any:
     """`run(size, *arguments)`, where size fits of `n_rows` rows each, at most `most`, suit the device."""
-    return by_platform(partial(run, min(most, _CPU_BATCH_ROWS // n_rows)), partial(run, most), *arguments)
+    return by_platform(partial(run, min(most, _CPU_LANES, _CPU_BATCH_ROWS // n_rows)), partial(run, most), *arguments)
 
 
 def map_fits(fit_one: Callable[[Any], Any], items: Any, n_rows: int, most: int) -> Any:

@@ -10,11 +10,10 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import numpy as np
 
-from hazax.arrays import AnyArray, is_spread, namespace, placed
+from hazax.arrays import AnyArray, is_spread, namespace
 from hazax.risk.index import RiskSets
-from hazax.sharding import Call, collected
+from hazax.sharding import Call
 
 # The arguments and fields that have the rows as their last axis.
 _PER_ROW = {"columns", "offset", "weights", "eta", "trend", "takes_part", "codes", "folds"}
@@ -59,12 +58,3 @@ def over_shards(function: Callable[..., Any], static: tuple[str, ...] = (), row_
         return risk.shards.map(Call(function, tree, tuple(options.items())), list(leaves), list(axes), results)
 
     return call
-
-
-def in_index_order(values: AnyArray, risk: RiskSets) -> AnyArray:
-    """A result with a last axis of rows, which the devices may hold in a layout of their own."""
-    if not is_spread(values):
-        return values
-    if risk.layout is None:
-        return collected(values)
-    return collected(values)[..., placed(np.arange(len(risk.layout)), risk.layout, risk.n_rows)]

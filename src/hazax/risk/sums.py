@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from hazax.arrays import AnyArray
+from hazax.compiling import in_every_lane
 from hazax.risk.index import RiskSets
 from hazax.risk.scan import lowest, running_scale, running_sum
 
@@ -23,6 +24,12 @@ def read(values: AnyArray, index: AnyArray, beyond: float = 0) -> Array:
 def add_up(values: AnyArray, index: AnyArray, size: int) -> Array:
     """The total of `values` at each index below `size`."""
     return jnp.zeros(size, values.dtype).at[index].add(values, mode="drop", wrap_negative_indices=False)
+
+
+def add_events(values: AnyArray, risk: RiskSets) -> Array:
+    """Per slot, the total of a value a row over its events."""
+    # Adding zeros for the other rows is four times faster than skipping them, which no CPU can predict.
+    return risk.total(add_up(jnp.where(risk.event, values, 0), risk.end - 1, risk.n_slots))
 
 
 def _over_levels(
@@ -77,7 +84,8 @@ class RiskSums:
         chex.assert_shape([eta, weights], (risk.n_rows,))
         cells = tuple(jnp.where(weights > 0, piece, len(risk.cover.opens)) for piece in risk.cover.cells)
         self._risk, fixed = dataclasses.replace(risk, cover=risk.cover._replace(cells=cells)), lax.stop_gradient(eta)
-        moderate = risk.largest(jnp.abs(fixed).max()) < math.log(jnp.finfo(eta.dtype).max) / 4
+        is_extreme = ~(jnp.abs(fixed) < math.log(jnp.finfo(eta.dtype).max) / 4).all()
+        moderate = in_every_lane(risk.largest(is_extreme.astype(jnp.int32)) == 0)
         self._scale = lax.cond(moderate, _even_scale, _running_scale, fixed, self._risk)
         self._row_factors = [weights * jnp.exp(eta - shift) for shift in self._scale.rows]
         if risk.cover.piece_factors is not None:

@@ -13,7 +13,7 @@ from hazax.cox.likelihood import Derivatives, PartialLikelihood
 from hazax.linalg import dot, map_columns
 from hazax.risk.index import RiskSets
 from hazax.risk.scan import running_total
-from hazax.risk.sums import RiskSums, add_up, read
+from hazax.risk.sums import RiskSums, add_events, add_up, read
 
 
 class ExactLikelihood:
@@ -27,7 +27,7 @@ class ExactLikelihood:
         emphasis = jnp.ones(risk.n_slots, weights.dtype) if emphasis is None else emphasis
         weights = lax.stop_gradient(weights)  # they only say which rows are present
         self.event_weights = jnp.where(risk.event, weights, 0)
-        deaths = add_up(self.event_weights, risk.event_slot, risk.n_slots)
+        deaths = add_events(weights, risk)
         self._untied = PartialLikelihood(risk, weights, False, jnp.where(deaths == 1, emphasis, 0))
 
         # Where every row at risk fails, the outcome was certain and adds exactly nothing.
@@ -92,12 +92,12 @@ class ExactLikelihood:
         _, push = jax.linearize(self._log_denominators, eta)
         _, pull = jax.vjp(self._log_denominators, eta)
         residuals = self._numerators - pull(self._emphasis)[0]
-        deaths = jnp.maximum(add_up(self.event_weights, risk.event_slot, risk.n_slots), 1)
+        deaths = jnp.maximum(add_events(self.event_weights, risk), 1)
 
         def of_column(column: Array) -> tuple[Array, Array]:
             scores, means = untied(column)
             tied_means = push(column) / jnp.maximum(self._degrees, 1).astype(eta.dtype)
-            own_means = add_up(self.event_weights * column, risk.event_slot, risk.n_slots) / deaths
+            own_means = add_events(self.event_weights * column, risk) / deaths
             means += add_up(tied_means, risk.ties.slots, risk.n_slots) + jnp.where(self._certain, own_means, 0)
             tied = residuals * column - self._numerators * read(means, risk.event_slot)
             return scores + tied + pull(self._emphasis * tied_means)[0], means
