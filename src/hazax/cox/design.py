@@ -44,7 +44,7 @@ def _typical_values(columns: AnyArray, is_event: AnyArray, risk: RiskSets) -> An
     """
     xp = namespace(columns, is_event, risk)
     numbers = xp.arange(1, risk.n_rows + 1, dtype=np.uint32) + risk.first_row.astype(np.uint32)
-    numbers = xp.where(is_event, numbers, np.uint32(0))
+    numbers *= is_event
 
     def of_one_event(shuffle: int) -> AnyArray:
         keys = numbers * np.uint32(shuffle)

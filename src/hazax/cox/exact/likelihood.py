@@ -75,14 +75,15 @@ class ExactLikelihood:
         return value, slope, map_columns(lambda column: dot(columns, bend(column)[1]), columns)
 
     def derivatives(self, eta: Array, columns: Array, old_means: Array | None = None) -> Derivatives:
-        ordered, X, parts = eta[self._order], columns.T[self._order], []
+        ordered, order, parts = eta[self._order], self._order, []
         if self._plan.depth > 1:
-            parts.append(recurrence.derivatives(ordered, X, self._runs, self._plan.depth, self._emphasis))
+            parts.append(recurrence.derivatives(ordered, columns, order, self._runs, self._plan.depth, self._emphasis))
         if self._plan.chunks:
-            parts.append(self._contour_derivatives(ordered, X.T))
+            parts.append(self._contour_derivatives(ordered, columns[:, order]))
         logs, expected, information = (sum(terms[1:], terms[0]) for terms in zip(*parts, strict=True))
-        residuals = self._numerators - add_up(expected, self._order, len(eta))
-        value, moments = jnp.sum(self._numerators * eta) - logs, dot(expected, X**2)
+        expected = add_up(expected, order, len(eta))
+        value, residuals = jnp.sum(self._numerators * eta) - logs, self._numerators - expected
+        moments = map_columns(lambda column: dot(expected, column**2), columns)
         untied = self._untied.derivatives(eta, columns, old_means)
         tied = (value, residuals, (information + information.T) / 2, moments)
         return Derivatives._make([*map(jnp.add, untied, tied), untied.means])

@@ -3,15 +3,19 @@
 Eⱼ[i] = Eⱼ[i − 1] + exp(etaᵢ) · Eⱼ₋₁[i − 1]: among the subsets of size j of the first i rows, row i is left or taken.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from hazax.compiling import by_platform
 from hazax.linalg import dot
 from hazax.risk.scan import lowest, running_scale, running_sum
 from hazax.risk.sums import read
+
+_CPU_BLOCK_ITEMS = 1 << 14  # several arrays of this many numbers stay in cache
 
 
 class Runs(NamedTuple):
@@ -45,50 +49,72 @@ def _log_running_sum_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     return logs, running_sum(left, taken * tangents[0])
 
 
-def _recur(etas: Array, runs: Runs) -> tuple[Array, tuple[Array, Array]]:
-    """Run through the degrees, each with its own row of `etas`. Also returns every degree's shares."""
-    empty = lowest(etas.dtype)
+def _recur(eta: Array, runs: Runs, depth: int, nudges: Array | None = None) -> tuple[Array, tuple[Array, Array]]:
+    """Run through the degrees, adding to eta each one's row of `nudges`. Also returns every degree's shares."""
+    empty = lowest(eta.dtype)
 
-    def next_degree(state: tuple[Array, Array], level: tuple[Array, Array]) -> tuple[tuple[Array, Array], Any]:
-        (lower, results), (degree, eta) = state, level
+    def next_degree(state: tuple[Array, Array], level: tuple[Array, Any]) -> tuple[tuple[Array, Array], Any]:
+        (lower, results), (degree, nudge) = state, level
         before = jnp.where(runs.opens, jnp.where(degree == 1, 0, empty), jnp.roll(lower, 1))
-        terms = jnp.where(runs.present & (before > empty / 2), eta + before, empty)
+        terms = jnp.where(runs.present & (before > empty / 2), (eta if nudge is None else eta + nudge) + before, empty)
         logs = _log_running_sum(terms, runs.opens)
         results = jnp.where(runs.degrees == degree, read(logs, runs.counts - 1), results)
         return (logs, results), _shares(terms, logs, runs.opens)
 
-    start = (jnp.zeros_like(etas[0]), jnp.zeros(len(runs.counts), etas.dtype))
-    (_, results), shares = lax.scan(next_degree, start, (jnp.arange(1, len(etas) + 1, dtype=jnp.int32), etas))
+    start = (jnp.zeros_like(eta), jnp.zeros(len(runs.counts), eta.dtype))
+    (_, results), shares = lax.scan(next_degree, start, (jnp.arange(1, depth + 1, dtype=jnp.int32), nudges))
     return results, shares
 
 
 def log_symmetric_sums(eta: Array, runs: Runs, depth: int) -> Array:
     """Per risk set, log e_d of exp(eta); 0 unless d is between 1 and `depth`."""
-    return _recur(jnp.broadcast_to(eta, (depth, len(eta))), runs)[0]
+    return _recur(eta, runs, depth)[0]
 
 
-def derivatives(eta: Array, X: Array, runs: Runs, depth: int, emphasis: Array) -> tuple[Array, Array, Array]:
-    """Σ emphasis · log e_d, its gradient in eta, and its Hessian along the columns of the (rows, columns) `X`.
+def _curvature(n_blocks: int, columns: Array, order: Array, opens: Array, levels: tuple[Array, ...]) -> Array:
+    """Carry all the columns through all the degrees, a block of rows at a time.
+
+    `levels` has the (degrees, rows) weight of each step, and its shares.
+    """
+
+    def in_blocks(values: Array) -> Array:
+        filled = jnp.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, -len(order) % n_blocks)])
+        return jnp.moveaxis(filled.reshape(*values.shape[:-1], n_blocks, -1), -2, 0)
+
+    def next_block(state: tuple[Array, Array], block: Any) -> tuple[tuple[Array, Array], None]:
+        (last_means, hessian), (rows, opens, levels) = state, block
+        X = columns[:, rows].T
+
+        def next_degree(state: tuple[Array, Array], level: tuple[Array, ...]) -> tuple[tuple[Array, Array], Array]:
+            (lower, hessian), (carried, flow, left, taken) = state, level
+            if_taken = lower + X
+            means = running_sum(left[:, None], (taken[:, None] * if_taken).at[0].add(left[0] * carried))
+            if_left = jnp.where(opens[:, None], 0, jnp.concatenate([carried[None], means[:-1]]))
+            gap = if_taken - if_left
+            return (if_left, hessian + dot(gap.T, gap * (flow * left)[:, None])), means[-1]
+
+        (_, hessian), last_means = lax.scan(next_degree, (jnp.zeros_like(X), hessian), (last_means, *levels))
+        return (last_means, hessian), None
+
+    p = len(columns)
+    start = (jnp.zeros((len(levels[0]), p), columns.dtype), jnp.zeros((p, p), columns.dtype))
+    return lax.scan(next_block, start, jax.tree.map(in_blocks, (order, opens, levels)))[0][1]
+
+
+def derivatives(
+    eta: Array, columns: Array, order: Array, runs: Runs, depth: int, emphasis: Array
+) -> tuple[Array, Array, Array]:
+    """Σ emphasis · log e_d, its gradient in eta, and its Hessian along the `columns`, whose rows `order` sorts.
 
     Each step is a log-sum of two terms, whose Hessian is left · taken · (their difference)². Reverse mode weighs the
     steps, and one forward pass carries all the columns through them, so nothing is subtracted from a second moment.
     """
 
-    def total(etas: Array) -> tuple[Array, Any]:
-        results, shares = _recur(etas, runs)
+    def total(nudges: Array) -> tuple[Array, Any]:
+        results, shares = _recur(eta, runs, depth, nudges)
         return jnp.sum(emphasis * results), shares
 
-    (value, shares), flows = jax.value_and_grad(total, has_aux=True)(jnp.broadcast_to(eta, (depth, len(eta))))
-
-    def delayed(means: Array) -> Array:
-        return jnp.where(runs.opens[:, None], 0, jnp.roll(means, 1, axis=0))
-
-    def next_degree(state: tuple[Array, Array], level: tuple[Array, ...]) -> tuple[tuple[Array, Array], None]:
-        (lower, hessian), (flow, left, taken) = state, level
-        if_taken = lower + X
-        if_left = delayed(running_sum(left[:, None], taken[:, None] * if_taken))
-        gap = if_taken - if_left
-        return (if_left, hessian + dot(gap.T, gap * (flow * left)[:, None])), None
-
-    start = (jnp.zeros_like(X), jnp.zeros((X.shape[1],) * 2, X.dtype))
-    return value, dot(jnp.ones(depth, eta.dtype), flows), lax.scan(next_degree, start, (flows, *shares))[0][1]
+    (value, shares), flows = jax.value_and_grad(total, has_aux=True)(jnp.zeros((depth, len(eta)), eta.dtype))
+    in_cache, at_once = (partial(_curvature, count) for count in (columns.size // _CPU_BLOCK_ITEMS + 1, 1))
+    hessian = by_platform(in_cache, at_once, columns, order, runs.opens, (flows, *shares))
+    return value, dot(jnp.ones(depth, eta.dtype), flows), hessian
