@@ -6,12 +6,14 @@ import sys
 
 import analysis
 import diagnostics
+import figures
 import fits
 import gpu
 import harness
 import others
 import parametric
 import predictions
+import readouts
 import startup
 import sweeps
 import training
@@ -26,6 +28,8 @@ SECTIONS = {
     "Simulation and parametric fits": parametric,
     "Curves, metrics, Fine-Gray and frailty": analysis,
     "Other estimators and tools": others,
+    "Pure diagnostics, tests and other predictions": readouts,
+    "Figures": figures,
     "GPU": gpu,
 }
 

@@ -1,7 +1,7 @@
 """Matrix operations: products with a tall design, without design-sized temporaries, and a few on small matrices."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import chex
@@ -92,7 +92,7 @@ def markov_exponential(generator: Array, time: Array, most_squarings: int = 24) 
     def stochastic(matrix: Array) -> Array:
         return matrix / sum((matrix[:, k, None] for k in range(1, len(matrix))), matrix[:, 0, None])
 
-    speed = lax.stop_gradient(-generator.min(axis=(0, 1)) * time)
+    speed = lax.stop_gradient(reduce(jnp.maximum, (-generator[k, k] for k in range(len(generator)))) * time)
     squarings = jnp.clip(jnp.ceil(jnp.log2(speed)) + 2, 0, most_squarings)
     shift, small = speed * 0.5**squarings, (generator * time + identity * speed) * 0.5**squarings
     orders = jnp.arange(12, 0, -1, dtype=time.dtype)

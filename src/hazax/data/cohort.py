@@ -150,6 +150,12 @@ def checked_columns(X: Matrix, n_rows: int, size: int, coding: Coding, checker: 
     return columns
 
 
+def about(centre: np.ndarray, columns: AnyArray) -> AnyArray:
+    """`checked_columns` less their `centre`. They are a copy already, so on the host they are overwritten."""
+    columns -= centre[:, None]
+    return columns
+
+
 def dense_columns(columns: Any, used: np.ndarray | None, device: str) -> AnyArray:
     """The `used` columns. `None` stands for all, which a sparse matrix is not expanded to."""
     if used is not None:

@@ -115,7 +115,7 @@ class CoxPH(WithInference, CoxResampling):
             lower, upper = (np.exp(estimate + side * normal_quantile(level) * error) for side in (-1, 1))
         z, p = z_test(estimate, error)
         ratios = {"hazard_ratio": ratio, "lower": lower, "upper": upper}
-        return pd.DataFrame(ratios | {"log_hazard_ratio": estimate, "se": error, "z": z, "p": p})
+        return pd.DataFrame(ratios | {"log_hazard_ratio": estimate, "se": error, "z": z, "p": p}, copy=False)
 
     def summary(self, level: float = 0.95) -> Summary:
         """The estimates, tests and fit, for a terminal or a notebook. Its `table` is a pandas frame."""

@@ -15,7 +15,9 @@ from hazax.memory import check_fits
 
 def variances_along(directions: np.ndarray | None, covariance: np.ndarray) -> np.ndarray:
     """Along each row of `directions`, or along the axes."""
-    return np.maximum(np.diag(covariance) if directions is None else np.sum(directions @ covariance * directions, 1), 0)
+    if directions is None:
+        return np.maximum(np.diag(covariance), 0)
+    return np.maximum(np.einsum("ji,ij->i", covariance @ directions.T, directions), 0)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

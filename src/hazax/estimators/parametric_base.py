@@ -9,7 +9,7 @@ import pandas as pd
 
 from hazax.arrays import AnyArray, namespace, on_host
 from hazax.checks import check_choice
-from hazax.data.cohort import Cohort
+from hazax.data.cohort import Cohort, about
 from hazax.data.columns import number_or_vector
 from hazax.estimators.base import Fitted
 from hazax.estimators.cov_type import COV_TYPES, CovarianceChoice, check_cluster, choose_covariance
@@ -96,7 +96,7 @@ class ParametricRegression(Regression):
     def _in_predictors(self, columns: AnyArray, offset: AnyArray | None) -> tuple[Any, AnyArray]:
         """The fitted model as one of the rows' linear predictors, and those as its X."""
         result = self._result
-        etas, others = result.layout.split(result.centred_fit[0], columns - result.centre[:, None], offset)
+        etas, others = result.layout.split(result.centred_fit[0], about(result.centre, columns), offset)
         return result.layout.of_predictors(result.template, others), etas.T
 
     def _predict(self, X: Any, offset: Any, answer: Callable[[Any, AnyArray], Any], required: bool = True) -> Any:
@@ -132,7 +132,7 @@ class ParametricRegression(Regression):
         result = self._result
         with computing_on(result.effective_device):
             times, subjects = self.predict_survival(X, times, offset=offset)[1], self._subjects(X, offset=offset)
-            rows, template = (subjects.columns - result.centre[:, None], subjects.offset), result.template.specialised()
+            rows, template = (about(result.centre, subjects.columns), subjects.offset), result.template.specialised()
             grid = take_in(times).astype(np.float64)
             limits = survival_limits(result.layout, template, result.centred_fit, rows, grid, normal_quantile(level))
             return *map(Home.of(X).receive, limits), times

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -11,7 +12,7 @@ from hazax import cox
 from hazax.arrays import AnyArray, namespace
 from hazax.cox.design import Rows, scores_about_mean
 from hazax.data.arguments import parts_of
-from hazax.data.cohort import Cohort, in_index_order
+from hazax.data.cohort import Cohort, about, in_index_order
 from hazax.data.columns import number_or_vector
 from hazax.data.frames import is_frame
 from hazax.data.subjects import Subjects
@@ -87,20 +88,10 @@ class HazardRatios(Regression):
             raise RuntimeError("Curves need the baseline hazard. Refit with compute_inference=True.")
         with computing_on(result.effective_device):
             subjects = self._subjects(X, strata=strata, offset=offset)
-            subjects = subjects._replace(columns=subjects.columns - result.centre[:, None])
-            baseline, eta = (
-                move_to(result.effective_device, result.curves.baseline),
-                _scores(subjects, result.risk_coef),
-            )
-            receive = Home.of(X).receive
-            yield _Request(
-                result.curves,
-                baseline,
-                subjects.columns,
-                eta,
-                subjects.strata,
-                lambda tree: jax.tree.map(receive, tree),
-            )
+            subjects, receive = subjects._replace(columns=about(result.centre, subjects.columns)), Home.of(X).receive
+            baseline = move_to(result.effective_device, result.curves.baseline)
+            eta, answer = _scores(subjects, result.risk_coef), partial(jax.tree.map, receive)
+            yield _Request(result.curves, baseline, subjects.columns, eta, subjects.strata, answer)
 
     def _curves(self, function: Callable[..., Any], X: Any, times: Any, strata: Any, offset: Any, given: Any) -> Any:
         with self._request(X, strata, offset) as rows:

@@ -182,10 +182,11 @@ class Model:
         edges = jnp.concatenate([knots, jax.lax.stop_gradient(self.time_at(levels, X))])
         edges, (nodes, weights) = jnp.minimum(jnp.sort(edges, axis=0), horizon), unit_nodes(X.dtype, 1 / 8)
         widths = jnp.diff(edges, axis=0)
-        areas = jax.lax.map(
-            lambda node: jnp.sum(widths * self.survival_at(edges[:-1] + node * widths, X), axis=0), nodes
-        )
-        return dot(weights, areas)[None]
+
+        def add_node(area: Array, node: Any) -> tuple[Array, None]:
+            return area + node[1] * widths * self.survival_at(edges[:-1] + node[0] * widths, X), None
+
+        return jax.lax.scan(add_node, jnp.zeros_like(widths), (nodes, weights))[0].sum(axis=0, keepdims=True)
 
     @adapted
     def quantile(self, q: Any, X: Any) -> Any:

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from hazax.plot.canvas import axes, host, legend
 
 _DASHES = ("-", "--", ":", "-.")
+_LEVELS = 10_000  # in a curve's height: finer than any screen or printer
 
 
 def _label(group: Any) -> str:
@@ -22,12 +23,22 @@ def _names(model: Any, labels: Any, count: int) -> list[str]:
     return list(map(_label, names))
 
 
+def _visible(curves: list[np.ndarray]) -> np.ndarray:
+    """The ends, and the steps that take some curve to another level. Leaving out the rest moves no line by a level."""
+    values = np.nan_to_num(curves)
+    levels = np.floor(values * _LEVELS / (np.ptp(values[0]) or 1))
+    return np.r_[True, (levels[:, 1:-1] != levels[:, :-2]).any(axis=0), True]
+
+
 def _draw(ax: Axes, times: np.ndarray, curves: list[np.ndarray], start: float, end: float | None, **style: Any) -> Any:
     """A curve, and its band if limits follow it. Steps run from time 0 to `end`; with no end, the curve is smooth."""
     if end is not None:
         shown = times <= end
         times = np.r_[0, times[shown], end]
         curves = [np.pad(np.r_[start, values[shown]], (0, 1), "edge") for values in curves]
+        if len(times) > _LEVELS:
+            visible = _visible(curves)
+            times, curves = times[visible], [values[visible] for values in curves]
     (line,) = ax.plot(times, curves[0], drawstyle="default" if end is None else "steps-post", **style)
     if curves[1:]:
         ax.fill_between(
