@@ -86,11 +86,16 @@ def markov_exponential(generator: Array, time: Array, most_squarings: int = 24) 
     """
     identity = jnp.eye(len(generator), dtype=time.dtype).reshape(generator.shape[:2] + (1,) * time.ndim)
 
+    def repeated(line: Array, axis: int) -> Array:
+        """A broadcast that transposes to a few additions, which fuse, rather than to a slow reduction."""
+        return jnp.concatenate([jnp.expand_dims(line, axis)] * len(generator), axis)
+
     def product(a: Array, b: Array) -> Array:
-        return sum((a[:, k, None] * b[None, k] for k in range(1, len(a))), a[:, 0, None] * b[None, 0])
+        pairs = zip(jnp.unstack(a, axis=1), jnp.unstack(b), strict=True)
+        return reduce(jnp.add, (repeated(column, 1) * repeated(row, 0) for column, row in pairs))
 
     def stochastic(matrix: Array) -> Array:
-        return matrix / sum((matrix[:, k, None] for k in range(1, len(matrix))), matrix[:, 0, None])
+        return matrix / repeated(reduce(jnp.add, jnp.unstack(matrix, axis=1)), 1)
 
     speed = lax.stop_gradient(reduce(jnp.maximum, (-generator[k, k] for k in range(len(generator)))) * time)
     squarings = jnp.clip(jnp.ceil(jnp.log2(speed)) + 2, 0, most_squarings)
@@ -99,6 +104,7 @@ def markov_exponential(generator: Array, time: Array, most_squarings: int = 24) 
     start = jnp.broadcast_to(identity, small.shape)
     series = stochastic(lax.scan(lambda total, k: (identity + product(small, total) / k, None), start, orders)[0])
 
+    @partial(jax.checkpoint, prevent_cse=False)  # most squarings are skipped, and should keep next to nothing
     def square(matrix: Array, count: Array) -> tuple[Array, None]:
         def once(matrix: Array) -> Array:
             return jnp.where(count < squarings, stochastic(product(matrix, matrix)), matrix)

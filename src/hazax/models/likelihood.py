@@ -88,18 +88,18 @@ class Likelihood:
         value, slopes = self._slopes(*self._split(vector))
         return value, self._joined(*slopes)
 
-    def _along_each(self, function: Any, etas: Array, others: Array) -> Any:
-        """The derivatives of `function` in each predictor, for all rows at once, and then in each other parameter."""
+    def _along_each(self, function: Any, etas: Array, others: Array) -> tuple[Any, Any]:
+        """`function`, and its derivatives in each predictor, for all rows at once, and then in each other parameter."""
+        value, slope = jax.linearize(function, etas, others)
 
         def along(direction: Array) -> Any:
-            moves = jnp.broadcast_to(direction[: len(etas), None], etas.shape), direction[len(etas) :]
-            return jax.jvp(function, (etas, others), moves)[1]
+            return slope(jnp.broadcast_to(direction[: len(etas), None], etas.shape), direction[len(etas) :])
 
-        return lax.map(along, jnp.eye(len(etas) + len(others), dtype=others.dtype))
+        return value, lax.map(along, jnp.eye(len(etas) + len(others), dtype=others.dtype))
 
     def curvature(self, vector: Array) -> Curvature:
         (etas, others), (p, _) = self._split(vector), self.columns.shape
-        count, (by_row, shared) = len(etas), self._along_each(lambda *point: self._slopes(*point)[1], etas, others)
+        count, ((value, slopes), (_, (by_row, shared))) = len(etas), self._along_each(self._slopes, etas, others)
         pairs = {(a, b): gram(self.columns, by_row[a, b]) for a in range(count) for b in range(a + 1)}
         lower = jax.vmap(self._joined)(by_row[count:], shared[count:])
         upper = [
@@ -109,12 +109,12 @@ class Likelihood:
         hessian = jnp.block([*upper, [lower]])
         removed = [jnp.abs(by_row[a, a]).sum() * self.centre**2 for a in range(count)]
         noise = rounding_noise(jnp.abs(jnp.diag(hessian)), jnp.concatenate([*removed, jnp.zeros_like(others)]))
-        return Curvature(*self.value_and_gradient(vector), (hessian + hessian.T) / 2, noise)
+        return Curvature(value, self._joined(*slopes), (hessian + hessian.T) / 2, noise)
 
     def unit_scores(self, vector: Array, units: Units) -> Array:
         """(parameters, units)."""
         etas, others = self._split(vector)
-        slopes = self._along_each(self._terms, etas, others)
+        slopes = self._along_each(self._terms, etas, others)[1]
         scores = jnp.concatenate([*(self.columns * slope for slope in slopes[: len(etas)]), slopes[len(etas) :]])
         return lax.map(units.totals, scores)
 
