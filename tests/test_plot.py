@@ -82,3 +82,11 @@ def test_the_diagnostic_figures_draw_the_models_numbers():
     )
     bins = metrics.calibration(model.predict_survival(arrays[0], 3)[0], *arrays[1:], 3, n_bins=3)
     assert_allclose(plot.calibration(bins).containers[0][0].get_xydata().T.astype(float), bins[:2])
+
+
+def test_a_long_curve_is_drawn_with_the_steps_that_can_be_seen():
+    rng = np.random.default_rng(0)
+    model = KaplanMeier().fit(rng.exponential(size=60_000), rng.random(60_000) < 0.7)
+    ((survival,), times), (x, y) = model.predict_survival(), plot.curves(model, level=None).lines[0].get_data()
+    assert len(x) < len(times) / 4
+    assert_allclose(y[np.searchsorted(x, times, "right") - 1], survival, atol=1e-4, rtol=0)

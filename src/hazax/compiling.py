@@ -64,4 +64,5 @@ def kernel(function: Callable[..., Any], static: tuple[str, ...] = (), hot: bool
         quickly = is_small and not hot and not inside_transform() and jax.default_backend() == "cpu"
         return _program(function, static, quickly, shapes)(*args, **kwargs)
 
+    call.static = static  # type: ignore[attr-defined]
     return call

@@ -6,7 +6,7 @@ import jax.scipy.special
 import numpy as np
 
 from hazax.arrays import AnyArray, namespace
-from hazax.linalg import dot
+from hazax.linalg import dot, with_unit_diagonal
 
 _RANK_NOISE = 200  # in units of eps
 
@@ -40,10 +40,10 @@ def quadratic_form(vector: AnyArray, covariance: AnyArray) -> AnyArray:
     """vᵀ V⁻¹ v, or NaN if V is rank-deficient. The rank does not depend on units."""
     xp, variances = namespace(vector, covariance), covariance.diagonal()
     usable = (variances > 0).all() & xp.isfinite(covariance).all()
-    scale = xp.sqrt(xp.where(usable, variances, 1))
-    spectrum, axes = xp.linalg.eigh(xp.where(usable, covariance / scale / scale[:, None], 0))
+    scaled, unit = with_unit_diagonal(xp.where(usable, covariance, 0))
+    spectrum, axes = xp.linalg.eigh(scaled)
     full = spectrum > _RANK_NOISE * np.finfo(vector.dtype).eps * xp.sqrt(spectrum.max(initial=0))
-    return xp.sum(dot(vector / scale, axes) ** 2 / xp.where(full, spectrum, np.nan))
+    return xp.sum(dot(vector / unit, axes) ** 2 / xp.where(full, spectrum, np.nan))
 
 
 def normal_quantile(level: float) -> float:

@@ -22,12 +22,24 @@ def dot(a: AnyArray, b: AnyArray) -> AnyArray:
     return jnp.matmul(a, b, precision=lax.Precision.HIGHEST) if namespace(a, b) is jnp else a @ b
 
 
+def with_unit_diagonal(matrix: AnyArray) -> tuple[AnyArray, AnyArray]:
+    """A symmetric matrix freed of its variables' units, and those units. A diagonal entry of 0 stays."""
+    xp, size = namespace(matrix), abs(constant(matrix).diagonal())
+    unit = xp.sqrt(xp.where(size > 0, size, 1))
+    return matrix / unit / unit[:, None], unit
+
+
 def square_root(covariance: AnyArray) -> AnyArray:
     """R with R Rᵀ = `covariance`, which may be singular and of mixed scales."""
-    xp = namespace(covariance)
-    scale = xp.sqrt(xp.where(covariance.diagonal() > 0, covariance.diagonal(), 1))
-    spectrum, axes = xp.linalg.eigh(covariance / scale / scale[:, None])
-    return axes * xp.sqrt(xp.maximum(spectrum, 0)) * scale[:, None]
+    xp, (scaled, unit) = namespace(covariance), with_unit_diagonal(covariance)
+    spectrum, axes = xp.linalg.eigh(scaled)
+    return axes * xp.sqrt(xp.maximum(spectrum, 0)) * unit[:, None]
+
+
+def whitening(matrix: Array) -> Array:
+    """W with WᵀW = A⁻¹, or NaN unless A is positive definite. Products through W lose half the digits that A⁻¹ does."""
+    factor = lax.linalg.cholesky(matrix, symmetrize_input=False)
+    return lax.linalg.triangular_solve(factor, jnp.eye(len(matrix), dtype=matrix.dtype), left_side=True, lower=True)
 
 
 def map_columns(function: Callable[[Array], Any], columns: Array, into: Array | None = None) -> Any:

@@ -76,3 +76,11 @@ def test_exceeding_max_ties_is_reported():
     fit = jax.jit(lambda time: cox.fit(data.X, risk_sets(time, data.event), ties="exact", max_ties=2))(data.time)
     assert fit.status == Status.TOO_MANY_TIES
     assert np.isnan(fit.coef).all()
+
+
+def test_the_information_is_carried_across_blocks_of_rows(x64):
+    data = sample(4, n=1501, p=25, tied=False, strata=True)
+    risk, coef = risk_sets(np.arange(1501) // 4, data.event, strata=data.strata), np.linspace(-0.1, 0.1, 25)
+    assert plan_for(risk, None, 2**29).chunks == 0
+    slopes = jax.jacfwd(lambda coef: cox.score(coef, data.X, risk, ties="exact"))(coef)
+    assert_allclose(cox.information(coef, data.X, risk, ties="exact"), -slopes, atol=1e-10 * np.abs(slopes).max())

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from reference import derivatives, predictor, sample, subset
+from scipy.special import logsumexp, softmax
 
 from hazax import cox, risk_sets
 
@@ -105,3 +106,13 @@ def test_half_precision_accumulates_in_float32(dtype):
     value, gradient = jax.value_and_grad(cox.loss)(eta, data.time, data.event)
     assert (value.dtype, gradient.dtype) == (np.float32, dtype)
     assert_allclose(value, cox.loss(np.asarray(eta, np.float64), data.time, data.event), rtol=1e-5)
+
+
+def test_lanes_of_any_spread_share_a_vmap(x64):
+    data = sample(2)
+    risk, etas = risk_sets(data.time, data.event), np.outer([1, 1e4, 0.1], data.X[:, 0])
+    values, slopes = jax.vmap(jax.value_and_grad(lambda eta: cox.log_likelihood(eta, risk)))(etas)
+    for eta, value, slope in zip(etas, values, slopes, strict=True):
+        sets = [(i, data.time >= data.time[i]) for i in np.flatnonzero(data.event)]
+        assert_allclose(value, sum(eta[i] - logsumexp(eta[rows]) for i, rows in sets), rtol=1e-12)
+        assert_allclose(slope, data.event - sum(softmax(np.where(rows, eta, -np.inf)) for _, rows in sets), atol=1e-12)

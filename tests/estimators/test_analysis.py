@@ -261,3 +261,13 @@ def test_only_cox_models_are_compared(frame):
     model = FineGray().fit(frame[["age"]], frame.time, frame.event)
     with pytest.raises(TypeError, match="two fitted CoxPH"):
         hazax.compare(model, model)
+
+
+def test_the_limits_of_a_cumulative_hazard_and_the_quantiles_of_an_incidence():
+    time, cause = [1, 2, 3, 4, 5], np.array([1, 2, 0, 1, 1])
+    curve = NelsonAalen().fit(time, cause > 0)
+    assert_same(curve.event_times_, [1, 2, 4, 5])
+    total, half = 1 / 5 + 1 / 4 + 1 / 2, 0.6744897501960817 * np.sqrt(1 / 25 + 1 / 16 + 1 / 4)
+    assert_same(curve.predict_cumulative_hazard_interval([4.5], level=0.5)[:2], [total - half, total + half])
+    # Cause 1 reaches 0.2, 0.5 and 0.8 at times 1, 4 and 5, and cause 2 reaches 0.2 at time 2.
+    assert_same(AalenJohansen().fit(time, cause).predict_incidence_quantile([0.1, 0.4]), [[1, 2], [4, np.nan]])

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import concordance, derivatives, predictor, sample
+from reference import concordance, cumulative_hazard, derivatives, predictor, sample
 from scipy import stats
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
@@ -269,3 +269,18 @@ def test_a_matched_fit_keeps_no_case_even_relative_to_its_centre():
     result = CoxPH().fit(X, np.ones(60), cases, strata=np.arange(60) // 4)._result
     kept = np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(result.curves)])
     assert np.abs(kept[:, None] - (X - result.centre).ravel()).min() > 1e-9
+
+
+@pytest.mark.parametrize("convert", [np.asarray, np.asfortranarray, pd.DataFrame])
+def test_residuals_and_the_score_do_not_depend_on_where_the_columns_lie(convert):
+    data = sample(5, n=60)
+    X, outcome = np.round(data.X * 1024) / 1024, (data.time, data.event)
+    data.X, far = X, convert(X + 2.0**40)
+    model = CoxPH().fit(far, *outcome)
+    eta = X @ model.coef_
+    expected = np.exp(eta) * cumulative_hazard(data, eta, "breslow", data.time)
+    assert_allclose(model.residuals(far, *outcome), data.event - expected, atol=1e-10)
+    assert_allclose(model.score(far, *outcome), concordance(data, eta), rtol=1e-12)
+    X[7, 1] = np.inf
+    with pytest.raises(ValueError, match=r"column '?1'? must not be missing or infinite, but row 7"):
+        model.residuals(convert(X), *outcome)

@@ -289,3 +289,12 @@ def test_torch_parameters_get_gradients():
 def test_bad_parameters_are_named(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+def test_a_switch_is_ranked_alike_on_the_host_and_under_jit(x64):
+    model, tied = SwitchingCovariate(WEIBULL, 0.7, PH([], 0.8), 0.6), np.round(X[:200])
+    traced = jax.jit(lambda X: model.sample(3, X, UNIFORM))(tied)
+    assert_allclose(model.sample(3, tied, UNIFORM).time, traced.time, rtol=1e-12)
+    censoring = models.censoring_for(model, 0.3, tied)
+    rows = model.sample(0, np.tile(tied, (100, 1)), censoring)
+    assert_allclose(rows.event.sum() / 20_000, 0.7, atol=0.012)

@@ -19,10 +19,9 @@ from hazax.linalg import map_columns
 from hazax.risk.index import RiskSets
 from hazax.risk.sharded import over_shards
 from hazax.risk.sums import RiskSums
-from hazax.sharding import Shards
 
 
-@partial(over_shards, static=("efron",))
+@over_shards
 @partial(kernel, static=("efron",))
 def _hazard(eta: Array, weights: Array, risk: RiskSets, columns: Array | None, efron: bool) -> Any:
     sums = RiskSums(jnp.where(weights > 0, eta, 0), weights, risk)
@@ -36,7 +35,7 @@ def _hazard(eta: Array, weights: Array, risk: RiskSets, columns: Array | None, e
 def _checked_hazard(eta: AnyArray, X: AnyArray, risk: RiskSets, ties: str, weights: AnyArray) -> tuple[Baseline, Any]:
     check_ties(ties)
     checker, columns = checker_for(risk), None
-    risk = risk.split_over(Shards.of(X) or Shards.of(eta) or risk.shards)
+    risk = risk.split_like(X, eta)
     weights = checked_weights(weights, risk.n_rows, eta, checker)
     eta = checked_vector("eta", eta, weights, checker)
     if X is not None:

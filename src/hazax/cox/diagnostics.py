@@ -10,7 +10,7 @@ from hazax.cox.design import Rows
 from hazax.cox.fitting import derivatives_at
 from hazax.cox.likelihood import PartialLikelihood
 from hazax.cox.ties import TieMethod
-from hazax.linalg import dot, map_columns
+from hazax.linalg import dot, map_columns, whitening
 from hazax.risk.sharded import over_shards
 from hazax.risk.sums import add_events, read
 from hazax.risk.units import Units, outer_product
@@ -33,7 +33,7 @@ def _martingale(eta: Array, rows: Rows, method: TieMethod, deviance: bool) -> Ar
     return jnp.sign(died - expected) * jnp.sqrt(2 * jnp.maximum(half, 0))
 
 
-@partial(over_shards, static=("kind",), row_axes=lambda kind: 0 if kind in FROM_SCORES else 1)
+@partial(over_shards, row_axes=lambda kind: 0 if kind in FROM_SCORES else 1)
 @partial(kernel, static=("kind",))
 def residuals_at(coef: Array, rows: Rows, method: TieMethod, inverse: Array | None, kind: str) -> Array:
     """(rows,) or (columns, rows). `inverse` is A⁻¹, which dfbeta and the scaled Schoenfeld residuals need."""
@@ -74,10 +74,8 @@ def sandwich_at(coef: Array, rows: Rows, method: TieMethod, inverse: Array, unit
 
 
 def _whitening(information: Array, penalty: Array) -> Array:
-    """W such that WᵀW = A⁻¹. Products through it lose half the digits that products with A⁻¹ do."""
-    identity = jnp.eye(len(information), dtype=information.dtype)
-    factor = jnp.linalg.cholesky(information + 2 * penalty * identity)
-    return lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True)
+    penalised = information + 2 * penalty * jnp.eye(len(information), dtype=information.dtype)
+    return whitening((penalised + penalised.T) / 2)
 
 
 @over_shards

@@ -11,7 +11,6 @@ from hazax.cox.ties import TieMethod, tie_method
 from hazax.inputs import checked_vector, checked_weights
 from hazax.interop.exchange import take_in
 from hazax.risk.index import RiskSets
-from hazax.sharding import Shards
 
 
 def checker_for(risk: RiskSets) -> Checker:
@@ -24,7 +23,7 @@ def on_same_devices(values: AnyArray, risk: RiskSets, ties: str) -> tuple[AnyArr
     """X or eta, and an index whose rows are split as theirs are. Exact ties need all the rows in one place."""
     if ties == "exact":
         return take_in(values), risk.split_over(None)
-    return values, risk.split_over(Shards.of(values) or risk.shards)
+    return values, risk.split_like(values)
 
 
 def checked_rows(X: AnyArray, risk: RiskSets, weights: AnyArray, offset: AnyArray, checker: Checker) -> Rows:

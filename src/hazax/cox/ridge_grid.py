@@ -8,6 +8,7 @@ from hazax.compiling import kernel
 from hazax.cox.design import Rows
 from hazax.cox.fitting import problem_for
 from hazax.cox.ties import TieMethod
+from hazax.linalg import with_unit_diagonal
 from hazax.optimize.newton import Curvature
 from hazax.risk.sharded import over_shards
 
@@ -28,7 +29,7 @@ def automatic_grid(rows: Rows, method: TieMethod, count: int) -> np.ndarray:
     if not np.isfinite(information).all() or not varies.any():
         raise ValueError("No column has a finite, positive information, so there is no penalty to choose. Check X.")
     # The smallest eigenvalue would be lost beside the largest, so it comes from the inverse, taken free of units.
-    unit = np.sqrt(np.diag(information))
-    inverse = np.linalg.pinv(information / unit / unit[:, None], 1e-10, hermitian=True) / unit / unit[:, None]
+    scaled, unit = with_unit_diagonal(information)
+    inverse = np.linalg.pinv(scaled, 1e-10, hermitian=True) / unit / unit[:, None]
     largest, smallest = np.linalg.eigvalsh(information)[-1], 1 / np.linalg.eigvalsh(inverse)[-1]
     return np.geomspace(largest * _EXTREME / 2, smallest / _EXTREME / 2, count)

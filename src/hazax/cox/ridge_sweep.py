@@ -60,7 +60,7 @@ def _descend_penalties(rows: Rows, penalties: Array, controls: Controls, method:
     return jax.tree.map(lambda values: lax.collapse(values, 0, 2)[: len(penalties)], fits)
 
 
-@partial(over_shards, static=("cv_score", "workspace_mib"))
+@over_shards
 @partial(kernel, static=("cv_score", "workspace_mib"), hot=True)
 def sweep(
     rows: Rows,

@@ -18,7 +18,7 @@ from hazax.cox.likelihood import PartialLikelihood
 from hazax.linalg import dot, map_columns
 from hazax.risk.cover import Cover
 from hazax.risk.index import RiskSets
-from hazax.risk.scan import running_sum
+from hazax.risk.scan import running_product, running_sum
 from hazax.risk.slots import timeline
 from hazax.risk.sums import add_events, add_up
 from hazax.risk.units import Units, outer_product
@@ -54,8 +54,7 @@ def _weighted(risk: RiskSets, uncensored: Array) -> RiskSets:
 @kernel
 def _with_censoring_weights(risk: RiskSets, censoring: Censoring, weights: Array) -> tuple[Array, Array]:
     left = jnp.where(censoring.opens, 1, jnp.roll(1 - censoring.hazard(weights), 1))
-    before = running_sum(jnp.where(censoring.opens, 0, left), censoring.opens * 1.0)
-    cover = _weighted(risk, before[censoring.moment]).cover
+    cover = _weighted(risk, running_product(left, censoring.opens)[censoring.moment]).cover
     return cover.piece_factors, cover.level_factors
 
 

@@ -60,11 +60,9 @@ def _split(data: Any, names: tuple[str, str, str | None], cuts: np.ndarray, low:
     check_fits(8 * total * (len(data.columns) + 10), f"{total:,} episodes need", "Use fewer cuts, or fewer columns.")
     row = np.repeat(np.arange(len(stop)), counts)
     place = np.arange(len(row)) - (np.cumsum(counts) - counts)[row]
-    passed, is_last, cuts = (
-        np.broadcast_to(first, len(stop))[row] + place,
-        place == counts[row] - 1,
-        np.pad(cuts, (0, 1)),
-    )
+    passed = np.broadcast_to(first, len(stop))[row] + place
+    is_last = place == counts[row] - 1
+    cuts = np.pad(cuts, (0, 1))
     events = event_numbers(event, checker)[row]
     columns = {
         start_name or "start": np.where(place == 0, start[row], cuts[passed - 1]),

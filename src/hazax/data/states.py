@@ -91,10 +91,8 @@ def moves_of(cohort: Cohort, transitions: Any) -> Moves:
     pairs = [tuple(map(_plain, pair)) if isinstance(pair, tuple | list | np.ndarray) else () for pair in transitions]
     if not pairs or any(len(pair) != 2 or pair[0] == pair[1] for pair in pairs):
         raise ValueError(f"transitions must be a list of (from, to) pairs of different states, not {transitions!r}.")
-    (sources, targets), states = (
-        zip(*pairs, strict=True),
-        list(dict.fromkeys(state for pair in pairs for state in pair)),
-    )
+    sources, targets = zip(*pairs, strict=True)
+    states = list(dict.fromkeys(state for pair in pairs for state in pair))
     numbered = all(isinstance(state, int) for state in states)
     states.sort(key=lambda state: state if numbered else (state not in sources) + (state in targets))
     return Moves(states, sorted({(states.index(a), states.index(b)) for a, b in pairs}))

@@ -196,20 +196,16 @@ class MultiStateCox(Regression):
         with computing_on(result.effective_device):
             columns, offset, codes = on_host(self._subjects(X, strata=strata, offset=offset))
             etas = np.stack([part.coef @ (columns - part.centre[:, None]) for part in result.parts], axis=1)
-            etas, codes = (
-                etas + (0 if offset is None else offset[:, None]),
-                np.zeros(len(etas), int) if codes is None else codes,
-            )
+            etas += 0 if offset is None else offset[:, None]
+            codes = np.zeros(len(etas), int) if codes is None else codes
             every_time = np.unique(np.concatenate([part.curves.event_times for part in result.parts]))
             times = np.asarray(checked_times(every_time if times is None else number_or_vector("times", times)))
             check_curves_fit(len(etas), len(times), 3 * len(states))
             probabilities = np.empty((len(etas), len(times), len(states)))
             for stratum in np.unique(codes):
                 event_times, jumps = _log_jumps(result.parts, stratum)
-                steps, rows = (
-                    np.searchsorted(event_times, same_time_range(times, every_time)[1], "right"),
-                    codes == stratum,
-                )
+                steps = np.searchsorted(event_times, same_time_range(times, every_time)[1], "right")
+                rows = codes == stratum
                 probabilities[rows] = state_probabilities(jumps, etas[rows], start, steps, tuple(result.moves.pairs))
             return Home.of(X).receive(kept(probabilities)), Home.of(X).receive(times)
 

@@ -54,10 +54,8 @@ class _LogTime(ParametricRegression):
         if "upper" in cohort.values:
             upper = np.asarray(cohort.values["upper"], np.float64)
             outcome["upper"] = check_upper(upper, outcome["time"], outcome["event"], cohort.checker)
-        latest, rule = (
-            outcome.get("upper", outcome["time"]),
-            "must be positive for an event, as its logarithm is modelled",
-        )
+        latest = outcome.get("upper", outcome["time"])
+        rule = "must be positive for an event, as its logarithm is modelled"
         remedy = "If it is only known to be early, make it left-censored: time 0, with a small `upper`."
         cohort.checker.require(~outcome["event"] | (latest > 0), latest, "time", rule, remedy, Status.BAD_TIME)
         return outcome
@@ -65,10 +63,8 @@ class _LogTime(ParametricRegression):
     def _start(self, cohort: Cohort, outcome: dict[str, np.ndarray], rows: np.ndarray) -> AFT:
         """From the spread of these rows' log times, wide enough that no row is far out in a tail."""
         count_events(outcome["event"])
-        times, (weights, offset) = (
-            (outcome["time"] + outcome.get("upper", outcome["time"])) / 2,
-            _weights_and_offset(cohort),
-        )
+        times = (outcome["time"] + outcome.get("upper", outcome["time"])) / 2
+        weights, offset = _weights_and_offset(cohort)
         logs = np.log(times, where=times > 0, out=np.zeros(len(times))) - offset
         centre = np.average(logs[rows & (times > 0)], weights=weights[rows & (times > 0)])
         spread = max(logs[rows & (times > 0)].std(), (logs[times > 0].max() - centre) / 6) or 1.0
@@ -160,11 +156,9 @@ class PiecewiseExponentialRegression(ParametricRegression):
         return "Piecewise exponential model: exp(coef) is a hazard ratio"
 
     def _plan(self, cohort: Cohort) -> Plan:
-        outcome, (weights, offset), beta = (
-            self._outcome(cohort),
-            _weights_and_offset(cohort),
-            np.zeros(len(cohort.recipe.coding.names)),
-        )
+        outcome = self._outcome(cohort)
+        weights, offset = _weights_and_offset(cohort)
+        beta = np.zeros(len(cohort.recipe.coding.names))
         count_events(outcome["event"])
         breakpoints = np.asarray(
             PiecewiseExponential(beta, self.breakpoints, np.ones(np.size(self.breakpoints) + 1)).breakpoints, float

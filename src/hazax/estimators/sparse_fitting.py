@@ -66,10 +66,8 @@ class SparseProblem(NamedTuple):
         columns, offset, weights, risk = cohort.assembled(device)
         count_events(risk.event)
         method = tie_method(owner.ties, risk, weights, cohort.checker, None, owner.workspace_mib)
-        sample, controls = (
-            Sample.of(columns, offset, weights, risk, method),
-            checked_controls(factor, owner.tol, owner.max_iter),
-        )
+        sample = Sample.of(columns, offset, weights, risk, method)
+        controls = checked_controls(factor, owner.tol, owner.max_iter)
         limits = Limits(controls.tol, controls.max_iter, len(factor))
         return cls(sample, penalty_for(sample, shape, factor, owner.standardize), limits, owner.standardize)
 

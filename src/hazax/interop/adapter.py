@@ -94,10 +94,8 @@ def adapted(
         # Inside a transform the caller's precision holds: switching it there breaks JAX's derivative rules.
         if inside_transform():
             return _map_arrays(jnp.asarray, run())
-        home, tensors = (
-            Home.of(given[leader].X if leader == "data" and hasattr(given[leader], "X") else given[leader]),
-            [named[index][1] for index in tracked],
-        )
+        home = Home.of(given[leader].X if leader == "data" and hasattr(given[leader], "X") else given[leader])
+        tensors = [named[index][1] for index in tracked]
         if tensors and home.library != "torch":
             home = Home.of(tensors[0])  # only a tensor can carry the gradient
         with jax.enable_x64(True), home.as_default():

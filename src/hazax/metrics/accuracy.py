@@ -48,10 +48,8 @@ def brier_score(survival: Any, time: Any, event: Any, times: Any, *, censoring: 
     """
     outcome = Outcome(time, event, weights, survival)
     times = outcome.within_follow_up(times)
-    survival, (curve, cases) = (
-        _checked_survival(survival, outcome, len(times)),
-        outcome.inverse_weights(censoring, times.max()),
-    )
+    survival = _checked_survival(survival, outcome, len(times))
+    curve, cases = outcome.inverse_weights(censoring, times.max())
     outcome.require_uncensored(curve.at(times, "right") > 0, times, "times")
     uncensored = cast(curve.at(times, "left"), survival.dtype)
     return unless_bad(

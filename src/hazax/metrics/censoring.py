@@ -84,18 +84,14 @@ class Outcome:
                 "censoring must come from metrics.censoring_curve, or be a KaplanMeier fit to the censorings."
             )
         curve, before = self.own_censoring() if censoring is None else (censoring, censoring.at(self.time, "left"))
-        xp, counts = (
-            namespace(before, self.weights, horizon),
-            self.event & (self.time <= self.around(horizon)[1]) & (self.weights > 0),
-        )
+        xp = namespace(before, self.weights, horizon)
+        counts = self.event & (self.time <= self.around(horizon)[1]) & (self.weights > 0)
         self.require_uncensored((before > 0) | ~counts, self.time, "time")
         return curve, cast(counts / xp.where(before > 0, before, 1), self.weights.dtype)
 
     def require_uncensored(self, ok: AnyArray, values: AnyArray, name: str) -> None:
-        rule, remedy = (
-            "must lie where the censoring weight is not zero, within its own follow-up",
-            "Stop at an earlier time.",
-        )
+        rule = "must lie where the censoring weight is not zero, within its own follow-up"
+        remedy = "Stop at an earlier time."
         self.checker.require(ok, values, name, rule, remedy, Status.BAD_TIME)
 
     def within_follow_up(self, times: AnyArray, name: str = "times") -> AnyArray:

@@ -93,11 +93,9 @@ def checked_data(data: Data, checker: Checker) -> Data:
     for name in {*_REAL, "event"} & set(rows):
         values = rows[name] if name == "event" else cast(rows[name], weights.dtype)
         rows[name] = xp.where(kept, values, name in ("time", "upper"))
-    time, start, remedy = (
-        concrete_value(rows["time"]),
-        concrete_value(rows.get("start")),
-        "Only a censored time may be infinite.",
-    )
+    time = concrete_value(rows["time"])
+    start = concrete_value(rows.get("start"))
+    remedy = "Only a censored time may be infinite."
     ok = (time >= 0) & ((time < np.inf) | (rows["event"] == 0))
     checker.require(ok, time, "time", "must not be negative, missing or infinite", remedy, Status.BAD_TIME)
     if start is not None:

@@ -15,7 +15,7 @@ from hazax.compiling import kernel
 from hazax.errors import Status
 from hazax.inputs import unless_bad
 from hazax.interop.adapter import adapted
-from hazax.linalg import dot
+from hazax.linalg import dot, with_unit_diagonal
 from hazax.models.base import Model
 from hazax.models.data import Data, checked_data
 from hazax.models.likelihood import Likelihood, solve
@@ -44,8 +44,8 @@ class Fit:
 
 
 def _inverse(information: Array) -> Array:
-    unit = jax.lax.stop_gradient(jnp.sqrt(jnp.abs(jnp.diag(information))))
-    return jnp.linalg.inv(information / unit / unit[:, None]) / unit / unit[:, None]
+    scaled, unit = with_unit_diagonal(information)
+    return jnp.linalg.inv(scaled) / unit / unit[:, None]
 
 
 @jax.custom_jvp

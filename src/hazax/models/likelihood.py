@@ -16,7 +16,7 @@ from jax import Array, lax
 from hazax.arrays import AnyArray, constant, namespace
 from hazax.compiling import kernel
 from hazax.errors import Status
-from hazax.linalg import dot, gram, shifted
+from hazax.linalg import dot, gram, shifted, with_unit_diagonal
 from hazax.models.base import Model
 from hazax.models.data import Data
 from hazax.models.parameters import Layout
@@ -27,8 +27,7 @@ from hazax.risk.units import Units
 
 def _made_positive(hessian: Array) -> Array:
     """With its negative eigenvalues reflected, so that Newton's step goes downhill where the function is not convex."""
-    unit = jnp.sqrt(jnp.where(jnp.diag(hessian) != 0, jnp.abs(jnp.diag(hessian)), 1))
-    scaled = hessian / unit / unit[:, None]
+    scaled, unit = with_unit_diagonal(hessian)
 
     def reflected() -> Array:
         spectrum, axes = jnp.linalg.eigh(scaled)

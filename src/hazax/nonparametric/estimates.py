@@ -12,7 +12,7 @@ from hazax.compiling import kernel
 from hazax.linalg import gram, map_columns
 from hazax.nonparametric.influence import Part, Visits, jackknife_variance
 from hazax.risk.index import RiskSets
-from hazax.risk.scan import running_sum
+from hazax.risk.scan import running_product, running_sum
 from hazax.risk.sums import RiskSums, add_events, add_up
 
 
@@ -40,7 +40,7 @@ class Table:
         return running_sum((~self.opens).astype(values.dtype), values)
 
     def survival(self) -> Array:
-        return running_sum(jnp.where(self.opens, 0, self.left), jnp.where(self.opens, self.left, 0))
+        return running_product(self.left, self.opens)
 
     def survival_before(self) -> Array:
         return jnp.where(self.opens, 1, jnp.roll(self.survival(), 1))

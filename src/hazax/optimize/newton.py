@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from hazax.errors import Status
-from hazax.linalg import dot
+from hazax.linalg import dot, whitening
 from hazax.memory import check_information_fits
 from hazax.optimize.line_search import MOST_BACKTRACKS, RUNNING, is_acceptable, shortening, tree_where
 
@@ -91,8 +91,7 @@ def _examine(problem: Problem, x: Array, plain: Curvature) -> Point:
     def invert(state: tuple[Array, Array]) -> tuple[Array, Array]:
         attempt = state[0]
         damping = jnp.where(attempt > 0, 100.0 ** (attempt - 1), 0) * noise
-        factor = lax.linalg.cholesky(at.hessian + damping * identity, symmetrize_input=False)
-        half = lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True)
+        half = whitening(at.hessian + damping * identity)
         return attempt + 1, dot(half.T, half)
 
     def unusable(state: tuple[Array, Array]) -> Array:

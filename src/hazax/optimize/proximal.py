@@ -77,11 +77,9 @@ def _step(
     def attempt(state: tuple[Array, Array, Array, _Walk]) -> tuple[Array, Array, Array, _Walk]:
         _, tries, length, _ = state
         x = target + (1 - length) * (walk.x - target)  # a whole step keeps the exact zeros
-        step, (value, gradient), (new_cost, new_pull) = (
-            x - walk.x,
-            problem.value_and_gradient(x),
-            penalty.smooth(x, alpha),
-        )
+        step = x - walk.x
+        value, gradient = problem.value_and_gradient(x)
+        new_cost, new_pull = penalty.smooth(x, alpha)
         kinks = threshold * (jnp.abs(x) - jnp.abs(walk.x))
         slope, new_slope = (jnp.sum(total * step + kinks) for total in (walk.gradient + pull, gradient + new_pull))
         rise = value - walk.value + new_cost - cost + kinks.sum()

@@ -21,10 +21,8 @@ def path(result: Any, names: Any = None, *, n_labels: int = 8, ax: Axes | None =
     Alphas that did not converge are left out.
     """
     order = np.argsort(-host(result.alphas))
-    alphas, coefs = (
-        host(result.alphas)[order],
-        np.where(host(result.converged)[:, None], host(result.coefs), np.nan)[order],
-    )
+    alphas = host(result.alphas)[order]
+    coefs = np.where(host(result.converged)[:, None], host(result.coefs), np.nan)[order]
     names = list(getattr(result, "names", map("x{}".format, range(coefs.shape[1]))) if names is None else names)
     if len(names) != coefs.shape[1]:
         raise ValueError(f"There are {len(names)} names for {coefs.shape[1]} columns. Pass one for each.")

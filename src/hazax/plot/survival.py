@@ -88,10 +88,8 @@ def curves(
     survival, times = map(host, model.predict_survival(*subjects, **rows))
     has_limits = level is not None and getattr(model._result, "has_curve_limits", False)
     limits = list(map(host, model.predict_survival_interval(*subjects, level=level, **rows)[:2])) if has_limits else []
-    names, with_table = (
-        _names(model, labels, len(survival)),
-        at_risk and getattr(model._result, "has_numbers_at_risk", False),
-    )
+    names = _names(model, labels, len(survival))
+    with_table = at_risk and getattr(model._result, "has_numbers_at_risk", False)
     ax = axes(ax, "Time", "Survival probability", 4 + 0.2 * (len(names) + 1) * with_table)
     ends = _ends(model, times, len(names))
     lines = [_draw(ax, times, [values[k] for values in (survival, *limits)], 1, ends[k]) for k in range(len(names))]

@@ -76,6 +76,10 @@ class RiskSets:
     def split_over(self, shards: Shards | None) -> "RiskSets":
         return self if shards == self.shards else dataclasses.replace(self, shards=shards)
 
+    def split_like(self, *arrays: AnyArray) -> "RiskSets":
+        """As the first of `arrays` that is split, if any is."""
+        return self.split_over(next(filter(None, map(Shards.of, arrays)), self.shards))
+
     @property
     def n_rows(self) -> int:
         return self.event.shape[-1]

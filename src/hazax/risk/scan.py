@@ -72,6 +72,11 @@ def running_sum(decay: Array, values: Array, reverse: bool = False) -> Array:
     return prefix(lambda a, b: (a[0] * b[0], a[1] * b[0] + b[1]), (1, 0), (decay, values), reverse)[1]
 
 
+def running_product(factors: Array, opens: Array) -> Array:
+    """Within the runs that `opens` begins."""
+    return running_sum(jnp.where(opens, 0, factors), jnp.where(opens, factors, 0))
+
+
 def running_scale(logs: Array, opens: Array, reverse: bool = False) -> Parts:
     """The running maximum of `logs` within runs, and the decay that carries a sum from one maximum to the next."""
 

@@ -35,13 +35,13 @@ def _for_devices(path: Any, values: AnyArray, risk: RiskSets, n_shards: int) -> 
     return values if risk.layout is None or is_spread(values) else values[..., risk.layout], values.ndim - 1
 
 
-def over_shards(function: Callable[..., Any], static: tuple[str, ...] = (), row_axes: Any = None) -> Callable[..., Any]:
+def over_shards(function: Callable[..., Any], row_axes: Any = None) -> Callable[..., Any]:
     """`function`, run on each device if the `RiskSets` among its arguments is sharded.
 
     `row_axes` is a prefix of the result: the axis that holds the rows, or `None` where there is none. It may be a
-    function of the `static` arguments.
+    function of the arguments that a kernel has as static.
     """
-    signature = inspect.signature(function)
+    signature, static = inspect.signature(function), getattr(function, "static", ())
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
