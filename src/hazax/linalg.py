@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array, lax
 
 from hazax.arrays import AnyArray, constant, namespace, update_blocks
-from hazax.compiling import by_platform
+from hazax.compiling import by_platform, in_every_lane
 
 _CPU_BLOCK_ITEMS = 1 << 18  # a block of this many numbers stays in cache
 _ACCELERATOR_COLUMNS = 8
@@ -121,7 +121,7 @@ def markov_exponential(generator: Array, time: Array, most_squarings: int = 24) 
         def once(matrix: Array) -> Array:
             return jnp.where(count < squarings, stochastic(product(matrix, matrix)), matrix)
 
-        return lax.cond(jnp.any(count < squarings), once, lambda matrix: matrix, matrix), None
+        return lax.cond(in_every_lane(~jnp.any(count < squarings)), lambda matrix: matrix, once, matrix), None
 
     return jnp.where(shift <= 1, lax.scan(square, series, jnp.arange(most_squarings, dtype=time.dtype))[0], jnp.nan)
 

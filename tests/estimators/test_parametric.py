@@ -10,6 +10,7 @@ from scipy import integrate, stats
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
+import hazax
 from hazax import AFTRegression, MarkovRegression, MixtureCureRegression, PiecewiseExponentialRegression, models
 
 R = json.loads((Path(__file__).parents[1] / "r" / "parametric.json").read_text())
@@ -40,6 +41,58 @@ def test_piecewise_exponential_agrees_with_poisson_regression():
     assert_allclose([*model.coef_, *np.log(model.rates_)], R["poisson"]["params"], rtol=1e-6)
     assert_allclose(model.covariance_, R["poisson"]["covariance"], rtol=1e-6)
     assert_allclose(model.predict_risk_score(ROWS), np.c_[ROWS.age, ROWS.arm == "b"] @ model.coef_ + ROWS["shift"])
+
+
+def test_aft_strata_have_scales_of_their_own_as_in_survreg(tmp_path):
+    model = AFTRegression().fit(FORMULA + " + strata(site) + cluster(id)", ROWS, sample_weight="w")
+    expected = R["stratified"]["aft"]
+    assert model.param_names_[3:] == [f"log(sigma) in {site}" for site in ("north", "south", "west")]
+    assert_allclose([*model.coef_, model.intercept_, *np.log(model.sigma_)], expected["params"], rtol=1e-6)
+    assert_allclose(model.covariance_, expected["covariance"], rtol=1e-6)
+    assert_allclose(model.likelihood_ratio_test_.statistic, 2 * np.diff(expected["loglik"]), rtol=1e-6)
+    hazax.save(model, tmp_path / "model")
+    assert_allclose(hazax.load(tmp_path / "model").predict_quantile(ROWS[:10], 0.25), expected["quartile"], rtol=1e-6)
+    assert_allclose(model.model_["west"].sigma, model.sigma_[model.strata_.index("west")])
+    assert_allclose(model.predict_risk_score(ROWS[["age", "arm"]]), -np.c_[ROWS.age, ROWS.arm == "b"] @ model.coef_)
+
+
+def test_piecewise_strata_have_rates_of_their_own():
+    arguments = {"start": ROWS.begin, "strata": ROWS.site}
+    model = PiecewiseExponentialRegression([15]).fit(ROWS[["age"]], ROWS.time, ROWS.died, **arguments)
+    assert_allclose([*model.coef_, *np.log(model.rates_).ravel()], R["stratified"]["poisson"]["params"], rtol=1e-6)
+    assert_allclose(model.covariance_, R["stratified"]["poisson"]["covariance"], rtol=1e-6, atol=1e-12)
+    rows, sites = np.array([[50.0], [60], [70]]), ["west", "north", "west"]
+    rates = model.rates_[[2, 0, 2]] * np.exp(rows * model.coef_)
+    assert_allclose(model.predict_hazard(rows, [5, 20], sites)[0], rates)
+    # Within the first piece, log H is a sum of two parameters.
+    slopes = np.c_[rows, np.eye(6)[[4, 0, 4]]]
+    stretch = np.exp(stats.norm.isf(0.025) * np.sqrt(np.diag(slopes @ model.covariance_ @ slopes.T)))
+    assert_allclose(model.predict_survival_interval(rows, 5, strata=sites)[0][:, 0], np.exp(-5 * rates[:, 0] * stretch))
+    with pytest.raises(ValueError, match="Pass `strata=`"):
+        model.predict_survival(rows)
+
+
+def test_markov_strata_are_a_factor_in_every_transition():
+    visits, fit = VISITS.assign(odd=VISITS.subject % 2), {"subject_id": "subject"}
+    model = MarkovRegression(PAIRS).fit("Surv(time, state) ~ x + strata(odd)", visits, **fit)
+    coded = MarkovRegression(PAIRS).fit("Surv(time, state) ~ x + odd", visits, **fit)
+    assert_allclose(model.rates_, [coded.rates_, coded.rates_ * coded.hazard_ratios_[:, 1]], rtol=1e-6)
+    assert_allclose(model.bse_[:, 0], coded.bse_[:, 0], rtol=1e-6)
+    assert_allclose(model.score(data=visits[visits.odd == 1]), coded.score(data=visits[visits.odd == 1]), rtol=1e-7)
+    with pytest.raises(ValueError, match="among the levels of the fit, but has 2"):
+        model.score(data=visits.assign(odd=visits.odd + 1))
+
+
+def test_cure_strata_recover_their_scales():
+    X, scales = np.random.default_rng(0).normal(size=(1500, 1)), [0.3, 0.8]
+    truths = [models.MixtureCure(models.AFT([0.5], "weibull", 1.0, sigma), [-0.8], 0.7) for sigma in scales]
+    frame = pd.concat(truth.sample(k, X, max_time=60).to_frame().assign(site=k) for k, truth in enumerate(truths))
+    model = MixtureCureRegression().fit("Surv(time, event) ~ x0 + strata(site)", frame)
+    assert np.abs(np.log(model.sigma_ / scales) / model.params_bse_[3:5]).max() < 3
+    risk = model.predict_risk_score(frame)
+    assert_allclose(risk[-1], np.log(model.model_[1].cumulative_hazard([30.0], X[-1:])))
+    expected = hazax.metrics.concordance_index(risk, frame.time, frame.event, strata=frame.site)
+    assert_allclose(model.score(data=frame), expected)
 
 
 @pytest.mark.parametrize(
@@ -131,7 +184,8 @@ def test_a_group_without_events_is_separation():
         (AFTRegression(), {"data": ROWS.assign(time=ROWS.time // 10)}, "positive for an event"),
         (AFTRegression(), {"upper": ROWS.time + 1}, "upper must be finite where event is 1"),
         (AFTRegression(), {"upper": ROWS.time - 1}, "before time"),
-        (AFTRegression(), {"strata": "id"}, "one baseline"),
+        (AFTRegression(), {"strata": "id"}, "Stratum \\d+ has no events"),
+        (PiecewiseExponentialRegression([1]), {"strata": "site"}, "no events in stratum '"),
         (AFTRegression(), {"data": ROWS.assign(died=0)}, "no events"),
         (PiecewiseExponentialRegression([10, 5]), {}, "breakpoints must increase"),
         (PiecewiseExponentialRegression([10, 1e4]), {}, "no time at risk"),

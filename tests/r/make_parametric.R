@@ -41,5 +41,16 @@ markov <- sapply(c("panel", "death", "exact"), simplify = FALSE, function(kind) 
   list(params = unname(fit$estimates[order]), bse = unname(sqrt(diag(fit$covmat))[order]), loglik = -fit$minus2loglik / 2,
        probabilities = unname(unclass(pmatrix.msm(fit, 2.5, covariates = list(x = 0.7)))))
 })
-jsonlite::write_json(list(rows = rows, aft = aft, poisson = poisson, visits = visits, markov = markov),
+
+rows$site <- c("south", "north", "west")[rows$id %% 3 + 1]
+fit <- survreg(Surv(time, died) ~ age + arm + strata(site), rows, weights = w, cluster = id, control = tight)
+split <- survSplit(Surv(begin, time, died) ~ ., rows, cut = 15, episode = "piece")
+pieces <- glm(died ~ 0 + age + factor(piece):site + offset(log(time - begin)), stats::poisson, split,
+              control = list(epsilon = 1e-15, maxit = 100))
+order <- c(2, 3, 1, 4:6)
+stratified <- list(
+  aft = list(params = unname(c(coef(fit), log(fit$scale))[order]), covariance = unname(vcov(fit)[order, order]),
+             loglik = fit$loglik, quartile = unname(predict(fit, type = "quantile", p = 0.25)[1:10])),
+  poisson = list(params = unname(coef(pieces)), covariance = unname(vcov(pieces))))
+jsonlite::write_json(list(rows = rows, aft = aft, poisson = poisson, visits = visits, markov = markov, stratified = stratified),
                      "parametric.json", dataframe = "columns", digits = NA, na = "null", auto_unbox = TRUE)

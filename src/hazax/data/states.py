@@ -65,7 +65,7 @@ def stays_from_visits(cohort: Cohort) -> Cohort:
     start, time, state = values["time"][first], values["time"][second], values["event"]
     checker.require(start < time, time, "time", "must differ between a subject's visits", "Drop one.", Status.BAD_TIME)
     stays = {"start": start, "time": time, "from_state": state[first], "to_state": state[second]}
-    levels = dict.fromkeys(("from_state", "to_state"), cohort.levels["event"])
+    levels = cohort.levels | dict.fromkeys(("from_state", "to_state"), cohort.levels["event"])
     rows = cohort.subset(first).with_values(**stays, event=state[first] != state[second])
     return dataclasses.replace(rows, levels=levels, checker=checker)
 

@@ -41,7 +41,7 @@ def _prediction_parts(role: str, value: Any, recipe: Recipe, frame: Any, n_rows:
     given = [] if value is None else parts_of(role, value, frame, n_rows)
     if role == "strata" and not given and (recipe.strata is None or len(recipe.strata) == 1):
         return []
-    if not given and role in recipe.arguments and required:
+    if not given and role in recipe.arguments and (required or role == "strata"):
         raise ValueError(f"The model was fitted with {role}, so each row needs its own. Pass `{role}=`.")
     formula = recipe.coding.formula
     if formula is None or (given and role not in recipe.arguments):
@@ -53,7 +53,10 @@ def _prediction_parts(role: str, value: Any, recipe: Recipe, frame: Any, n_rows:
 def read_subjects(
     X: Any, recipe: Recipe, device: str, used: np.ndarray | None, required: bool = True, **per_row: Any
 ) -> Subjects:
-    """Read rows to predict for. Of `strata` and `offset`, only those named in the call are looked for."""
+    """Read rows to predict for. Of `strata` and `offset`, only those named in the call are looked for.
+
+    Unless it is `required`, an offset that cannot be found is left out.
+    """
     coding, checker = recipe.coding, Checker()
     X = as_table_or_matrix(X) if coding.formula is None else as_frame("X", X)
     n_rows, frame = X.shape[0], X if is_frame(X) else None

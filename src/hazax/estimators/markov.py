@@ -64,8 +64,11 @@ class MarkovRegression(ParametricRegression):
 
     @property
     def rates_(self) -> Any:
-        """For each of `transitions_`, its hazard at X = 0."""
-        return self._result.setting.handed_out(np.array([model.rate for model in self._result.model.parts()]))
+        """For each of `transitions_`, its hazard at X = 0; with strata, a row for each."""
+        result = self._result
+        models = [result.model] if result.strata is None else result.model.values()
+        rates = np.array([[part.rate for part in model.parts()] for model in models])
+        return result.setting.handed_out(rates[0] if result.strata is None else rates)
 
     @property
     def _title(self) -> str:
@@ -121,6 +124,8 @@ class MarkovRegression(ParametricRegression):
     def _score(self, cohort: Cohort) -> float:
         return self._mean_log_likelihood(cohort)
 
-    def predict_transition_probabilities(self, X: Any, times: Any = None, *, offset: Any = None) -> tuple[Any, Any]:
+    def predict_transition_probabilities(
+        self, X: Any, times: Any = None, strata: Any = None, *, offset: Any = None
+    ) -> tuple[Any, Any]:
         """(probabilities[rows, times, from, to], times), with the states in the order of `states_`."""
-        return self._curves(lambda model: model.transition_probabilities, X, times, offset)
+        return self._curves("transition_probabilities", X, times, strata, offset)

@@ -33,7 +33,7 @@ class _LogTime(ParametricRegression):
     intercept_ = Fitted(parameter="intercept")
     """Of the log time."""
     sigma_ = Fitted(parameter="sigma")
-    """The scale of the error in the log time."""
+    """The scale of the error in the log time; with strata, one for each."""
 
     def __init__(
         self,
@@ -84,6 +84,8 @@ class AFTRegression(_LogTime):
         cov_type, tol, max_iter, device: as for `CoxPH`.
     """
 
+    _risk_needs_baseline = False
+
     @property
     def _title(self) -> str:
         return f"Accelerated failure time model, {self.family}: exp(coef) is a time ratio"
@@ -123,7 +125,7 @@ class MixtureCureRegression(_LogTime):
 
     def predict_cure_probability(self, X: Any) -> Any:
         """For each row, the probability of never having the event."""
-        return self._predict(X, None, lambda model, etas: model.cure_probability(etas), required=False)
+        return self._predict(X, lambda model, etas: model.cure_probability(etas))
 
 
 class PiecewiseExponentialRegression(ParametricRegression):
@@ -135,8 +137,9 @@ class PiecewiseExponentialRegression(ParametricRegression):
     """
 
     breakpoints: Any
+    _risk_needs_baseline = False
     rates_ = Fitted(parameter="rates")
-    """The hazard of each piece at X = 0."""
+    """The hazard of each piece at X = 0; with strata, a row for each."""
     hazard_ratios_ = Fitted()
     """exp(`coef_`). Reading it raises if one is outside float64."""
     predict_hazard_ratio = ParametricRegression.predict
@@ -163,19 +166,20 @@ class PiecewiseExponentialRegression(ParametricRegression):
         breakpoints = np.asarray(
             PiecewiseExponential(beta, self.breakpoints, np.ones(np.size(self.breakpoints) + 1)).breakpoints, float
         )
-        edges, time = [0, *breakpoints, np.inf], outcome["time"]
+        edges, time, labels = [0, *breakpoints, np.inf], outcome["time"], cohort.recipe.strata
+        strata = np.asarray(cohort.values.get("strata", np.zeros(cohort.n_rows, int)))
         spans, rates = [f"[{low:g}, {high:g})" for low, high in itertools.pairwise(edges)], []
         for span, (low, high) in zip(spans, itertools.pairwise(edges), strict=True):
-            events = weights[outcome["event"] & (time >= low) & (time < high)].sum()
-            exposure = np.sum(
-                weights * np.exp(offset) * (time.clip(low, high) - np.clip(outcome.get("start", 0), low, high))
-            )
-            if not (events and exposure):
-                lacks = "events" if exposure else "time at risk"
+            lived = time.clip(low, high) - np.clip(outcome.get("start", 0), low, high)
+            events = np.bincount(strata, weights * (outcome["event"] & (time >= low) & (time < high)))
+            exposure = np.bincount(strata, weights * np.exp(offset) * lived)
+            for empty in np.flatnonzero((events == 0) | (exposure == 0)):
+                lacks = "events" if exposure[empty] else "time at risk"
+                where = "" if labels is None else f" in stratum {labels.tolist()[empty]!r}"
                 raise ValueError(
-                    f"The interval {span} has no {lacks}, so it has no rate. Remove one of the breakpoints."
+                    f"The interval {span} has no {lacks}{where}, so it has no rate. Remove one of the breakpoints."
                 )
-            rates.append(events / exposure)
+            rates.append(events.sum() / exposure.sum())
         return Plan(
             PiecewiseExponential(beta, breakpoints, rates), (), outcome, [""], [f"log(rate {span})" for span in spans]
         )

@@ -1,6 +1,7 @@
 """The steps of a parametric fit, from a checked cohort to a result."""
 
 import dataclasses
+import itertools
 import math
 from typing import Any, NamedTuple
 
@@ -62,14 +63,23 @@ class ParametricResult(Result):
     has_curve_limits = True
 
     @property
-    def model(self) -> Any:
+    def strata(self) -> list[Any] | None:
+        return None if self.recipe.strata is None else self.recipe.strata.tolist()
+
+    def _model_of(self, stratum: int | None) -> Any:
         with np.errstate(over="raise", under="raise"):
             try:
-                return self.layout.model(self.template, self.needed_inference.coef.copy())
+                return self.layout.model(self.template, self.needed_inference.coef.copy(), stratum)
             except FloatingPointError as error:
                 raise CoxFitNumericalError(
                     "A rate at X = 0 is outside float64. Centre the columns, and refit."
                 ) from error
+
+    @property
+    def model(self) -> Any:
+        if self.strata is None:
+            return self._model_of(None)
+        return {label: self._model_of(code) for code, label in enumerate(self.strata)}
 
     @property
     def aic(self) -> float:
@@ -97,15 +107,32 @@ def _sandwich(likelihood: Likelihood, vector: Any, inverse: Any, units: Any) -> 
     return outer_product(dot(inverse, likelihood.unit_scores(vector, units)))
 
 
+def parameters_of(plan: Plan, cohort: Cohort) -> tuple[Layout, list[str]]:
+    """The layout of the parameters, and their names."""
+    columns, strata = cohort.recipe.coding.names, cohort.recipe.strata
+    layout, names = Layout.of(plan.template, plan.fixed, len(columns)), [a + b for a in plan.prefixes for b in columns]
+    if strata is None:
+        return layout, names + plan.other_names
+    events = np.bincount(np.asarray(cohort.values["strata"]), plan.outcome["event"], len(strata))
+    for label in strata[events == 0]:
+        raise ValueError(f"Stratum {label!r} has no events, so it has no baseline. Merge it with another, or drop it.")
+    remaining = iter(plan.other_names)
+    for leaf in layout.others:
+        own = list(itertools.islice(remaining, math.prod(leaf.shape)))
+        names += [f"{name} in {label}" for label in strata for name in own] if leaf.by_stratum else own
+    return layout.stratified(len(strata)), names
+
+
 def fit_parametric(
     plan: Plan, cohort: Cohort, choice: CovarianceChoice, setting: Setting, init: Any, tol: float, max_iter: int
 ) -> ParametricResult:
     device, coding = setting.effective_device, cohort.recipe.coding
-    layout = Layout.of(plan.template, plan.fixed, len(coding.names))
-    names = [prefix + name for prefix in plan.prefixes for name in coding.names] + plan.other_names
-    subject = f"A fit of {len(plan.other_names):,} baseline parameters to {cohort.n_rows:,} rows needs"
-    check_fits(32 * len(plan.other_names) * cohort.size, subject, "Use fewer breakpoints or transitions.")
-    likelihood = Likelihood.of(layout, plan.template, *padded_data(cohort, plan.outcome, device))
+    layout, names = parameters_of(plan, cohort)
+    n_others = len(names) - layout.n_coefficients
+    subject = f"A fit of {n_others:,} baseline parameters to {cohort.n_rows:,} rows needs"
+    check_fits(32 * n_others * cohort.size, subject, "Use fewer breakpoints, transitions or strata.")
+    columns, data = padded_data(cohort, plan.outcome, device)
+    likelihood = Likelihood.of(layout, plan.template, columns, data, cohort.padded("strata", device))
     count, start = layout.n_coefficients, layout.vector(plan.template)
     coef_at = np.arange(count).reshape(len(plan.prefixes), len(coding.names))[plan.shown]
 

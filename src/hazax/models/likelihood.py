@@ -39,7 +39,7 @@ def _made_positive(hessian: Array) -> Array:
 
 @functools.partial(
     jax.tree_util.register_dataclass,
-    data_fields=["template", "columns", "centre", "reach", "data"],
+    data_fields=["template", "columns", "centre", "reach", "data", "strata"],
     meta_fields=["layout"],
 )
 @dataclasses.dataclass(frozen=True)
@@ -54,27 +54,37 @@ class Likelihood:
     reach: AnyArray
     data: Data
     """Without X."""
+    strata: AnyArray | None
+    """Each row's, if the layout is stratified."""
 
     @classmethod
-    def of(cls, layout: Layout, template: Model, columns: AnyArray, data: Data) -> "Likelihood":
+    def of(cls, layout: Layout, template: Model, columns: AnyArray, data: Data, strata: Any = None) -> "Likelihood":
         """From (columns, rows) that are finite. A NumPy array is overwritten."""
         xp, weights, fixed = namespace(columns, data), constant(data.weights), constant(columns)
         mean, first = xp.einsum("pn,n->p", fixed, weights / weights.sum()), xp.asarray(fixed)[:, xp.argmax(weights > 0)]
         centre = xp.where(abs(mean - first) <= 1e-11 * abs(first), first, mean) * layout.can_centre  # constants vanish
         columns, reach = shifted(xp.asarray(columns), lambda rows: centre[:, None], weights > 0)
-        return cls(layout, template, columns, centre, reach, dataclasses.replace(data, X=None))
+        return cls(layout, template, columns, centre, reach, dataclasses.replace(data, X=None), strata)
 
     def without_covariates(self) -> "Likelihood":
         coefficients = tuple(leaf._replace(shape=(0,)) for leaf in self.layout.coefficients)
-        empty = (self.columns[:0], self.centre[:0], self.reach[:0])
-        return Likelihood(self.layout._replace(coefficients=coefficients), self.template, *empty, self.data)
+        empty = {"columns": self.columns[:0], "centre": self.centre[:0], "reach": self.reach[:0]}
+        return dataclasses.replace(self, layout=self.layout._replace(coefficients=coefficients), **empty)
 
     def _split(self, vector: Array) -> tuple[Array, Array]:
         return self.layout.split(vector, self.columns, self.data.offset)
 
     def _terms(self, etas: Array, others: Array) -> Array:
         """Per row, the negative weighted log likelihood."""
-        rows = self.layout.of_predictors(self.template, others).row_likelihood(dataclasses.replace(self.data, X=etas.T))
+
+        def of_rows(data: Data, stratum: Array | None) -> Array:
+            return self.layout.of_predictors(self.template, others, stratum).row_likelihood(data)
+
+        data = dataclasses.replace(self.data, X=etas.T)
+        if self.strata is None:
+            rows = of_rows(data, None)
+        else:  # each row is a data set of its own
+            rows = jax.vmap(of_rows)(jax.tree.map(lambda values: values[:, None], data), self.strata)[:, 0]
         return -self.data.weights * jnp.where(self.data.weights > 0, rows, 0)
 
     def _slopes(self, etas: Array, others: Array) -> tuple[Array, tuple[Array, Array]]:
@@ -82,6 +92,9 @@ class Likelihood:
 
     def _joined(self, by_row: Array, others: Array) -> Array:
         return jnp.concatenate([dot(self.columns, by_row.T).T.ravel(), others])
+
+    def value(self, vector: Array) -> Array:
+        return self._terms(*self._split(vector)).sum()
 
     def value_and_gradient(self, vector: Array) -> tuple[Array, Array]:
         value, slopes = self._slopes(*self._split(vector))
@@ -116,6 +129,11 @@ class Likelihood:
         slopes = self._along_each(self._terms, etas, others)[1]
         scores = jnp.concatenate([*(self.columns * slope for slope in slopes[: len(etas)]), slopes[len(etas) :]])
         return lax.map(units.totals, scores)
+
+
+@kernel
+def mean_log_likelihood(likelihood: Likelihood, vector: Array) -> Array:
+    return -likelihood.value(vector) / likelihood.data.weights.sum()
 
 
 @kernel

@@ -19,6 +19,11 @@ class Leaf(NamedTuple):
     shape: tuple[int, ...]
     position: int
 
+    @property
+    def by_stratum(self) -> bool:
+        """Whether it is part of the baseline, which strata do not share."""
+        return self.name in ("sigma", "rate", "rates")
+
 
 class Layout(NamedTuple):
     """Positive parameters appear as their logarithms."""
@@ -39,6 +44,11 @@ class Layout(NamedTuple):
             coefficients, tuple(leaf for leaf in leaves if leaf.name not in (*fixed, *COEFFICIENTS, "breakpoints"))
         )
 
+    def stratified(self, count: int) -> "Layout":
+        """With a scale, or rates, for each of `count` strata. `model` then takes the stratum."""
+        others = (leaf._replace(shape=(count, *leaf.shape)) if leaf.by_stratum else leaf for leaf in self.others)
+        return self._replace(others=tuple(others))
+
     @property
     def n_coefficients(self) -> int:
         return sum(leaf.shape[0] for leaf in self.coefficients)
@@ -57,17 +67,14 @@ class Layout(NamedTuple):
 
     def vector(self, model: Model) -> AnyArray:
         values, xp = jax.tree.leaves(model), namespace(model)
-        parts = (
-            xp.log(values[leaf.position]) if leaf.name in POSITIVE else values[leaf.position] for leaf in self._spans()
-        )
-        return xp.concatenate([xp.ravel(part) for part in parts])
+        parts = ((leaf, xp.broadcast_to(values[leaf.position], leaf.shape).ravel()) for leaf in self._spans())
+        return xp.concatenate([xp.log(part) if leaf.name in POSITIVE else part for leaf, part in parts])
 
-    def model(self, template: Model, vector: AnyArray) -> Any:
+    def model(self, template: Model, vector: AnyArray, stratum: AnyArray = None) -> Any:
         (values, tree), xp = jax.tree.flatten(template), namespace(vector)
         for leaf, span in self._spans().items():
-            values[leaf.position] = (xp.exp(vector[span]) if leaf.name in POSITIVE else vector[span]).reshape(
-                leaf.shape
-            )
+            value = (xp.exp(vector[span]) if leaf.name in POSITIVE else vector[span]).reshape(leaf.shape)
+            values[leaf.position] = value[stratum, ...] if leaf.by_stratum and stratum is not None else value
         return jax.tree.unflatten(tree, values)
 
     def split(self, vector: AnyArray, columns: AnyArray, offset: AnyArray | None) -> tuple[AnyArray, AnyArray]:
@@ -80,9 +87,10 @@ class Layout(NamedTuple):
         leaf, span = next(item for item in self._spans().items() if item[0].name == name)
         return (np.exp(vector[span]) if name in POSITIVE else vector[span]).reshape(leaf.shape)[()]
 
-    def of_predictors(self, template: Model, others: AnyArray) -> Any:
+    def of_predictors(self, template: Model, others: AnyArray, stratum: AnyArray = None) -> Any:
         """The model whose covariates are the linear predictors themselves, one for each vector of coefficients."""
-        values, tree = jax.tree.flatten(self.model(template, namespace(others).pad(others, (self.n_coefficients, 0))))
+        vector = namespace(others).pad(others, (self.n_coefficients, 0))
+        values, tree = jax.tree.flatten(self.model(template, vector, stratum))
         for leaf, selector in zip(self.coefficients, np.eye(len(self.coefficients), dtype=others.dtype), strict=True):
             values[leaf.position] = selector
         return jax.tree.unflatten(tree, values)

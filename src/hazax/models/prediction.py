@@ -14,14 +14,20 @@ from hazax.models.parameters import Layout
 
 @partial(kernel, static=("layout",), hot=True)
 def survival_limits(
-    layout: Layout, template: Model, fit: tuple[Array, Array], rows: tuple[Array, Array | None], times: Array, z: Array
+    layout: Layout,
+    template: Model,
+    fit: tuple[Array, Array],
+    rows: tuple[Array, Array | None],
+    stratum: Array | None,
+    times: Array,
+    z: Array,
 ) -> tuple[Array, Array]:
     """(rows, times) limits by the delta method, symmetric in log H. `fit` is the vector and its covariance."""
 
     def cumulative(vector: Array) -> Array:
         etas, others = layout.split(vector, *rows)
         grid = jnp.broadcast_to(times[:, None], (len(times), etas.shape[1]))
-        return layout.of_predictors(template, others).cumulative_at(grid, etas.T).T
+        return layout.of_predictors(template, others, stratum).cumulative_at(grid, etas.T).T
 
     total, slope = jax.linearize(cumulative, fit[0])
     variance = lax.scan(lambda so_far, move: (so_far + slope(move) ** 2, None), 0 * total, square_root(fit[1]).T)[0]
