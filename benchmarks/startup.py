@@ -1,8 +1,10 @@
 """A new process that imports a package, fits a formula to 200 rows and prints the summary."""
 
 import json
+import os
 import subprocess
 import sys
+import tempfile
 import time
 from functools import partial
 
@@ -26,13 +28,17 @@ print(model.log_likelihood_)
 }
 
 
-def new_process(data, package):
+def new_process(data, package, cached=False):
     table = pd.DataFrame(columns_of(data)).assign(arm=lambda frame: frame.x3.gt(0).map({True: "drug", False: "none"}))
     program = "import sys, pandas\nframe = pandas.read_csv(sys.stdin)" + PROGRAMS[package]
 
+    folder = tempfile.TemporaryDirectory()
+
     def call():
+        cache = {"JAX_COMPILATION_CACHE_DIR": folder.name, "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+        options = {"capture_output": True, "text": True, "check": True, "env": os.environ | (cache if cached else {})}
         began, command = time.perf_counter(), [sys.executable, "-c", program]
-        output = subprocess.run(command, input=table.to_csv(), capture_output=True, text=True, check=True).stdout
+        output = subprocess.run(command, input=table.to_csv(), **options).stdout
         return {"seconds": time.perf_counter() - began, "answer": [json.loads(output.splitlines()[-1])]}
 
     return call
@@ -42,7 +48,10 @@ JOBS = [
     Job(
         "new process, 200 × 5",
         Workload(200, 5),
-        {"formula, pandas": Contender(partial(new_process, package="hazax"))},
+        {
+            "formula, pandas": Contender(partial(new_process, package="hazax")),
+            "with JAX's disk cache": Contender(partial(new_process, package="hazax", cached=True)),
+        },
         {"lifelines": Contender(partial(new_process, package="lifelines"), "lifelines")},
     )
 ]

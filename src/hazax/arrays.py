@@ -214,14 +214,19 @@ def padded_columns(X: AnyArray | list[np.ndarray], n_rows: int, size: int, dtype
     return result
 
 
-def padded_scores(X: np.ndarray | list[np.ndarray], centre: np.ndarray, coef: np.ndarray, size: int) -> np.ndarray:
-    """(X − centre) @ coef with zeros appended, for a matrix or a list of columns, neither of which is copied whole."""
+def padded_scores(X: np.ndarray | list[np.ndarray], coef: np.ndarray, size: int) -> np.ndarray:
+    """X @ coef less a constant, with zeros appended, for a matrix or a list of columns. Neither is copied whole."""
+
+    def block(rows: Any) -> np.ndarray:
+        return np.stack([column[rows] for column in X]).T if isinstance(X, list) else X[rows]
+
     result, n_rows = _aligned((size,), np.float64), len(X[0] if isinstance(X, list) else X)
     result[n_rows:] = 0
+    # A centre from among the rows leaves a constant column exactly zero, so rounding cannot rank equal rows.
+    centre = np.sort(block([0, n_rows // 2, -1]).astype(np.float64), axis=0)[1]
     with np.errstate(all="ignore"):
         for rows in _row_blocks(n_rows, len(coef)):
-            block = np.stack([column[rows] for column in X]).T if isinstance(X, list) else X[rows]
-            result[rows] = (block - centre) @ coef
+            result[rows] = (block(rows) - centre) @ coef
     return result
 
 
@@ -239,6 +244,13 @@ def working_dtype(values: AnyArray) -> Any:
     """The input's own precision, but at least float32."""
     floating = jnp.issubdtype(values.dtype, np.floating)
     return jax.dtypes.canonicalize_dtype(np.float32 if floating and values.dtype.itemsize < 8 else np.float64)
+
+
+def full_among(tree: Any, fill: Any, dtype: Any, shape: tuple[int, ...]) -> jax.Array:
+    """`jnp.full`. Inside a `shard_map` its type varies over devices wherever `tree` does, as a loop's start must."""
+    if not jax.sharding.get_abstract_mesh().manual_axes:
+        return jnp.full(shape, fill, dtype)
+    return jnp.full_like(sum(leaf.sum() for leaf in jax.tree.leaves(constant(tree))), fill, dtype, shape)
 
 
 def cast(values: AnyArray, dtype: Any) -> AnyArray:

@@ -284,3 +284,16 @@ def test_residuals_and_the_score_do_not_depend_on_where_the_columns_lie(convert)
     X[7, 1] = np.inf
     with pytest.raises(ValueError, match=r"column '?1'? must not be missing or infinite, but row 7"):
         model.residuals(convert(X), *outcome)
+
+
+def test_rows_that_are_all_alike_score_a_half():
+    data = sample(6, n=200, p=9)
+    model = CoxPH().fit(data.X, data.time, data.event)
+    assert {model.score(np.tile(row, (7, 1)), np.arange(7) + 1, np.ones(7)) for row in data.X[:20]} == {0.5}
+
+
+def test_residuals_keep_their_digits_when_strata_lie_far_apart():
+    data = sample(7, n=60, strata=True)
+    X, rows = np.round(data.X * 1024) / 1024, {"time": data.time, "event": data.event, "strata": data.strata}
+    model = CoxPH().fit(X, **rows)
+    assert_allclose(model.residuals(X + 2.0**30 * data.strata[:, None], **rows), model.residuals(X, **rows), atol=1e-12)

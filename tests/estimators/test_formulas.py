@@ -173,3 +173,53 @@ def test_an_argument_replaces_the_formulas_after_the_fit(frame):
     assert_array_equal(model.residuals(data=bare, offset=frame.w, strata=frame.site), model.residuals(data=frame))
     with pytest.raises(ValueError, match="pass `cluster=`"):
         model.ph_test(data=frame.drop(columns="id"))
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("Surv(time, event) ~ pd.cut(age, [0, 55, 65])", r"pd.cut.* must not be missing, but row \d+"),
+        ("Surv(time, event) ~ C(arm.map({'low': 'a', 'high': 'b'}))", "must not be missing"),
+        ("Surv(time, event & time <= 12) ~ age", "comparison in parentheses"),
+        ("Surv(time, event) ~ I(age > 60 | (dose < 1))", "comparison in parentheses"),
+        ("Surv(time, event) ~ age + offset(id ^ 2)", r"powers with \*\*"),
+        ("Surv(time, event == TRUE) ~ age", "use True"),
+        ("Surv(time, !event) ~ age", "x == 0"),
+        ("Surv(time, event) ~ age + frailty(id)", "CoxFrailty"),
+        ("Surv(time, event) ~ is.na(age)", "isna"),
+        ("Surv(time, event) ~ I(id %in% [1, 2])", "isin"),
+    ],
+)
+def test_what_python_would_misread_is_refused(frame, formula, message):
+    with pytest.raises(ValueError, match=message):
+        fit(frame, formula)
+
+
+def test_true_and_false_count_as_numbers(frame):
+    frame = frame.assign(old=frame.age > 60, c=frame.arm.replace("low", "a & b > c(!)"))
+    terms = "I(old + (dose > 1)) + I((c == 'a & b > c(!)') - old) + I(-(center(w) > 0)) + I(((w < 1) & old) != 0)"
+    model = fit(frame, f"Surv(time, (event == 1) & (time <= 20)) ~ {terms}")
+    old, heavy = frame.old * 1, (frame.w > frame.w.mean()) * 1
+    X = np.c_[old + (frame.dose > 1), (frame.arm == "low") - old, -heavy, (frame.w < 1) & frame.old]
+    assert_allclose(model.coef_, CoxPH().fit(X, frame.time, (frame.event == 1) & (frame.time <= 20)).coef_)
+    assert_allclose(model.predict_risk_score(frame[:3]), X[:3] @ model.coef_)
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pd.DataFrame.convert_dtypes])
+def test_a_term_may_deal_with_missing_values_itself(frame, convert):
+    gaps, flags = frame.id % 5 == 0, (frame.w > 1).astype(object).mask(frame.id % 7 == 0)
+    frame = frame.assign(dose=frame.dose.mask(gaps), flag=flags)
+    terms = "I(dose.fillna(dose.median())) + I(dose.isna()) + I(flag.fillna(False))"
+    model = fit(convert(frame), f"Surv(time, event) ~ {terms}")
+    X = np.c_[frame.dose.fillna(frame.dose.median()), gaps, flags.eq(True)]
+    assert_allclose(model.coef_, CoxPH().fit(X, frame.time, frame.event).coef_)
+    for rows in (slice(0, 5), slice(3, 6)):
+        assert_allclose(model.predict_risk_score(convert(frame[rows])), X[rows] @ model.coef_)
+    assert fit(frame, "Surv(time, event) ~ I(dose.fillna(0)) + np.log(dose)").n_dropped_ == gaps.sum()
+
+
+def test_a_formulas_offset_is_needed_by_curves_but_not_by_risk_scores(frame):
+    model = fit(frame, "Surv(time, event) ~ age + offset(dose)")
+    assert_allclose(model.predict_risk_score({"age": 60}), 60 * model.coef_)
+    with pytest.raises(ValueError, match=r"no column 'dose', which the model's offset\(\) needs"):
+        model.predict_survival({"age": 60})

@@ -69,3 +69,14 @@ def test_the_loss_trains_a_network(dtype):
         cox.loss(layer(torch.tensor(DATA.X).float()).to(dtype), TIME, EVENT).backward()
         optimiser.step()
     assert_allclose(layer.weight.detach().double()[0], cox.fit(DATA.X, risk_sets(TIME, EVENT)).coef, atol=0.02)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::UserWarning")
+def test_a_compiled_training_step_breaks_its_graph_at_the_loss():
+    eta, time, event = torch.linspace(-1, 1, 8, requires_grad=True), torch.arange(8.0) % 5, torch.arange(8) % 3 > 0
+
+    def step(eta):
+        return 2 * cox.loss(eta.tanh(), time, event, ties="efron")
+
+    (compiled,), (plain,) = (torch.autograd.grad(f(eta), eta) for f in (torch.compile(step, backend="aot_eager"), step))
+    assert_allclose(compiled, plain, rtol=1e-6)

@@ -130,3 +130,17 @@ def test_bad_sharded_input_is_named():
         hazax.shard_rows(weights=[1.0])
     with pytest.raises(TypeError, match="no column names"):
         hazax.shard_rows(X=pd.DataFrame({"a": [1.0]}))
+
+
+@pytest.mark.parametrize("has_start", [False, True])
+def test_each_device_of_a_callers_shard_map_takes_the_loss_of_its_own_batch(mesh, has_start):
+    data, split = reference.sample(8, n=100, start=has_start, strata=True), P("patients")
+    rows = (data.X[:, 0], data.time, data.event, data.start, data.strata)
+
+    def loss(eta, time, event, start, strata):
+        return cox.loss(eta, time, event, start=start, strata=strata, ties="efron")
+
+    each = jax.shard_map(lambda *rows: loss(*rows)[None], mesh=mesh, in_specs=split, out_specs=split)
+    slopes = jax.jit(jax.grad(lambda *rows: each(*rows).sum()))(*rows)
+    expected = jax.vmap(jax.grad(loss))(*jax.tree.map(lambda values: values.reshape(4, 25), rows))
+    assert_allclose(slopes, expected.ravel(), atol=1e-6)

@@ -1,6 +1,7 @@
 """Sort out an estimator's data arguments: their other names, `y`, and column names."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,11 @@ class Arguments:
     @property
     def column_names(self) -> dict[str, Any]:
         return {role: value for role, value in self.per_row.items() if _names_in(role, value, self.data)}
+
+
+def check_names(given: Iterable[str], known: set[str]) -> None:
+    for name in set(given) - known:
+        raise TypeError(f"Unknown argument {name!r}. The data arguments are {sorted(known)}.")
 
 
 def _split_outcome(y: Any) -> dict[str, Any]:

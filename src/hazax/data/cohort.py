@@ -21,6 +21,7 @@ from hazax.risk.sizes import row_capacity
 from hazax.sharding import Shards
 
 _SMALL_STRATUM = 10
+_LARGEST_SCORE = 100  # beyond this, one centre for all the strata could cost digits
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,16 +99,14 @@ class Cohort:
         columns, *rest = self.assembled(device)
         return centred(dense_columns(columns, used, device), *rest)
 
-    def scored(
-        self, device: str, used: np.ndarray | None, centre: np.ndarray, coef: np.ndarray
-    ) -> tuple[Rows, np.ndarray]:
+    def scored(self, device: str, used: np.ndarray | None, coef: np.ndarray) -> tuple[Rows, np.ndarray]:
         """Rows and coefficients that give X @ coef. On the host that is their one column, which spares a copy of X."""
         is_on_host = device == "cpu" and namespace(self.X) is np and not is_sparse(self.X)
         if used is not None or len(coef) < 2 or not is_on_host:
             return self.indexed(device, used), coef
-        scores, *rest = self._beside_index(lambda: padded_scores(self.X, centre, coef, self.size), device)
-        if not np.isfinite(scores).all():
-            return self.indexed(device), coef  # which names the value at fault
+        scores, *rest = self._beside_index(lambda: padded_scores(self.X, coef, self.size), device)
+        if not -_LARGEST_SCORE < scores.min() <= scores.max() < _LARGEST_SCORE:
+            return self.indexed(device), coef  # which centres each stratum, and names a value that is not finite
         return centred(scores[None], *rest), np.ones(1)
 
     def assembled(self, device: str) -> tuple[Any, AnyArray, AnyArray, RiskSets]:
@@ -150,7 +149,7 @@ def checked_columns(X: Matrix, n_rows: int, size: int, coding: Coding, checker: 
     return columns
 
 
-def about(centre: np.ndarray, columns: AnyArray) -> AnyArray:
+def centre_in_place(centre: np.ndarray, columns: AnyArray) -> AnyArray:
     """`checked_columns` less their `centre`. They are a copy already, so on the host they are overwritten."""
     columns -= centre[:, None]
     return columns

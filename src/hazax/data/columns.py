@@ -99,12 +99,8 @@ def number_or_vector(name: str, values: Any) -> AnyArray:
 def event_numbers(values: Column, checker: Checker) -> AnyArray:
     if kind_of(values) == "category" and kind_of(pd.Series(values.cat.categories)) == "number":
         values = as_series(np.asarray(values))
-    return numbers(
-        "event",
-        values,
-        checker,
-        "It must be 0 or 1, or boolean; for competing risks, 0 or the number of a cause. " + EVENT_REMEDY,
-    )
+    causes = "For competing risks, number the causes, as in `status.map({'alive': 0, 'relapse': 1, 'dead': 2})`."
+    return numbers("event", values, checker, f"It must be 0 or 1, or boolean. {EVENT_REMEDY} {causes}")
 
 
 def _spellings(values: pd.Series) -> tuple[pd.Series, pd.Series]:
@@ -150,7 +146,7 @@ def check_is_labels(name: str, values: pd.Series) -> None:
         raise ValueError(
             f"Column {name!r} is text but seems to hold numbers, such as {[*awkward, *distinct][0]!r}. Convert it to "
             f"numbers, telling the reader its decimal mark and missing-value marks. "
-            f"If these really are labels, write C({name}) in the formula."
+            f"If these really are labels, write C({name if str(name).isidentifier() else f'`{name}`'}) in the formula."
         )
     check_spelling(name, distinct)
 

@@ -12,7 +12,16 @@ from formulaic.parser.types import Factor, Term
 
 from hazax.arrays import AnyArray, is_sparse
 from hazax.checks import Checker, check_matrix
-from hazax.data.columns import Column, check_has_unit, check_is_labels, check_spelling, kind_of, known_codes, numbers
+from hazax.data.columns import (
+    Column,
+    check_complete,
+    check_has_unit,
+    check_is_labels,
+    check_spelling,
+    kind_of,
+    known_codes,
+    numbers,
+)
 from hazax.data.expressions import CONTEXT, STATEFUL, Expression, Table, called, evaluate
 from hazax.data.formula import LABEL_CALLS, SurvivalFormula
 from hazax.data.frames import as_series, column, is_frame
@@ -153,7 +162,7 @@ def _labels_of(factor: Expression, table: Table) -> pd.Series | None:
     return as_series(values) if is_labels else None
 
 
-def learn_coding(formula: SurvivalFormula, table: Table, n_rows: int) -> tuple[Matrix, Coding]:
+def learn_coding(formula: SurvivalFormula, table: Table, n_rows: int, checker: Checker) -> tuple[Matrix, Coding]:
     table = formula.covariate_table(table)
     for alias, values in table.items():
         if kind_of(values) == "category":
@@ -169,6 +178,7 @@ def learn_coding(formula: SurvivalFormula, table: Table, n_rows: int) -> tuple[M
     labels = {factor: values for factor in formula.factors if (values := _labels_of(factor, table)) is not None}
     _check_size(formula, {factor: values.nunique() for factor, values in labels.items()}, n_rows)
     for factor, values in labels.items():
+        check_complete(f"The formula's {factor.text}", values, checker)  # formulaic would code it as the reference
         check_spelling(factor.text, values, marks_are_labels=True)
     interacting = {factor for term in formula.terms if len(term) > 1 for factor in term}
     plain = {

@@ -29,6 +29,7 @@ Table = dict[str, pd.Series]
 _ALIAS = re.compile(r"_hx\d+_")
 _TOKEN = re.compile(r"""`(.*?)`|Q\(\s*["'](.*?)["']\s*\)|".*?"|'.*?'|(?<![\w.])([^\W\d][\w.]*)(\s*\(|\s*=(?!=))?""")
 _PROBE_ROWS = 7
+_FOR_MISSING = ("fillna", "isna", "notna", "isnull", "notnull")
 
 
 def _categorical(values: Any, *args: Any, levels: Any = None, **kwargs: Any) -> Any:
@@ -92,7 +93,7 @@ class Aliases:
 
 
 def _is_python_word(word: str) -> bool:
-    return keyword.iskeyword(word) or word in ("bool", "float", "int", "str")
+    return keyword.iskeyword(word) or word in ("bool", "float", "int", "str", "TRUE", "FALSE")
 
 
 class Expression(NamedTuple):
@@ -105,12 +106,26 @@ class Expression(NamedTuple):
         return list(dict.fromkeys(_ALIAS.findall(self.code)))
 
     @property
+    def complete_aliases(self) -> set[str]:
+        """Those whose missing values would pass through: not the x of x.isna(), or of x.fillna(x.median())."""
+        return _unguarded(self.syntax) if "na(" in self.code or "null(" in self.code else set(self.aliases)
+
+    @property
     def is_column(self) -> bool:
         return bool(_ALIAS.fullmatch(self.code))
 
     @property
     def syntax(self) -> ast.expr:
         return ast.parse(self.code, mode="eval").body
+
+
+def _unguarded(node: ast.AST) -> set[str]:
+    if isinstance(node, ast.Name):
+        return {node.id}
+    found = set[str]().union(*map(_unguarded, ast.iter_child_nodes(node)))
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr in _FOR_MISSING:
+        found.discard(ast.unparse(node.func.value))
+    return found
 
 
 def called(node: ast.AST) -> str | None:
@@ -127,6 +142,8 @@ def for_arithmetic(table: Table, keep_whole: Iterable[str]) -> Table:
         array = numbers(str(values.name), values, Checker())
         dtype: Any = np.int64 if array.dtype.kind in "iu" and alias in whole else np.float64
         is_flag = values.dtype.kind == "b" or pd.api.types.infer_dtype(values) == "boolean"
+        if is_flag and values.hasnans:
+            return values.astype("boolean")
         return pd.Series(array.astype(bool if is_flag else dtype, copy=False), name=values.name, copy=False)
 
     return {alias: widened(alias, values) for alias, values in table.items()}
@@ -143,18 +160,39 @@ def evaluate(expression: Expression, table: Table, state: Mapping[str, Any] | No
             check_has_unit(f"Column {source.name!r}", source)
             if kind_of(source) == "text":
                 check_is_labels(source.name, source)
-        hint = " Write powers with **." if "^" in expression.code else ""
-        raise ValueError(f"The formula's {expression.text} cannot be evaluated: {error}.{hint}") from error
+        raise ValueError(f"The formula's {expression.text} cannot be evaluated: {error}.") from error
     return getattr(values, "__wrapped__", values)
 
 
 def frozen(expression: Expression, table: Table) -> Expression:
-    """With summaries of whole columns, such as age.mean(), replaced by their values, so that new rows get the same."""
+    """With summaries of whole columns, such as age.mean(), replaced by their values, so that new rows get the same.
+
+    Sums of true and false are made to count, as R's do. NumPy's would stop at true.
+    """
     if expression.is_column:
         return expression
     probe = {alias: table[alias].iloc[:_PROBE_ROWS] for alias in expression.aliases}
 
+    def is_flag(node: ast.expr) -> bool:
+        has_state = any(called(inner) in STATEFUL for inner in ast.walk(node))
+        rows = {alias: table[alias] for alias in probe} if has_state else probe
+        return pd.api.types.is_bool_dtype(evaluate(expression._replace(code=ast.unparse(node)), rows))
+
     class Freezer(ast.NodeTransformer):
+        def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+            self.generic_visit(node)
+            if isinstance(node.op, ast.BitXor) and not is_flag(node.left):
+                raise ValueError(f"In the formula's {expression.text}, ^ is not a power. Write powers with **.")
+            if isinstance(node.op, ast.Add | ast.Sub) and is_flag(node.left):
+                node.left = ast.BinOp(node.left, ast.Mult(), ast.Constant(1))
+            return node
+
+        def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+            self.generic_visit(node)
+            if isinstance(node.op, ast.USub) and is_flag(node.operand):  # pandas would take it for "not"
+                node.operand = ast.BinOp(node.operand, ast.Mult(), ast.Constant(1))
+            return node
+
         def visit_Call(self, node: ast.Call) -> ast.AST:
             self.generic_visit(node)
             part = Expression(ast.unparse(node), expression.text)

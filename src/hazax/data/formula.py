@@ -10,6 +10,7 @@ from typing import Any
 from formulaic import Formula
 from formulaic.errors import FormulaicError
 
+from hazax.data.dialect import check_is_python
 from hazax.data.expressions import Aliases, Expression, Table, called, for_arithmetic, frozen
 from hazax.data.frames import column
 
@@ -46,6 +47,11 @@ class SurvivalFormula:
     def table(self, data: Any, expressions: Iterable[Expression]) -> Table:
         names = {alias: self.aliases.columns[alias] for alias in aliases_in(expressions)}
         return {alias: column(data, name) for alias, name in names.items()}
+
+    def needed_whole(self, table: Table) -> Table:
+        """Without the columns whose missing values the formula deals with itself."""
+        needed = {alias for expression in self.expressions for alias in expression.complete_aliases}
+        return {alias: values for alias, values in table.items() if alias in needed}
 
     def covariate_table(self, table: Table) -> Table:
         labels = aliases_in(factor for factor in self.factors if called(factor.syntax) in LABEL_CALLS)
@@ -132,6 +138,7 @@ def parse(text: Any, available: list[Any]) -> SurvivalFormula:
 def _parsed(text: str, available: tuple[Any, ...]) -> SurvivalFormula:
     aliases = Aliases()
     code = aliases.encode(text, list(available))
+    check_is_python(code)
     try:
         formula = _read(text, code, aliases, [])
         if re.search(r"(?<![\w.)])\.(?![\w.])", code):

@@ -51,7 +51,7 @@ def column(frame: Any, name: Any) -> pd.Series:
     if name not in (frame if is_polars(frame) else frame.columns):
         names = list(frame.columns)
         close = difflib.get_close_matches(str(name), map(str, names), n=1)
-        hint = f"Did you mean {close[0]!r}?" if close else f"Its columns are {names[:12]}{'...' * (len(names) > 12)}."
+        hint = f"Did you mean {close[0]!a}?" if close else f"Its columns are {names[:12]}{'...' * (len(names) > 12)}."
         if len(names) == 1:
             hint += " If it was read from a file, check the separator and the header row."
         raise ValueError(f"The data has no column {name!r}. {hint}")

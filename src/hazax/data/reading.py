@@ -120,13 +120,14 @@ def read_cohort(arguments: Arguments, recipe: Recipe | None = None) -> Cohort:
     in_formula = _roles_in(formula, data, set(given), recipe)
     for role in {"time", "event"} - {*given, *in_formula}:
         raise ValueError(f"{role} is missing. Pass X, time and event, or a formula and data.")
-    table = None
+    table = needed = None
     if formula is not None:
         table = formula.table(
             data, [*formula.factors, *(part for role in in_formula for part in formula.arguments[role])]
         )
+        needed = formula.needed_whole(table)
 
-    kept, dropped = _rows_that_count(parts, table, n_given)
+    kept, dropped = _rows_that_count(parts, needed, n_given)
     n_rows = n_given if kept is None else len(kept)
     if not n_rows:
         raise ValueError("The data has no rows, and so no events. Look for a filter or a join that removed them all.")
@@ -144,7 +145,7 @@ def read_cohort(arguments: Arguments, recipe: Recipe | None = None) -> Cohort:
             parts[role] = from_formula(formula.arguments[role], table, n_rows, role) + parts.get(role, [])
             checker.names[role] = f"{role} ({', '.join(part.text for part in formula.arguments[role])})"
         if recipe is None:
-            matrix, coding = learn_coding(formula, table, n_rows)
+            matrix, coding = learn_coding(formula, table, n_rows, checker)
         else:
             matrix, coding = apply_coding(recipe.coding, table, n_rows, checker), recipe.coding
 

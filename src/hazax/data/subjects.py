@@ -10,7 +10,8 @@ from hazax.data.arguments import parts_of
 from hazax.data.cohort import Recipe, checked_columns, dense_columns
 from hazax.data.columns import Column, check_complete, known_codes
 from hazax.data.design import apply_coding, as_table_or_matrix, plain_matrix
-from hazax.data.expressions import Table
+from hazax.data.expressions import Expression, Table
+from hazax.data.formula import SurvivalFormula
 from hazax.data.frames import as_frame, has_columns, is_frame
 from hazax.data.reading import as_numbers, from_formula
 from hazax.interop.devices import move_to
@@ -24,8 +25,9 @@ class Subjects(NamedTuple):
     strata: AnyArray | None
 
 
-def _complete(table: Table) -> Table:
-    for values in table.values():
+def _complete_table(formula: SurvivalFormula, frame: Any, expressions: list[Expression]) -> Table:
+    table = formula.table(frame, expressions)
+    for values in formula.needed_whole(table).values():
         check_complete(f"Column {values.name!r}", values, Checker())
     return table
 
@@ -41,13 +43,17 @@ def _prediction_parts(role: str, value: Any, recipe: Recipe, frame: Any, n_rows:
     given = [] if value is None else parts_of(role, value, frame, n_rows)
     if role == "strata" and not given and (recipe.strata is None or len(recipe.strata) == 1):
         return []
-    if not given and role in recipe.arguments and (required or role == "strata"):
+    formula, required = recipe.coding.formula, required or role == "strata"
+    if not given and role in recipe.arguments and required:
         raise ValueError(f"The model was fitted with {role}, so each row needs its own. Pass `{role}=`.")
-    formula = recipe.coding.formula
     if formula is None or (given and role not in recipe.arguments):
         return given
     expressions = formula.arguments.get(role, [])
-    return from_formula(expressions, _complete(formula.table(frame, expressions)), n_rows, role) + given
+    for name in (name for name in formula.columns(expressions) if not has_columns(frame, [name])):
+        if required:
+            raise ValueError(f"The data has no column {name!r}, which the model's {role}() needs. Add it to each row.")
+        return given
+    return from_formula(expressions, _complete_table(formula, frame, expressions), n_rows, role) + given
 
 
 def read_subjects(
@@ -63,7 +69,7 @@ def read_subjects(
     if coding.formula is None:
         matrix = plain_matrix(X, coding, checker)
     else:
-        matrix = apply_coding(coding, _complete(coding.formula.table(X, coding.formula.factors)), n_rows, checker)
+        matrix = apply_coding(coding, _complete_table(coding.formula, X, coding.formula.factors), n_rows, checker)
     parts = {role: _prediction_parts(role, value, recipe, frame, n_rows, required) for role, value in per_row.items()}
     offset = strata = None
     if parts.get("offset"):

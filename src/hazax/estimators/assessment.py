@@ -50,7 +50,7 @@ class CoxAssessment(CoxPredictions):
         result, device = self._result, self._result.effective_device
         check_choice("kind", kind, RESIDUALS)
         with computing_on(device):
-            cohort = self._cohort(X, time, event, data, SHAPE_THE_LIKELIHOOD)
+            cohort = self._judged_on(X, time, event, data, SHAPE_THE_LIKELIHOOD)
             rows, coef = self._scored(cohort) if kind in FROM_SCORES else (cohort.indexed(device), result.coef)
             method, inverse = self._tie_method(rows, cohort), None
             if kind in ("dfbeta", "scaled_schoenfeld"):
@@ -64,7 +64,7 @@ class CoxAssessment(CoxPredictions):
     def event_times(self, X: Any = None, time: Any = None, event: Any = None, **data: Any) -> Any:
         """The time of each row of the Schoenfeld residuals."""
         with computing_on(self._result.effective_device):
-            cohort = self._cohort(X, time, event, data, SHAPE_THE_LIKELIHOOD)
+            cohort = self._judged_on(X, time, event, data, SHAPE_THE_LIKELIHOOD)
             return Home.of(X).receive(cohort.values["time"][cohort.checker.events(cohort.values["event"])])
 
     def ph_test(self, X: Any = None, time: Any = None, event: Any = None, *, transform: str = "km", **data: Any) -> Any:
@@ -82,7 +82,7 @@ class CoxAssessment(CoxPredictions):
             raise ValueError("The model has no covariates, so there is nothing to test.")
         robust = inference.cov_type != "nonrobust"
         with computing_on(device):
-            cohort = self._cohort(
+            cohort = self._judged_on(
                 X, time, event, data, [*SHAPE_THE_LIKELIHOOD, inference.unit_role if robust else None]
             )
             rows, n_rows = cohort.indexed(device), cohort.n_rows

@@ -50,6 +50,8 @@ def _automatic(cohort: Cohort) -> tuple[str, str]:
     if "subject_id" in values and totals(values["subject_id"], cohort.n_rows, values["event"] * 1.0).max() > 1:
         return "hc0", "as some subjects have several events"
     if "sample_weight" not in values or (values["sample_weight"] == 1).all():
+        if "start" in values and "subject_id" not in values:
+            return "nonrobust", "as no subject_id was given: pass one if a subject can have several events"
         return "nonrobust", "as there are no clusters, weights or repeated events"
     if "subject_id" not in values and (doubt := dependence_doubt(cohort)):
         raise ValueError(

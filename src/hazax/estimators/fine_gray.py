@@ -23,7 +23,6 @@ from hazax.estimators.regression import WithInference
 from hazax.estimators.result import CoxResult, Setting
 from hazax.estimators.summary import Summary, heading_of, summary_of
 from hazax.interop.devices import move_to
-from hazax.interop.exchange import take_in
 from hazax.optimize.controls import checked_controls
 
 
@@ -78,9 +77,7 @@ class FineGray(WithInference, HazardRatios):
             why="allowing for the estimated censoring"
         )
 
-        start = checked_coef(
-            "init_coef", None if init is None else np.asarray(take_in(init)), rows.columns, cohort.checker
-        )
+        start = checked_coef("init_coef", init, rows.columns, cohort.checker)
         solution, centre, _, hazard = estimate(
             rows, np.float64(0), checked_controls(start, self.tol, self.max_iter), TieMethod()
         )

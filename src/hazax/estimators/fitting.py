@@ -82,7 +82,6 @@ def fit_prepared(data: Prepared, cohort: Cohort, options: Options, init: Any, se
     (rows, basis, method, choice), coding, device = data, cohort.recipe.coding, setting.effective_device
     if not options.penalty and (empty := [repr(term) for term, where in coding.terms.items() if not where]):
         raise constant_error(", ".join(empty), stratified=False)
-    init = None if init is None else np.asarray(take_in(init))
     start = checked_coef("init_coef", init, rows.columns if basis is None else basis, Checker())
     start = start if basis is None else start @ basis
     controls = checked_controls(start, options.tol, options.max_iter)

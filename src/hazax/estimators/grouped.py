@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hazax.arrays import namespace
-from hazax.data.arguments import DATA_ARGUMENTS, gather
+from hazax.data.arguments import DATA_ARGUMENTS, check_names, gather
 from hazax.data.cohort import Cohort
 from hazax.data.reading import read_cohort
 from hazax.estimators.result import Setting
@@ -19,8 +19,7 @@ def read_groups(
     time: Any, event: Any, group: Any, device: str, arguments: dict[str, Any], unknown: set[str]
 ) -> tuple[Cohort, Setting]:
     """The cohort always has a "group". A formula's terms make it, and may stand in `time`'s place."""
-    for name in set(arguments) - (known := DATA_ARGUMENTS - {"offset", *unknown}):
-        raise TypeError(f"Unknown argument {name!r}. The data arguments are {sorted(known)}.")
+    check_names(arguments, DATA_ARGUMENTS - {"offset", *unknown})
     formula, home = (time, Home()) if isinstance(time, str) and "~" in time else (None, Home.of(time))
     outcome = {"time": time, "event": event} if formula is None else {"time": event}
     with computing_on("cpu"):

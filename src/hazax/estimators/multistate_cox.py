@@ -141,7 +141,7 @@ class MultiStateCox(Regression):
         n_events, options = count_events(any_event.values["event"]), CoxPH(**self.get_params())._options()
         check_cluster(self.cov_type, cohort)
         choice = choose_covariance(self.cov_type, any_event, len(cohort.recipe.coding.names))
-        starts = [None] * len(moves.pairs) if init is None else list(take_in(init))
+        starts = [None] * len(moves.pairs) if init is None else list(init)
 
         def fit_transition(item: tuple[str, Cohort, Any], *_: Any) -> CoxResult:
             name, rows, start = item

@@ -7,7 +7,7 @@ import pandas as pd
 
 from hazax.arrays import AnyArray, on_host, padded
 from hazax.checks import check_choice
-from hazax.data.cohort import Cohort, about
+from hazax.data.cohort import Cohort, centre_in_place
 from hazax.data.subjects import Subjects
 from hazax.estimators.base import Fitted
 from hazax.estimators.cov_type import COV_TYPES, CovarianceChoice, check_cluster, choose_covariance
@@ -15,7 +15,6 @@ from hazax.estimators.parametric_fitting import ParametricResult, Plan, fit_para
 from hazax.estimators.parametric_predictions import ParametricPredictions
 from hazax.estimators.result import Setting
 from hazax.estimators.summary import Summary, heading_of, summary_of
-from hazax.interop.exchange import take_in
 from hazax.models.likelihood import Likelihood, mean_log_likelihood
 
 
@@ -81,7 +80,7 @@ class ParametricRegression(ParametricPredictions):
 
     def _fit(self, cohort: Cohort, setting: Setting, init: Any) -> ParametricResult:
         check_cluster(self.cov_type, cohort)
-        plan, init = self._plan(cohort), None if init is None else np.asarray(take_in(init))
+        plan = self._plan(cohort)
         choice = self._choice(cohort, len(parameters_of(plan, cohort)[1]))
         return fit_parametric(plan, cohort, choice, setting, init, self.tol, self.max_iter)
 
@@ -103,7 +102,7 @@ class ParametricRegression(ParametricPredictions):
     def _mean_log_likelihood(self, cohort: Cohort) -> float:
         result = self._result
         columns, data = padded_data(cohort, self._outcome(cohort), result.effective_device)
-        columns, strata = about(result.centre, columns), self._fitted_strata(cohort)
+        columns, strata = centre_in_place(result.centre, columns), self._fitted_strata(cohort)
         likelihood = Likelihood(result.layout, result.template, columns, result.centre, None, data, strata)
         return float(mean_log_likelihood(likelihood, result.centred_fit[0]))
 

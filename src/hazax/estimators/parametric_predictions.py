@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from hazax.arrays import AnyArray, namespace
-from hazax.data.cohort import about
+from hazax.data.cohort import centre_in_place
 from hazax.data.columns import number_or_vector
 from hazax.data.subjects import Subjects
 from hazax.estimators.regression import Regression
@@ -32,7 +32,11 @@ class ParametricPredictions(Regression):
 
     def _by_stratum(self, subjects: Subjects, answer: Callable[[AnyArray, AnyArray | None, Any], Any]) -> Any:
         """`answer(centred columns, offset, stratum)` for the rows of each stratum, in the order of the rows."""
-        columns, offset, strata = about(self._result.centre, subjects.columns), subjects.offset, subjects.strata
+        columns, offset, strata = (
+            centre_in_place(self._result.centre, subjects.columns),
+            subjects.offset,
+            subjects.strata,
+        )
         if strata is None or not len(strata):
             return answer(columns, offset, None if self._result.strata is None else 0)
         order, parts = stable_order(codes := np.asarray(strata)), []

@@ -12,7 +12,7 @@ from hazax import cox
 from hazax.arrays import AnyArray, namespace
 from hazax.cox.design import Rows, scores_about_mean
 from hazax.data.arguments import parts_of
-from hazax.data.cohort import Cohort, about, in_index_order
+from hazax.data.cohort import Cohort, centre_in_place, in_index_order
 from hazax.data.columns import number_or_vector
 from hazax.data.frames import is_frame
 from hazax.data.subjects import Subjects
@@ -75,7 +75,7 @@ class HazardRatios(Regression):
 
     def _scored(self, cohort: Cohort) -> tuple[Rows, np.ndarray]:
         result = self._result
-        return cohort.scored(result.effective_device, result.used, result.centre, result.risk_coef)
+        return cohort.scored(result.effective_device, result.used, result.risk_coef)
 
     def _cohort_risk(self, cohort: Cohort) -> tuple[AnyArray, AnyArray, RiskSets]:
         rows, coef = self._scored(cohort)
@@ -88,7 +88,10 @@ class HazardRatios(Regression):
             raise RuntimeError("Curves need the baseline hazard. Refit with compute_inference=True.")
         with computing_on(result.effective_device):
             subjects = self._subjects(X, strata=strata, offset=offset)
-            subjects, receive = subjects._replace(columns=about(result.centre, subjects.columns)), Home.of(X).receive
+            subjects, receive = (
+                subjects._replace(columns=centre_in_place(result.centre, subjects.columns)),
+                Home.of(X).receive,
+            )
             baseline = move_to(result.effective_device, result.curves.baseline)
             eta, answer = _scores(subjects, result.risk_coef), partial(jax.tree.map, receive)
             yield _Request(result.curves, baseline, subjects.columns, eta, subjects.strata, answer)

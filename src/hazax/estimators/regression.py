@@ -5,19 +5,20 @@ import warnings
 from typing import Any, Self
 
 import jax
+import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
 from hazax.arrays import AnyArray
 from hazax.checks import check_number
-from hazax.data.arguments import DATA_ARGUMENTS, Arguments, gather
+from hazax.data.arguments import DATA_ARGUMENTS, Arguments, check_names, gather
 from hazax.data.cohort import Cohort, Recipe
 from hazax.data.reading import read_cohort
 from hazax.data.subjects import Subjects, read_subjects
 from hazax.estimators.base import Estimator, Fitted
 from hazax.estimators.result import Setting
 from hazax.interop.devices import choose_device, computing_on
-from hazax.interop.exchange import Home
+from hazax.interop.exchange import Home, take_in
 from hazax.risk.index import RiskSets
 from hazax.risk.pairs import concordance
 from hazax.sharding import Shards
@@ -93,8 +94,7 @@ class Regression(Estimator):
         raise NotImplementedError
 
     def _check_arguments(self, arguments: dict[str, Any]) -> None:
-        for name in set(arguments) - (known := {*DATA_ARGUMENTS, *self._extra_arguments}):
-            raise TypeError(f"Unknown argument {name!r}. The data arguments are {sorted(known)}.")
+        check_names(arguments, {*DATA_ARGUMENTS, *self._extra_arguments})
 
     def _read_cohort(self, arguments: Arguments, recipe: Recipe | None = None) -> Cohort:
         return read_cohort(arguments, recipe)
@@ -158,13 +158,13 @@ class Regression(Estimator):
         # Spelled out above, since scikit-learn routes metadata by the signature.
         cohort, setting = self._read(X, time, event, {k: v for k, v in locals().items() if k in DATA_ARGUMENTS} | more)
         with computing_on(setting.effective_device):
-            result = self._fit(cohort, setting, init_coef)
+            result = self._fit(cohort, setting, None if init_coef is None else np.asarray(take_in(init_coef)))
         for message in result.warnings:
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         self._fitted = result
         return self
 
-    def _cohort(
+    def _judged_on(
         self, X: Any, time: Any, event: Any, arguments: dict[str, Any], needed: Any, whole: bool = False
     ) -> Cohort:
         """Data to judge the model on, which must have those of the `needed` arguments that the fit had."""
@@ -203,7 +203,7 @@ class Regression(Estimator):
         """Harrell's concordance on these rows; for interval-censored or Markov data, their mean log likelihood."""
         arguments = {name: value for name, value in locals().items() if name in DATA_ARGUMENTS} | more
         with computing_on(self._result.effective_device):
-            return self._score(self._cohort(X, time, event, arguments, ("strata", "offset", *self._extra_arguments)))
+            return self._score(self._judged_on(X, time, event, arguments, ("strata", "offset", *self._extra_arguments)))
 
     def _cohort_risk(self, cohort: Cohort) -> tuple[AnyArray, AnyArray, RiskSets]:
         """The rows' risk scores, their weights and their index."""

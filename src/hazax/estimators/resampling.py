@@ -48,7 +48,7 @@ class CoxResampling(CoxAssessment):
         check_count("n_resamples", n_resamples, 2)
         with computing_on(result.effective_device):
             needed = (*SHAPE_THE_LIKELIHOOD, *(("subject_id", "cluster") if unit == "auto" else ()))
-            cohort, shards = self._cohort(X, time, event, data, needed, whole=True), shards_for(self.device, X)
+            cohort, shards = self._judged_on(X, time, event, data, needed, whole=True), shards_for(self.device, X)
             (unit, sampler), rows = sampler_for(unit, cohort, random_state), cohort.indexed(result.effective_device)
             controls = checked_controls(result.coef * result.convergence.converged, self.tol, self.max_iter)
             *arrays, _ = summarised(*refit(sampler, n_resamples, rows, controls, result, shards), level, unit)
@@ -65,7 +65,7 @@ class CoxResampling(CoxAssessment):
         robust = inference.cov_type != "nonrobust"
         check_same_order({"data": data.get("data"), "X": X, "candidates": candidates})
         with computing_on(device):
-            cohort = self._cohort(
+            cohort = self._judged_on(
                 X, time, event, data, (*SHAPE_THE_LIKELIHOOD, inference.unit_role if robust else None), whole=True
             )
             rows, candidates = cohort.indexed(device), as_table_or_matrix(candidates)

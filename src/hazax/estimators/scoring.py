@@ -20,14 +20,14 @@ class Scorer:
     times: Any
 
     def __post_init__(self) -> None:
-        check_choice("metric", self.metric, ("concordance", "uno_concordance", *_NEED_TIMES))
+        check_choice("metric", self.metric, ("concordance", "concordance_index", "uno_concordance", *_NEED_TIMES))
         if self.times is None and self.metric in _NEED_TIMES:
             raise ValueError(f"{self.metric} needs `times`, within the follow-up of every fold.")
 
     def __call__(self, estimator: Any, X: Any, y: Any) -> float:
         while isinstance(estimator, Pipeline):
             estimator, X = estimator[-1], estimator[:-1].transform(X) if len(estimator) > 1 else X
-        if self.metric == "concordance":
+        if self.metric.startswith("concordance"):
             return float(estimator.score(X, y))  # which knows the model's strata and causes
         if hasattr(estimator, "predict_cumulative_incidence"):
             raise TypeError(f"{self.metric} is for one kind of event. Score competing risks by 'concordance'.")

@@ -24,6 +24,8 @@ _NEVER_DIFFERENTIATED = ("time", "event", "start", "strata", "cluster", "subject
 
 
 def _numbers(name: str, values: Any, keep_shards: bool) -> AnyArray:
+    if type(values) is tuple and len({np.ndim(part) for part in values}) > 1:
+        raise TypeError(f"{name} is a tuple of unlike arrays, such as (survival, times). Pass the one that is meant.")
     array = take_in(values, keep_shards)
     if array.dtype.kind not in "biuf" and not jnp.issubdtype(array.dtype, np.floating):
         raise TypeError(
@@ -78,6 +80,12 @@ def adapted(
 
     @functools.wraps(function)
     def call(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Any:
+        torch = sys.modules.get("torch")
+        if torch is not None and torch.compiler.is_compiling():  # it cannot trace JAX, so its graph breaks here
+            return torch.compiler.disable(adapt)(*args, **kwargs)
+        return adapt(*args, **kwargs)
+
+    def adapt(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Any:
         given = signature.bind(*args, **kwargs).arguments
         options = {name: given.pop(name) for name in (*static, *_ALWAYS_STATIC) if name in given}
         paths, tree = jax.tree.flatten_with_path(given, is_leaf=_is_leaf)

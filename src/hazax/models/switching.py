@@ -57,6 +57,8 @@ class SwitchingCovariate(Model):
         return below.astype(X.dtype) / len(X), totals(below, len(X))[below].astype(X.dtype) / len(X)
 
     def bound_to(self, X: AnyArray) -> Model:
+        if type(self) is not SwitchingCovariate:  # a subclass must keep its own methods
+            return self
         return _Ranked(self.model, self.effect, self.switch, self.correlation, self._quantile_range(X))
 
     def course(self, key: Array, X: Array, resolution: Array | None) -> Course:

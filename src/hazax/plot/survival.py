@@ -16,6 +16,12 @@ def _label(group: Any) -> str:
     return ", ".join(map(str, group)) if isinstance(group, tuple) else str(group)
 
 
+def _subjects(model: Any, X: Any) -> tuple[Any, ...]:
+    if X is None and hasattr(model, "coef_"):
+        raise ValueError("A regression has a curve for each set of covariates. Pass the rows to draw as X.")
+    return () if X is None else (X,)
+
+
 def _names(model: Any, labels: Any, count: int) -> list[str]:
     names = list(getattr(model, "groups_", [f"Row {row}" for row in range(count)]) if labels is None else labels)
     if len(names) != count:
@@ -84,7 +90,7 @@ def curves(
 
     Bands are drawn at `level` where the model has them. `rows` are further arguments of `predict_survival`.
     """
-    subjects = () if X is None else (X,)
+    subjects = _subjects(model, X)
     survival, times = map(host, model.predict_survival(*subjects, **rows))
     has_limits = level is not None and getattr(model._result, "has_curve_limits", False)
     limits = list(map(host, model.predict_survival_interval(*subjects, level=level, **rows)[:2])) if has_limits else []
@@ -115,7 +121,7 @@ def cumulative_incidence(
 
     A colour is a group or a row, and a dash a cause. `labels` and `causes` name them.
     """
-    incidence, times = map(host, model.predict_cumulative_incidence(*(() if X is None else (X,)), **rows))
+    incidence, times = map(host, model.predict_cumulative_incidence(*_subjects(model, X), **rows))
     has_limits = level is not None and hasattr(model, "predict_cumulative_incidence_interval")
     tables = [
         np.atleast_3d(incidence),

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from hazax.arrays import full_among
 from hazax.compiling import by_platform
 
 Parts = tuple[Array, ...]
@@ -53,7 +54,7 @@ def parallel(combine: Operator, identity: Parts, items: Parts, reverse: bool) ->
 def prefix(combine: Operator, identity: tuple[Any, ...], items: Parts, reverse: bool = False) -> Parts:
     """The inclusive scan of an associative operator along the first axis of vectors, or of matrices."""
     chex.assert_equal_shape_prefix(items, 1)
-    start = jax.tree.map(lambda fill, values: jnp.full(values.shape[1:], fill, values.dtype), identity, items)
+    start = jax.tree.map(lambda fill, values: full_among(items, fill, values.dtype, values.shape[1:]), identity, items)
     on_cpu, elsewhere = (partial(schedule, combine, start, reverse=reverse) for schedule in (sequential, parallel))
     return by_platform(on_cpu, elsewhere, items)
 

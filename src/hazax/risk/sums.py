@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import chex
@@ -10,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from hazax.arrays import AnyArray
+from hazax.arrays import AnyArray, full_among
 from hazax.compiling import in_every_lane
 from hazax.risk.index import RiskSets
 from hazax.risk.scan import lowest, running_scale, running_sum
@@ -33,11 +34,13 @@ def add_events(values: AnyArray, risk: RiskSets) -> Array:
 
 
 def _over_levels(
-    combine: Callable[..., Array], term: Callable[..., Array], levels: Any, start: Any, dtype: Any
+    combine: Callable[..., Array], term: Callable[..., Array], cells: Array, levels: Any, start: float
 ) -> Array:
-    """Reduce over the levels one at a time. The checkpoint stops reverse mode from copying their indices."""
-    step = jax.checkpoint(lambda total, level: (combine(total, term(level)), None), prevent_cse=False)
-    return lax.scan(step, jnp.full(jax.tree.leaves(levels)[0].shape[1], start, dtype), levels)[0]
+    """Reduce `term(cells, level)` one level at a time. The checkpoint stops reverse mode from copying the indices."""
+    step = jax.checkpoint(lambda total, level: (combine(total, term(cells, level)), None), prevent_cse=False)
+    return lax.scan(
+        step, full_among((cells, levels), start, cells.dtype, jax.tree.leaves(levels)[0].shape[1:]), levels
+    )[0]
 
 
 class _Scale(NamedTuple):
@@ -62,16 +65,18 @@ def _running_scale(eta: Array, risk: RiskSets) -> _Scale:
     rows = tuple(read(top, piece, jnp.inf) for piece in cover.cells)
     if cover.lookup is None:
         return _Scale(rows, decay, None, top)
-    shift = _over_levels(jnp.maximum, lambda lookup: read(top, lookup, empty), cover.lookup, empty, eta.dtype)
+    shift = _over_levels(jnp.maximum, partial(read, beyond=empty), top, cover.lookup, empty)
     return _Scale(rows, decay, lax.map(lambda lookup: jnp.exp(read(top, lookup, empty) - shift), cover.lookup), shift)
 
 
 def _even_scale(eta: Array, risk: RiskSets) -> _Scale:
     """Shift nothing, which is as accurate when eta is moderate, and skips a scan."""
-    cover = risk.cover
-    levels = None if cover.lookup is None else jnp.ones(cover.lookup.shape, eta.dtype)
-    slots = jnp.zeros(len(cover.opens) if levels is None else levels.shape[1], eta.dtype)
-    return _Scale(tuple(jnp.zeros_like(eta) for _ in cover.cells), (~cover.opens).astype(eta.dtype), levels, slots)
+    cover, by_row = risk.cover, (eta, risk.cover)
+    full = partial(full_among, (cover.opens, cover.lookup) if risk.axes else by_row, dtype=eta.dtype)
+    levels = None if cover.lookup is None else full(1, shape=cover.lookup.shape)
+    slots = full(0, shape=cover.opens.shape if levels is None else levels.shape[1:])
+    rows = tuple(full_among(by_row, 0, eta.dtype, eta.shape) for _ in cover.cells)
+    return _Scale(rows, jnp.where(cover.opens, 0, full(1, shape=())), levels, slots)
 
 
 class RiskSums:
@@ -113,4 +118,4 @@ class RiskSums:
         if self._risk.cover.lookup is None:
             return sums
         levels = (self._risk.cover.lookup, self._scale.levels)
-        return _over_levels(jnp.add, lambda level: read(sums, level[0]) * level[1], levels, 0, sums.dtype)
+        return _over_levels(jnp.add, lambda sums, level: read(sums, level[0]) * level[1], sums, levels, 0)

@@ -65,6 +65,7 @@ def save(model: Any, path: str | os.PathLike[str], *, intervals: bool = False) -
         document = json.dumps({"version": VERSION, "model": encoder.encode(model)}, allow_nan=False)
     arrays: dict[str, Any] = {_DOCUMENT: np.frombuffer(document.encode(), np.uint8), **encoder.arrays}
     target = Path(path).resolve()
+    target.parent.stat()  # so that a missing folder is reported by its own name
     draft = target.with_name(f".{target.name[:100]}.{uuid.uuid4().hex}.part")
     try:
         with draft.open("xb") as file:
