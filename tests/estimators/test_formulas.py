@@ -183,6 +183,13 @@ def test_an_argument_replaces_the_formulas_after_the_fit(frame):
         ("Surv(time, event & time <= 12) ~ age", "comparison in parentheses"),
         ("Surv(time, event) ~ I(age > 60 | (dose < 1))", "comparison in parentheses"),
         ("Surv(time, event) ~ age + offset(id ^ 2)", r"powers with \*\*"),
+        ("Surv(time, id & (time <= 12)) ~ age", "Compare first"),
+        ("Surv(time, event) ~ I(~((age > 60) + (dose > 1)))", "Compare first"),
+        ("Surv(time, event) ~ I(arm.map({'low': True, 'high': False}))", "must not be missing"),
+        ("Surv(time, event) ~ I(np.log(age - 60) > 1)", "a missing value is compared"),
+        ("Surv(time, event) ~ I(gappy.fillna(gappy.ffill()))", "depends on other rows"),
+        ("Surv(time, event) ~ I(gappy.fillna(gappy.groupby(arm).transform('mean')))", "depends on other rows"),
+        ("Surv(time, event) ~ I(gappy.fillna(np.median(gappy)))", "a summary is missing"),
         ("Surv(time, event == TRUE) ~ age", "use True"),
         ("Surv(time, !event) ~ age", "x == 0"),
         ("Surv(time, event) ~ age + frailty(id)", "CoxFrailty"),
@@ -192,26 +199,36 @@ def test_an_argument_replaces_the_formulas_after_the_fit(frame):
 )
 def test_what_python_would_misread_is_refused(frame, formula, message):
     with pytest.raises(ValueError, match=message):
-        fit(frame, formula)
+        fit(frame.assign(gappy=frame.dose.mask(frame.id == 20)), formula)
+
+
+def test_a_factor_crossed_with_strata_leaves_out_its_reference_level(frame):
+    X = np.c_[frame.arm == "low", frame.arm == "placebo"]
+    expected = CoxPH().fit(np.c_[X, X * np.c_[frame.site == "south"]], frame.time, frame.event, strata=frame.site)
+    model = fit(frame, "Surv(time, event) ~ arm * strata(site)")
+    assert_allclose(model.coef_, expected.coef_)
+    assert fit(frame, "Surv(time, event) ~ age + strata(site, arm)").predict_survival(frame[:0], [1])[0].shape == (0, 1)
 
 
 def test_true_and_false_count_as_numbers(frame):
     frame = frame.assign(old=frame.age > 60, c=frame.arm.replace("low", "a & b > c(!)"))
     terms = "I(old + (dose > 1)) + I((c == 'a & b > c(!)') - old) + I(-(center(w) > 0)) + I(((w < 1) & old) != 0)"
-    model = fit(frame, f"Surv(time, (event == 1) & (time <= 20)) ~ {terms}")
+    model = fit(frame, f"Surv(time, event & (time <= 20)) ~ {terms}")
     old, heavy = frame.old * 1, (frame.w > frame.w.mean()) * 1
     X = np.c_[old + (frame.dose > 1), (frame.arm == "low") - old, -heavy, (frame.w < 1) & frame.old]
     assert_allclose(model.coef_, CoxPH().fit(X, frame.time, (frame.event == 1) & (frame.time <= 20)).coef_)
     assert_allclose(model.predict_risk_score(frame[:3]), X[:3] @ model.coef_)
+    model = fit(frame.assign(a=old, b=heavy), "Surv(time, event) ~ I(a + b) + I(~a & b)")
+    assert_allclose(model.predict_risk_score({"a": True, "b": True}), 2 * model.coef_[0])
 
 
 @pytest.mark.parametrize("convert", [pd.DataFrame, pd.DataFrame.convert_dtypes])
 def test_a_term_may_deal_with_missing_values_itself(frame, convert):
     gaps, flags = frame.id % 5 == 0, (frame.w > 1).astype(object).mask(frame.id % 7 == 0)
     frame = frame.assign(dose=frame.dose.mask(gaps), flag=flags)
-    terms = "I(dose.fillna(dose.median())) + I(dose.isna()) + I(flag.fillna(False))"
+    terms = "I(dose.fillna(dose.median())) + I(dose.isna()) + I(flag.fillna(False)) + I(flag.fillna(0.5))"
     model = fit(convert(frame), f"Surv(time, event) ~ {terms}")
-    X = np.c_[frame.dose.fillna(frame.dose.median()), gaps, flags.eq(True)]
+    X = np.c_[frame.dose.fillna(frame.dose.median()), gaps, flags.eq(True), flags.eq(True) + flags.isna() / 2]
     assert_allclose(model.coef_, CoxPH().fit(X, frame.time, frame.event).coef_)
     for rows in (slice(0, 5), slice(3, 6)):
         assert_allclose(model.predict_risk_score(convert(frame[rows])), X[rows] @ model.coef_)

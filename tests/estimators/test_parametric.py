@@ -79,6 +79,7 @@ def test_markov_strata_are_a_factor_in_every_transition():
     assert_allclose(model.rates_, [coded.rates_, coded.rates_ * coded.hazard_ratios_[:, 1]], rtol=1e-6)
     assert_allclose(model.bse_[:, 0], coded.bse_[:, 0], rtol=1e-6)
     assert_allclose(model.score(data=visits[visits.odd == 1]), coded.score(data=visits[visits.odd == 1]), rtol=1e-7)
+    assert model.predict_transition_probabilities(visits[:0], [1])[0].shape == (0, 1, 3, 3)
     with pytest.raises(ValueError, match="among the levels of the fit, but has 2"):
         model.score(data=visits.assign(odd=visits.odd + 1))
 

@@ -178,6 +178,8 @@ def known_codes(
     """Each row's position among the labels that a model was fitted with."""
     if len(parts) != levels.nlevels:
         raise ValueError(f"{name} must have {levels.nlevels} columns, as it had in fit, not {len(parts)}.")
+    if not len(parts[0]):
+        return np.zeros(0, np.int32)
     codes, distinct = label_codes(name, parts, checker)
     known = levels.get_indexer(distinct)
     if (known < 0).any():

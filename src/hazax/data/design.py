@@ -96,8 +96,10 @@ def _as_term(factors: tuple[Expression, ...]) -> Any:
 
 
 def _spec(formula: SurvivalFormula, learnt: Learnt) -> Any:
-    # The intercept makes the coding treatment coding. Its column is not kept.
-    terms = Formula([Term([Factor("1", eval_method="literal")]), *(_as_term(formula.terms[j]) for j in learnt.coded)])
+    # The intercept and the strata make the coding treatment coding. Their columns are not kept.
+    strata = [(factor,) for factor in formula.factors if called(factor.syntax) == "strata"]
+    own = map(_as_term, [*strata, *(formula.terms[j] for j in learnt.coded)])
+    terms = Formula([Term([Factor("1", eval_method="literal")]), *own])
     encoders = {code: (Factor.Kind(kind), dict(state)) for code, (kind, state) in learnt.encoders.items()}
     state = {"transform_state": dict(learnt.transforms), "encoder_state": encoders}
     return ModelSpec(formula=terms, na_action="ignore", output="pandas", **state)
@@ -158,7 +160,8 @@ def _labels_of(factor: Expression, table: Table) -> pd.Series | None:
     if called(factor.syntax) in STATEFUL or (factor.is_column and kind_of(table[factor.code]) != "category"):
         return None
     values = evaluate(factor, table)
-    is_labels = called(factor.syntax) in LABEL_CALLS or (isinstance(values, pd.Series) and kind_of(values) != "number")
+    is_coded = isinstance(values, pd.Series) and (kind_of(values) != "number" or values.dtype == object)
+    is_labels = called(factor.syntax) in LABEL_CALLS or is_coded
     return as_series(values) if is_labels else None
 
 

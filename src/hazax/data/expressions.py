@@ -28,7 +28,6 @@ Table = dict[str, pd.Series]
 
 _ALIAS = re.compile(r"_hx\d+_")
 _TOKEN = re.compile(r"""`(.*?)`|Q\(\s*["'](.*?)["']\s*\)|".*?"|'.*?'|(?<![\w.])([^\W\d][\w.]*)(\s*\(|\s*=(?!=))?""")
-_PROBE_ROWS = 7
 _FOR_MISSING = ("fillna", "isna", "notna", "isnull", "notnull")
 
 
@@ -51,7 +50,7 @@ CONTEXT = {
     "sqrt": np.sqrt,
     "pd": pd,
 }
-_KNOWN = {**TRANSFORMS, **CONTEXT}
+KNOWN = {**TRANSFORMS, **CONTEXT}
 
 
 @dataclasses.dataclass(eq=False)
@@ -83,7 +82,7 @@ class Aliases:
             for name in (".".join(parts[:count]) for count in range(len(parts) - bool(token[4]), 0, -1)):
                 if name in by_name:
                     return self.of(by_name[name]) + token[0][len(name) :]
-            is_column = not token[4] and parts[0] not in _KNOWN and not _is_python_word(token[3])
+            is_column = not token[4] and parts[0] not in KNOWN and not _is_python_word(token[3])
             return self.of(token[3]) if is_column else token[0]
 
         return _TOKEN.sub(swap, text)
@@ -124,7 +123,7 @@ def _unguarded(node: ast.AST) -> set[str]:
         return {node.id}
     found = set[str]().union(*map(_unguarded, ast.iter_child_nodes(node)))
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr in _FOR_MISSING:
-        found.discard(ast.unparse(node.func.value))
+        found -= _unguarded(node.func.value)
     return found
 
 
@@ -154,7 +153,7 @@ def evaluate(expression: Expression, table: Table, state: Mapping[str, Any] | No
         return table[expression.code]
     try:
         with np.errstate(all="ignore"):
-            values = stateful_eval(expression.code, _KNOWN | table, None, dict(state or {}), None)
+            values = stateful_eval(expression.code, KNOWN | table, None, dict(state or {}), None)
     except (TypeError, ValueError, NameError, AttributeError) as error:
         for source in (table[alias] for alias in expression.aliases):  # a column's type may explain it better
             check_has_unit(f"Column {source.name!r}", source)
@@ -162,61 +161,3 @@ def evaluate(expression: Expression, table: Table, state: Mapping[str, Any] | No
                 check_is_labels(source.name, source)
         raise ValueError(f"The formula's {expression.text} cannot be evaluated: {error}.") from error
     return getattr(values, "__wrapped__", values)
-
-
-def frozen(expression: Expression, table: Table) -> Expression:
-    """With summaries of whole columns, such as age.mean(), replaced by their values, so that new rows get the same.
-
-    Sums of true and false are made to count, as R's do. NumPy's would stop at true.
-    """
-    if expression.is_column:
-        return expression
-    probe = {alias: table[alias].iloc[:_PROBE_ROWS] for alias in expression.aliases}
-
-    def is_flag(node: ast.expr) -> bool:
-        has_state = any(called(inner) in STATEFUL for inner in ast.walk(node))
-        rows = {alias: table[alias] for alias in probe} if has_state else probe
-        return pd.api.types.is_bool_dtype(evaluate(expression._replace(code=ast.unparse(node)), rows))
-
-    class Freezer(ast.NodeTransformer):
-        def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
-            self.generic_visit(node)
-            if isinstance(node.op, ast.BitXor) and not is_flag(node.left):
-                raise ValueError(f"In the formula's {expression.text}, ^ is not a power. Write powers with **.")
-            if isinstance(node.op, ast.Add | ast.Sub) and is_flag(node.left):
-                node.left = ast.BinOp(node.left, ast.Mult(), ast.Constant(1))
-            return node
-
-        def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
-            self.generic_visit(node)
-            if isinstance(node.op, ast.USub) and is_flag(node.operand):  # pandas would take it for "not"
-                node.operand = ast.BinOp(node.operand, ast.Mult(), ast.Constant(1))
-            return node
-
-        def visit_Call(self, node: ast.Call) -> ast.AST:
-            self.generic_visit(node)
-            part = Expression(ast.unparse(node), expression.text)
-            function = _KNOWN.get(called(node) or "")
-            if not part.aliases or (function is not None and called(node) != "lag") or _is_ufunc(node):
-                return node
-            whole = evaluate(part, table)
-            if np.shape(whole)[:1] != (len(table[part.aliases[0]]),):
-                return ast.parse(repr(np.asarray(whole).tolist()), mode="eval").body
-            if (
-                not as_series(whole)
-                .iloc[:_PROBE_ROWS]
-                .astype(object)
-                .equals(as_series(evaluate(part, probe)).astype(object))
-            ):
-                raise ValueError(
-                    f"In the formula's {expression.text}, a row's value depends on other rows, so new rows could not "
-                    "be treated alike. Add it to the data as a column first."
-                )
-            return node
-
-    return expression._replace(code=ast.unparse(Freezer().visit(expression.syntax)))
-
-
-def _is_ufunc(node: ast.Call) -> bool:
-    module, _, name = ast.unparse(node.func).partition(".")
-    return module == "np" and isinstance(getattr(np, name, None), np.ufunc)

@@ -11,8 +11,9 @@ from formulaic import Formula
 from formulaic.errors import FormulaicError
 
 from hazax.data.dialect import check_is_python
-from hazax.data.expressions import Aliases, Expression, Table, called, for_arithmetic, frozen
+from hazax.data.expressions import Aliases, Expression, Table, called, for_arithmetic
 from hazax.data.frames import column
+from hazax.data.freezing import frozen
 
 _SPECIALS = ("strata", "cluster", "offset")
 LABEL_CALLS = ("C", "factor", "strata")

@@ -117,7 +117,7 @@ class MultiState(Model):
         return _Markov(self.transitions, self.max_transitions) if self.is_markov() else self
 
     def probabilities_at(self, time: Array, X: Array) -> Array:
-        by_row = lax.map(lambda row: semi_markov(self._exits(), *row), (time.reshape(-1, len(X)).T, X))
+        by_row = lax.map(lambda row: semi_markov(self._exits(), *row), (lax.collapse(time[None], 0, -1).T, X))
         return jnp.swapaxes(by_row, 0, 1).reshape(time.shape + by_row.shape[2:])
 
     @adapted
@@ -194,6 +194,6 @@ class _Markov(MultiState):
         generator = self._generator(X)
         for_ever = lax.stop_gradient(2.0**58 / -generator.min(axis=(0, 1)))
         by_time = lax.map(
-            lambda time: markov_exponential(generator, jnp.minimum(time, for_ever), 60), time.reshape(-1, len(X))
+            lambda time: markov_exponential(generator, jnp.minimum(time, for_ever), 60), lax.collapse(time[None], 0, -1)
         )
         return jnp.moveaxis(by_time, -1, 1).reshape(time.shape + generator.shape[:2])
