@@ -20,7 +20,7 @@ from hazax.data.columns import (
     numbers,
     rows_of,
 )
-from hazax.data.design import apply_coding, as_table_or_matrix, learn_coding, plain_coding, plain_matrix
+from hazax.data.design import Coding, Matrix, apply_coding, as_table_or_matrix, learn_coding, plain_coding, plain_matrix
 from hazax.data.expressions import Expression, Table, evaluate, for_arithmetic
 from hazax.data.formula import SurvivalFormula, aliases_in, parse
 from hazax.data.frames import as_frame, has_columns, is_frame
@@ -108,6 +108,31 @@ def _roles_in(formula: SurvivalFormula | None, data: Any, given: set[str], recip
     return [role for role in formula.arguments if role not in left_out]
 
 
+def _through_formula(
+    formula: SurvivalFormula, table: Table, roles: list[str], recipe: Recipe | None, n_rows: int, checker: Checker
+) -> tuple[Matrix, Coding, Parts]:
+    """The covariates, their coding, which is learnt unless a `recipe` has it, and the formula's part of `roles`."""
+    formula = formula.frozen(table) if recipe is None else formula
+    parts = {role: from_formula(formula.arguments[role], table, n_rows, role) for role in roles}
+    checker.names |= {role: f"{role} ({', '.join(part.text for part in formula.arguments[role])})" for role in roles}
+    if recipe is None:
+        return *learn_coding(formula, table, n_rows, checker), parts
+    return apply_coding(recipe.coding, table, n_rows, checker), recipe.coding, parts
+
+
+def _as_values(parts: Parts, labels: tuple[str, ...], checker: Checker) -> tuple[dict[str, AnyArray], dict[str, Any]]:
+    """Each argument as numbers, and for the `labels` among them, what their codes stand for."""
+    values, levels = {}, {}
+    for role, group in parts.items():
+        if role in labels:
+            for part in group:
+                check_spelling(str(getattr(part, "name", None) or role), part)
+            values[role], levels[role] = label_codes(role, group, checker)
+        else:
+            values[role] = as_numbers(role, group, checker)
+    return values, levels
+
+
 def read_cohort(arguments: Arguments, recipe: Recipe | None = None) -> Cohort:
     """Read data to fit, or, given a fitted model's `recipe`, data to judge that model on."""
     X, formula, data = _sources(arguments, recipe)
@@ -140,21 +165,10 @@ def read_cohort(arguments: Arguments, recipe: Recipe | None = None) -> Cohort:
         matrix = rows_of(plain_matrix(X, coding, Checker()), kept)
     else:
         table = {name: rows_of(values, kept) for name, values in table.items()}
-        formula = formula.frozen(table) if recipe is None else formula
-        for role in in_formula:
-            parts[role] = from_formula(formula.arguments[role], table, n_rows, role) + parts.get(role, [])
-            checker.names[role] = f"{role} ({', '.join(part.text for part in formula.arguments[role])})"
-        if recipe is None:
-            matrix, coding = learn_coding(formula, table, n_rows, checker)
-        else:
-            matrix, coding = apply_coding(recipe.coding, table, n_rows, checker), recipe.coding
+        matrix, coding, own = _through_formula(formula, table, in_formula, recipe, n_rows, checker)
+        parts |= {role: group + parts.get(role, []) for role, group in own.items()}
 
-    for role in set(parts) & set(arguments.labels):
-        for part in parts[role]:
-            check_spelling(str(getattr(part, "name", None) or role), part)
-    labelled = {role: label_codes(role, group, checker) for role, group in parts.items() if role in arguments.labels}
-    values = {role: labelled[role][0] if role in labelled else as_numbers(role, parts[role], checker) for role in parts}
-    levels = {role: labels for role, (_, labels) in labelled.items()}
+    values, levels = _as_values(parts, arguments.labels, checker)
     recipe = Recipe(coding, levels.get("strata"), frozenset(given), arguments.column_names)
     size, shards = row_capacity(n_rows), None if is_sparse(X) else arguments.shards
     if shards:  # with a row of padding, which those that were left out stand in for

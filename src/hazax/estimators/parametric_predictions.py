@@ -32,11 +32,7 @@ class ParametricPredictions(Regression):
 
     def _by_stratum(self, subjects: Subjects, answer: Callable[[AnyArray, AnyArray | None, Any], Any]) -> Any:
         """`answer(centred columns, offset, stratum)` for the rows of each stratum, in the order of the rows."""
-        columns, offset, strata = (
-            centre_in_place(self._result.centre, subjects.columns),
-            subjects.offset,
-            subjects.strata,
-        )
+        columns, offset, strata = subjects._replace(columns=centre_in_place(self._result.centre, subjects.columns))
         if strata is None or not len(strata):
             return answer(columns, offset, None if self._result.strata is None else 0)
         order, parts = stable_order(codes := np.asarray(strata)), []
