@@ -42,7 +42,7 @@ def map_on_cores(
 
     After Ctrl-C or an error, a report ends its task.
     """
-    ended = threading.Event()
+    submitting, ended = threading.Lock(), threading.Event()
 
     def checked_report(share: float) -> None:
         if ended.is_set():
@@ -50,11 +50,16 @@ def map_on_cores(
         report(share)
 
     def run(item: Any, device: str) -> Result:
+        with submitting:  # an interrupt while a thread starts would hide that thread from the pool's wait
+            if ended.is_set():
+                raise CancelledError
         with computing_on(device):
             return task(item, device, checked_report)
 
     with ThreadPoolExecutor(max(min(most, os.cpu_count() or 1), 1) if devices == ["cpu"] else len(devices)) as threads:
         try:
-            return list(threads.map(run, items, itertools.cycle(devices)))
+            with submitting:
+                results = threads.map(run, items, itertools.cycle(devices))
+            return list(results)
         finally:
             ended.set()
