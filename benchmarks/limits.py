@@ -20,6 +20,7 @@ def memory_over_fits():
 
 
 def time_to_stop(model, workload, after=15):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
     data, timer = workload.make(), threading.Timer(after, os.kill, (os.getpid(), signal.SIGINT))
     began = time.perf_counter()
     timer.start()

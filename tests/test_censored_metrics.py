@@ -71,8 +71,6 @@ def test_times_that_cannot_be_scored_say_so():
     with pytest.raises(ValueError, match="within the follow-up"):
         metrics.brier_score(SURVIVAL, *OUTCOME, [0.2, 0.5, 1e3])
     with pytest.raises(ValueError, match="censoring weight is not zero"):
-        metrics.brier_score([0.5, 0.5], [1, 2], [1, 0], 2)
-    with pytest.raises(ValueError, match="censoring weight is not zero"):
         metrics.uno_concordance(SCORE, *OUTCOME, censoring=metrics.censoring_curve([0.1, 0.2], [1, 0]))
     with pytest.raises(ValueError, match="its own follow-up"):
         metrics.brier_score(SURVIVAL, *OUTCOME, TIMES, censoring=KaplanMeier().fit([0.1, 0.6], [1, 0]))
@@ -123,3 +121,40 @@ def test_scorers_judge_a_pipeline():
     for name, (times, value) in expected.items():
         pipeline = make_pipeline(StandardScaler(), CoxPH())
         assert_allclose(cross_val_score(pipeline, DATA.X, y, cv=fold, scoring=metrics.scorer(name, times)), value)
+
+
+def test_the_horizon_may_be_where_follow_up_is_cut_off():
+    # G is 2/3 from time 2, so the two who are still followed at 3 weigh 3/2 each.
+    expected = (0.2**2 + 1.5 * 0.3**2 + 1.5 * 0.1**2) / 4
+    assert_allclose(metrics.brier_score([0.2, 0.5, 0.7, 0.9], [1, 2, 3, 3], [1, 0, 0, 0], 3), expected)
+    assert_allclose(metrics.brier_score([-2e-7, 1 + 2e-7], [1, 2], [1, 0], 2), 0, atol=1e-12)
+
+
+@pytest.mark.parametrize("weights", [None, 1 + np.arange(200) % 3 / 2])
+def test_a_curve_of_the_censorings_lets_tied_events_come_first(weights):
+    time = np.ceil(DATA.time * 5) / 5
+    censoring = KaplanMeier().fit(time, ~DATA.event, sample_weight=weights)
+    found = (all_metrics(SCORE, SURVIVAL, time, DATA.event, weights=weights, censoring=G) for G in (censoring, None))
+    assert_allclose(*map(np.hstack, found), rtol=1e-10)
+
+
+def test_rows_of_weight_0_may_hold_anything():
+    def padded(values):
+        return np.concatenate([values, np.full((2, *values.shape[1:]), np.nan), np.full((1, *values.shape[1:]), -7)])
+
+    def scores(score, survival, time, event, weights=None):
+        index = metrics.concordance_index(score, time, event, weights=weights)
+        return jax.numpy.hstack([index, *all_metrics(score, survival, time, event, weights=weights)])
+
+    arguments, weights = (SCORE, SURVIVAL, *OUTCOME), np.arange(203) < 200
+    for function in (scores, jax.jit(scores)):
+        assert_allclose(function(*map(padded, arguments), weights), scores(*arguments), rtol=1e-5)
+
+
+def test_a_time_beyond_follow_up_spoils_only_its_own_score():
+    times = np.array([0.2, 1e3, 1.2])
+    for metric, prediction in [(metrics.brier_score, SURVIVAL), (metrics.time_dependent_auc, -SURVIVAL)]:
+        expected = metric(prediction, *OUTCOME, TIMES) * [1, np.nan, 1]
+        assert_allclose(jax.jit(metric)(prediction, *OUTCOME, times), expected, rtol=1e-5)
+    slope = jax.jit(jax.grad(lambda power, times: metrics.brier_score(SURVIVAL**power, *OUTCOME, times)[0]))
+    assert_allclose(slope(1.0, times), slope(1.0, TIMES))

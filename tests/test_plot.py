@@ -90,3 +90,14 @@ def test_a_long_curve_is_drawn_with_the_steps_that_can_be_seen():
     ((survival,), times), (x, y) = model.predict_survival(), plot.curves(model, level=None).lines[0].get_data()
     assert len(x) < len(times) / 4
     assert_allclose(y[np.searchsorted(x, times, "right") - 1], survival, atol=1e-4, rtol=0)
+
+
+def test_a_figure_says_what_it_cannot_draw(frame):
+    gray, curve = FineGray().fit("Surv(time, event) ~ age", frame), KaplanMeier().fit(frame.time, frame.event)
+    with pytest.raises(TypeError, match=r"plot\.cumulative_incidence"):
+        plot.curves(gray, frame[:1])
+    for figure in (plot.cumulative_incidence, plot.schoenfeld, plot.cv, plot.path, plot.calibration):
+        with pytest.raises(TypeError, match="cannot draw a KaplanMeier"):
+            figure(curve)
+    with pytest.raises(ValueError, match="Leave X out"):
+        plot.curves(curve, frame[:1])

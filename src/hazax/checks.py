@@ -1,6 +1,7 @@
 """The rules for numeric input. Concrete input that breaks one raises; traced input sets a status."""
 
 import numbers
+import sys
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -51,6 +52,20 @@ def check_length(name: str, values: AnyArray, n_rows: int | None) -> None:
             f"{name} has length {values.shape[0]}, but there are {n_rows} rows. "
             "Give every per-row argument the same rows, in the same order."
         )
+
+
+def check_same_order(arguments: Mapping[str, Any]) -> None:
+    """Rows are matched by position. Refuse pandas indexes that say the same rows stand in different orders."""
+    pandas = sys.modules.get("pandas")  # if it is not loaded, nothing has an index
+    kinds = (getattr(pandas, "Series", ()), getattr(pandas, "DataFrame", ()))
+    indexes = [(name, value.index) for name, value in arguments.items() if isinstance(value, kinds)]
+    for name, index in indexes[1:]:
+        leader, expected = indexes[0]
+        if len(index) == len(expected) and not index.equals(expected) and index.isin(expected).all():
+            raise ValueError(
+                f"{name} and {leader} have the same pandas index in different orders, so it is unclear which rows "
+                f"belong together. Give them one order with .loc, or use .to_numpy() to match by position."
+            )
 
 
 def check_matrix(X: AnyArray, n_rows: int | None = None, name: str = "X", may_be_sparse: bool = False) -> None:

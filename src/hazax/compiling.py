@@ -9,6 +9,7 @@ import jax
 from jax import lax
 
 from hazax.arrays import inside_transform
+from hazax.forking import check_not_forked
 
 # A fit's program holds megabytes and hundreds of memory maps, and Linux ends a process that has 65,530 maps.
 _MOST_PROGRAMS = 96
@@ -58,6 +59,7 @@ def kernel(function: Callable[..., Any], static: tuple[str, ...] = (), hot: bool
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
+        check_not_forked()
         arrays = [leaf for leaf in jax.tree.leaves((args, kwargs)) if hasattr(leaf, "dtype")]
         shapes = tuple(array.shape for array in arrays)
         is_small = all(math.prod(shape) <= _SMALL and max(shape, default=0) <= _SHORT for shape in set(shapes))

@@ -6,7 +6,7 @@ LEFT_OUT_OF_FILES = "A file has them only if it was saved with intervals=True."
 
 
 class Status(enum.IntEnum):
-    """Why a fit ended. Every value from `NO_EVENTS` on, but `TOO_MANY_ACTIVE`, comes with NaN results."""
+    """Why a fit ended. Every value from `NO_EVENTS` on, but `TOO_MANY_ACTIVE`, gives a pure function NaN."""
 
     CONVERGED = 0
     MAX_ITER = 1
@@ -30,6 +30,8 @@ class Status(enum.IntEnum):
     TOO_MANY_ACTIVE = 14
     """A sparse solution needs more columns than `max_active`."""
     BAD_PARAMETER = 15
+    EXTREME_VALUE = 16
+    """From estimators only: what looked like separation is one value that drowns the rest of its column."""
 
 
 class TooLargeError(MemoryError, ValueError):

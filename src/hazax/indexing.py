@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from hazax.arrays import AnyArray
+from hazax.arrays import AnyArray, concrete_value, is_traced, namespace
 from hazax.checks import Checker, check_shape
 from hazax.interop.adapter import adapted
 from hazax.interop.exchange import take_in
@@ -16,6 +16,36 @@ def outcome_columns(time: AnyArray, *others: AnyArray | None) -> list[AnyArray]:
     time = check_shape("time", time)
     named = zip(("event", "start", "strata"), others, strict=True)
     return [time, *(None if values is None else check_shape(name, values, len(time)) for name, values in named)]
+
+
+def with_harmless_padding(columns: list[AnyArray], weights: AnyArray | None) -> list[AnyArray]:
+    """Make each row of weight 0 a valid censored row, at a time that does not widen the range of the times."""
+    time, event, start, strata = columns
+    if weights is None:
+        return columns
+    kept = concrete_value(check_shape("weights", weights, len(time))) != 0
+    if not is_traced(kept) and kept.all():
+        return columns
+    if is_traced(kept) and not is_traced(columns) and _is_valid(*columns):
+        return columns  # a fold over concrete times, which masking would hand to JAX and so perhaps narrow
+    xp = namespace(columns, kept)
+    donor = xp.argmax(kept)
+
+    def filled(values: AnyArray, fallback: int) -> AnyArray:
+        if values is None:
+            return None
+        values = xp.asarray(values)
+        return xp.where(kept, values, xp.where(kept[donor], values[donor], fallback).astype(values.dtype))
+
+    return [filled(time, 1), xp.where(kept, event, False), filled(start, 0), filled(strata, 0)]
+
+
+def _is_valid(time: AnyArray, event: AnyArray, start: AnyArray, strata: AnyArray) -> bool:
+    try:
+        build(time, event, start, strata, Checker())
+    except ValueError:
+        return False
+    return True
 
 
 @partial(adapted, sharded=True)

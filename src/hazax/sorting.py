@@ -38,6 +38,9 @@ def sort_and_locate(times: AnyArray) -> tuple[AnyArray, AnyArray]:
             return counted
         order = sort_order(times)
         return times[order], placed(np.arange(len(times), dtype=np.int32), order, len(times))
+    if not jnp.issubdtype(times.dtype, np.floating):
+        ordered = jax.lax.sort(times, is_stable=False)
+        return ordered, jnp.searchsorted(ordered, times)
     # On a CPU, XLA sorts one vector of integers four times faster than anything else, and such floats sort as theirs.
     keys = jax.lax.bitcast_convert_type(jnp.abs(constant(times)), f"int{8 * times.dtype.itemsize}")
     ordered = jax.lax.sort(keys, is_stable=False)

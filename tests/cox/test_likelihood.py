@@ -1,3 +1,5 @@
+from functools import partial
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -116,3 +118,12 @@ def test_lanes_of_any_spread_share_a_vmap(x64):
         sets = [(i, data.time >= data.time[i]) for i in np.flatnonzero(data.event)]
         assert_allclose(value, sum(eta[i] - logsumexp(eta[rows]) for i, rows in sets), rtol=1e-12)
         assert_allclose(slope, data.event - sum(softmax(np.where(rows, eta, -np.inf)) for _, rows in sets), atol=1e-12)
+
+
+@pytest.mark.parametrize("ties", ["breslow", "efron"])
+def test_events_that_are_alone_at_risk_have_no_gradient_at_all(ties):
+    etas, time = np.float32(np.linspace(-9, 9, 150).reshape(50, 3)), np.arange(1, 4)
+    for event, options in [([0, 0, 1], {}), ([1, 1, 1], {"weights": [0, 0.3, 0]}), ([1, 1, 1], {"strata": time})]:
+        assert not jax.vmap(jax.grad(partial(cox.loss, time=time, event=event, ties=ties, **options)))(etas).any()
+    with pytest.warns(UserWarning, match="batch of one row"):
+        assert not jax.vmap(jax.grad(partial(cox.loss, time=[1], event=[1], ties=ties)))(etas[:, :1]).any()

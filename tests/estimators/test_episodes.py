@@ -69,3 +69,23 @@ def test_merging_keeps_a_categoricals_order():
     merged = merge_changes(data, {"id": ["a"], "time": [2], "grade": ["hi"]})
     assert merged.grade.tolist() == ["lo", "hi", "mid", "lo"]
     assert merged.grade.cat.categories.tolist() == ["lo", "mid", "hi"]
+
+
+@pytest.mark.parametrize("Frame", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("states", [["well", "ill", "dead"], [0, 1, 2]])
+def test_the_cause_and_the_move_stay_on_the_last_episode(Frame, states):
+    data = Frame(SUBJECTS | {"event": [2, 1, 0], "origin": states[:1] * 3, "target": states[::-1]})
+    well, ill, dead = states
+    expected = [(0, well), (2, dead), (1, ill), (0, well), (0, well)]
+    changes, names = (
+        Frame({"id": ["a", "c"], "time": [5, 5], "x": [1, 1]}),
+        {"from_state": "origin", "to_state": "target"},
+    )
+    assert rows(split_episodes(data, [5], **names), "event", "target") == expected
+    assert rows(merge_changes(data, changes, initial={"x": 0}, **names), "event", "target") == expected
+    blank = split_episodes(data, [5], to_state="target")["target"].to_list()
+    assert [None if pd.isna(state) else state for state in blank] == [None, dead, ill, None, well]
+
+
+def test_a_float32_time_on_a_cut_is_not_split():
+    assert len(split_episodes(pd.DataFrame({"time": np.float32([0.3]), "event": [1]}), [0.3])) == 1

@@ -99,9 +99,13 @@ def test_missing_rows_leave_every_argument_alike(frame, convert):
         ("Surv(time, event) ~ np.log(age)", {"age": [np.nan, 1, 0] + [5] * 117}, r"'np.log\(age\)'.*row 2 holds -inf"),
         (FORMULA, {"age": ["1,5", "2"] * 60}, "'age' is text but seems to hold numbers, such as '1,5'"),
         (FORMULA, {"age": ["NA", "12", "7"] * 40}, "such as 'NA'"),
-        ("Surv(time, event) ~ np.log(age)", {"age": ["12 ", "7"] * 60}, "such as '12 '"),
-        (FORMULA, {"arm": ["a", "A ", "b"] * 40}, "differ only in case or spaces"),
-        (FORMULA, {"arm": ["\xe9", "e\u0301", "b"] * 40}, "differ only in"),
+        ("Surv(time, event) ~ np.log(age)", {"age": ["12 ", "7"] * 60}, "such as '12'"),
+        (FORMULA, {"arm": ["a", "A ", "b"] * 40}, "differ only in case"),
+        (FORMULA, {"arm": ["a b", "a  b", "b"] * 40}, "differ only in"),
+        ("Surv(time, event) ~ age|site", {}, "CoxFrailty"),
+        ("Surv(time, event) ~ age + (1|site)", {}, "CoxFrailty"),
+        ("Surv(time, event) ~ (age | site) + dose", {}, "CoxFrailty"),
+        ("Surv(time, event) ~ .", {"name": [f"p{j}" for j in range(120)]}, "'name' has 120 labels in 120 rows"),
         (FORMULA, {"arm": ["a", "NA", "b"] * 40}, "mark a missing value"),
         ("Surv(time, event) ~ age + strata(event)", {}, "leaks"),
         ("Surv(time - w, event) ~ time", {}, "leaks"),
@@ -240,3 +244,56 @@ def test_a_formulas_offset_is_needed_by_curves_but_not_by_risk_scores(frame):
     assert_allclose(model.predict_risk_score({"age": 60}), 60 * model.coef_)
     with pytest.raises(ValueError, match=r"no column 'dose', which the model's offset\(\) needs"):
         model.predict_survival({"age": 60})
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "pd.qcut(age, 2, labels=False)",
+        "pd.cut(age, 3, labels=False)",
+        "I(arm.astype('category').cat.codes)",
+        "I(age.cummax())",
+        "I(np.sort(age))",
+        "I(age.apply('cumsum'))",
+        "I(id.isin(np.round(dose)))",
+        "I(age[::-1].to_numpy())",
+        "I(age.index * 1.0)",
+        "lag(age)",
+        "dose + offset(center(age))",
+        "dose + strata(scale(age) > 0)",
+    ],
+)
+def test_a_term_that_reads_other_rows_is_refused_even_where_these_rows_hide_it(frame, term):
+    with pytest.raises(ValueError, match=r"depends on other rows|taken afresh"):
+        fit(frame.sort_values("age"), f"Surv(time, event) ~ {term}")
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "pd.cut(age, age.quantile([0, 0.5, 1]), include_lowest=True)",
+        "pd.cut(age, bins=np.arange(0, 121, 60))",
+        "I(age / age.rank().max() - age.iloc[0] + dose.mean().round(1))",
+        "I(age.where(dose > 1, 50).clip(upper=age.quantile(0.9)))",
+        "I(np.select([age > 65, dose > 1], [2, 1]))",
+        "I(age.apply(lambda age: min(age, 65)))",
+        "C(arm.str[0].str.upper())",
+        "I((day - day.min()).dt.days)",
+        "I(grade >= 'low') + I('high' > grade)",
+    ],
+)
+def test_a_row_is_predicted_alike_alone_and_among_others(frame, term):
+    frame["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(frame.age.round(), "D")
+    grades = pd.Categorical(frame.arm, ["placebo", "low", "high"], ordered=True)
+    model = fit(frame.assign(grade=grades), f"Surv(time, event) ~ {term}")
+    alone = [model.predict_risk_score(frame.assign(grade=frame.arm)[row : row + 1]) for row in range(6)]
+    assert_allclose(np.ravel(alone), model.predict_risk_score(frame.assign(grade=grades))[:6])
+
+
+def test_a_dot_leaves_out_the_columns_that_other_arguments_name(frame):
+    model = fit(frame.drop(columns="dose"), "Surv(time, event) ~ .", subject_id="id", sample_weight="w", strata="site")
+    assert model.coef_names_ == fit(frame).coef_names_
+    many = pd.concat([frame] * 10).assign(id=[f"p{row // 5}" for row in range(1200)])
+    with pytest.raises(ValueError, match=r"'id' has 240 labels.*`~ \. - id`"):
+        fit(many, "Surv(time, event) ~ .")
+    assert "dose" in fit(many, "Surv(time, event) ~ . - id").coef_names_

@@ -122,7 +122,7 @@ def test_markov_takes_a_sample_and_states_with_names():
     assert model.cov_type_ == "nonrobust"
     assert np.abs((model.coef_ - [[0.5], [0], [-0.4]]) / model.bse_).max() < 3
     with pytest.raises(ValueError, match="'well' to 'dead'"):
-        MarkovRegression([("well", "ill"), ("ill", "dead")]).fit(["x0"], "time", "event", data=frame, **arguments)
+        MarkovRegression([("well", "ill"), ("ill", "dead")]).fit("Surv(start, time, event) ~ x0", frame, **arguments)
 
 
 def cure_sample(seed, n=300):
@@ -197,3 +197,11 @@ def test_a_group_without_events_is_separation():
 def test_what_cannot_be_fitted_is_named(estimator, arguments, message):
     with pytest.raises(ValueError, match=message):
         estimator.fit(**{"formula": FORMULA, "data": ROWS} | arguments)
+
+
+@pytest.mark.parametrize(("unit", "dtype"), [(1, int), (0.1, np.float64), (0.1, np.float32)])
+def test_an_event_on_a_breakpoint_ends_the_earlier_piece(unit, dtype):
+    time, point = (np.array([1, 3, 3, 5, 6]) * unit).astype(dtype), round(3 * unit, 1)
+    model = PiecewiseExponentialRegression([point]).fit(np.empty((5, 0)), time, [1, 1, 1, 1, 0])
+    assert_allclose(model.rates_ * unit, [3 / 13, 1 / 5], rtol=1e-6)
+    assert_allclose(model.predict_hazard(np.empty((1, 0)), [point, 1.01 * point])[0][0], model.rates_)

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
-from hazax import CoxPH
+from hazax import CoxPH, KaplanMeier, metrics
 
 FORMULA = "Surv(time, event) ~ age + `dose (µg)` + arm + strata(région) + cluster(id)"
 
@@ -29,6 +29,11 @@ def with_arrow(table, dictionary=False):
     return table.convert_dtypes(dtype_backend="pyarrow").astype({"arm": kind, "région": kind})
 
 
+def with_spaces(table):
+    padding = np.array(["", " ", "\xa0"])[np.arange(len(table)) % 3]
+    return table.assign(**{name: table[name] + padding for name in ("arm", "région", "id")})
+
+
 def as_polars(table):
     return pl.read_csv(with_blank_rows(table))
 
@@ -41,6 +46,8 @@ FORMS = {
     "unused levels": lambda table: table.astype(
         {"arm": pd.CategoricalDtype(["a", "high", "low", "placebo"]), "région": "category", "id": "category"}
     ),
+    "outer spaces": lambda table: with_spaces(table),
+    "outer spaces in categories": lambda table: with_spaces(table).astype({"arm": "category", "id": "category"}),
     "duplicate index": lambda table: table.set_index(np.arange(len(table)) // 7),
     "blank rows": lambda table: pd.read_csv(with_blank_rows(table)),
     "nullable blank rows": lambda table: pd.read_csv(with_blank_rows(table), dtype_backend="numpy_nullable"),
@@ -69,10 +76,9 @@ def test_the_same_fit(form, table):
     ("column", "slip", "message"),
     [
         ("région", "North", "'région' has labels that differ only in case"),
-        ("région", "north\xa0", "'région' has labels that differ only in case"),
         ("région", "?", "'région' has the label '\\?'"),
         ("id", "P1", "'id' has labels that differ only in case"),
-        ("arm", " low", "arm.* has labels that differ only in case"),
+        ("arm", " Low", "arm.* has labels that differ only in case"),
         ("age", "61,5", "'age' is text but seems to hold numbers, such as '61,5'"),
         ("time", "3 days", "time.* must hold numbers.* holds '3 days'"),
     ],
@@ -93,3 +99,21 @@ def test_numbers_with_units_are_not_made_into_dummies(table):
 def test_a_categorical_says_that_case_matters(table):
     table["région"] = pd.Categorical(table["région"].replace("south", "NORTH"))
     assert "strata = 2" in str(CoxPH().fit(formula=FORMULA, data=table).summary())
+
+
+def test_labels_in_a_formula_and_in_new_rows_may_have_either_unicode_form(frame):
+    composed, decomposed = "\xe9lev\xe9", "e\u0301leve\u0301"
+    spelled = frame.arm.mask(frame.arm == "high", np.where(frame.id % 2, composed, decomposed))
+    model = CoxPH().fit(f"Surv(time, event) ~ I(arm == '{decomposed} ') + strata(site)", frame.assign(arm=spelled))
+    clean = CoxPH().fit("Surv(time, event) ~ I(arm == 'high') + strata(site)", frame)
+    rows = [{"arm": decomposed, "site": " north"}, {"arm": "high", "site": "north"}]
+    assert_allclose(model.predict_survival(rows[0])[0], clean.predict_survival(rows[1])[0])
+    assert KaplanMeier().fit(frame.time, frame.event, spelled).groups_ == ["low", "placebo", composed]
+
+
+def test_masked_labels_are_missing(frame):
+    site = np.ma.masked_array(frame.site.to_numpy(str), frame.index == 4)
+    model = CoxPH().fit("Surv(time, event) ~ age", frame, strata=site)
+    assert_allclose(model.coef_, CoxPH().fit("Surv(time, event) ~ age + strata(site)", frame.drop(4)).coef_)
+    with pytest.raises(ValueError, match="must not be missing, but row 4"):
+        metrics.concordance_index(frame.age, frame.time, frame.event, strata=site)

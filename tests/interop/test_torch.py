@@ -55,8 +55,27 @@ def test_a_gradient_is_never_dropped_silently():
     assert torch.autograd.grad(curves.sum(), eta)[0].any()
     with torch.no_grad():
         assert cox.loss(eta, TIME, EVENT).grad_fn is None
+    assert cox.loss(eta * np.nan, TIME, EVENT).isnan()
     with pytest.raises(ValueError, match=r"eta must not be missing.*row 0 holds nan"):
-        cox.loss(eta * np.nan, TIME, EVENT)
+        cox.log_likelihood(eta * np.nan, risk)
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+@pytest.mark.parametrize("function", ["loss", "log_likelihood", "fit"])
+def test_what_changes_before_backward_does_not_change_the_gradient(function, create_graph):
+    def gradient(change):
+        eta, weights, time = torch.tensor(DATA.X[:, 0], requires_grad=True), torch.ones(20).double(), TIME.clone()
+        X, risk = torch.tensor(DATA.X[:, 1:]).numpy(), risk_sets(time, EVENT)
+        value = {
+            "loss": lambda: cox.loss(eta, time, EVENT, weights=weights),
+            "log_likelihood": lambda: cox.log_likelihood(eta, risk, weights=weights),
+            "fit": lambda: cox.fit(X, risk, offset=eta, weights=weights).coef.sum(),
+        }[function]()
+        for values in (weights, time, X) if change else ():
+            values[::2] = 3
+        return torch.autograd.grad(value, eta, create_graph=create_graph)[0].detach()
+
+    assert_allclose(gradient(True), gradient(False))
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])

@@ -298,3 +298,11 @@ def test_a_switch_is_ranked_alike_on_the_host_and_under_jit(x64):
     censoring = models.censoring_for(model, 0.3, tied)
     rows = model.sample(0, np.tile(tied, (100, 1)), censoring)
     assert_allclose(rows.event.sum() / 20_000, 0.7, atol=0.012)
+
+
+def test_no_optimiser_can_move_a_breakpoint():
+    model, data = PiecewiseExponential([], [1.5], [0.1, 0.3]), models.Data(np.empty((2, 0)), [1, 2], [1, 1])
+    assert jax.tree.map(lambda value: 0.9 * value, model).breakpoints == 1.5  # as weight decay does
+    assert jax.grad(lambda point: PiecewiseExponential([], point, [0.1, 0.3]).log_likelihood(data).sum())(1.5) == 0
+    curves = jax.vmap(lambda point: PiecewiseExponential([], point, [0.1, 0.3]).hazard(2, data.X))(jnp.array([1.0, 2]))
+    assert_allclose(curves[:, 0, 0], [0.3, 0.1], rtol=1e-6)

@@ -78,3 +78,14 @@ def test_counted_times_give_the_index_of_sorted_ones(dtype):
         ordered = risk_sets(time + 0.5, event, time - 0.5 - time % 9, labels)
         np.testing.assert_array_equal([counted.first, counted.end], [ordered.first, ordered.end])
         np.testing.assert_array_equal(counted.slot_time + 0.5, ordered.slot_time)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.uint32])
+def test_unsigned_times_keep_their_order_under_jit(dtype):
+    time = np.array([1, np.iinfo(dtype).max // 2 + 9, 5, np.iinfo(dtype).max], dtype)
+    assert_allclose(jax.jit(likelihood)(time), likelihood([1, 3, 2, 4]), rtol=1e-6)
+
+
+def test_an_integer_start_is_not_narrowed_beside_a_float32_stop(x64):
+    time, start = np.float32([2**25, 2**25 + 8, 2**25 + 16, 2**25 + 32]), np.array([0, 2**25 - 1, 0, 0])
+    assert_allclose(jax.jit(likelihood)(time, start), likelihood([1, 2, 3, 4]))

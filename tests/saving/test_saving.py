@@ -89,9 +89,54 @@ def test_a_default_file_reveals_no_row(path):
     assert reveals_last_row()
     loaded = reloaded(model, path)
     assert not reveals_last_row()
-    assert_array_equal(loaded.predict_survival(X)[0], model.predict_survival(X)[0])
+    assert_allclose(loaded.predict_survival(X)[0], model.predict_survival(X)[0], rtol=0, atol=2e-4)
     with pytest.raises(RuntimeError, match="intervals=True"):
         loaded.predict_survival_interval(X)
+
+
+@pytest.mark.filterwarnings("ignore:The best score")
+@pytest.mark.parametrize(
+    "model",
+    [CoxPH(), hazax.PenalizedCoxPH(alpha=1e-4), hazax.CoxPHCV([0.1]), hazax.FineGray(), hazax.MultiStateCox()],
+    ids=type,
+)
+def test_the_steps_of_a_default_file_give_away_no_scores(model, path):
+    """The drop in 1 / step from one event to the next is the risk of the row that failed."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(250, 2))
+    time = rng.exponential(np.exp(-X[:, 0]))
+    scores = model.fit(X, time, np.ones(250)).predict_risk_score(X).ravel()[np.argsort(time)]
+
+    def failed(model, rows):
+        if hasattr(model, "predict_survival"):
+            return 1 - model.predict_survival(rows, np.sort(time))[0]
+        return model.predict_cumulative_incidence(rows, np.sort(time))[0]
+
+    def n_revealed(model):
+        with np.errstate(all="ignore"):
+            steps = np.diff(-np.log1p(-failed(model, [[0, 0]])[0]), prepend=0)
+            return np.sum(abs(np.log(-np.diff(1 / steps)) - scores[:-1]) < 1e-4)
+
+    assert n_revealed(reloaded(model, path, intervals=True)) > 230
+    loaded = reloaded(model, path)
+    assert n_revealed(loaded) <= 2
+    assert_allclose(failed(loaded, 2 * X), failed(model, 2 * X), rtol=0, atol=2e-4)
+
+
+def test_a_file_that_would_unpack_to_far_more_is_refused(path):
+    hazax.save(KaplanMeier().fit([1, 2], [1, 0]), path)
+    whole = path.read_bytes()
+    for bomb in ('{"tuple": {"range": [0, 1000000000, 1]}}', '[{"array": "array0"}, {"array": "array0"}]'):
+        rewrite(path, lambda text, bomb=bomb: text.replace('"log"', bomb))
+        with pytest.raises(ModelFileError, match="damaged"):
+            hazax.load(path)
+        path.write_bytes(whole)
+    with np.load(path) as archive:
+        arrays = dict(archive) | {"array0": np.zeros(2**24)}
+    with path.open("wb") as file:
+        np.savez_compressed(file, **arrays)
+    with pytest.raises(ModelFileError, match="would unpack to 128 MiB"):
+        hazax.load(path)
 
 
 @pytest.mark.parametrize("p", [15, 300])
@@ -143,7 +188,8 @@ def test_transforms_keep_what_they_learnt(term, frame, path):
 def test_labels_of_any_type_still_find_their_stratum(labels, frame, path):
     strata = pd.Series(labels).iloc[np.arange(len(frame)) % 2].reset_index(drop=True)
     model = CoxPH().fit(frame[["age"]], frame.time, frame.event, strata=strata)
-    assert_equal(*(one.predict_survival(frame, strata=strata) for one in (reloaded(model, path), model)))
+    loaded = reloaded(model, path, intervals=True)
+    assert_equal(*(one.predict_survival(frame, strata=strata) for one in (loaded, model)))
 
 
 @pytest.mark.parametrize(
@@ -158,6 +204,8 @@ def test_labels_of_any_type_still_find_their_stratum(labels, frame, path):
         "I.__globals__",
         "center(_hx2_, '\"')",
         "I('`')",
+        "(center or 0)(_hx2_, '\"')",
+        "I(center)(_hx2_, '\"')",
     ],
 )
 def test_unknown_code_in_a_file_needs_trust(code, frame, path):

@@ -1,5 +1,7 @@
 import gc
 import signal
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -82,8 +84,16 @@ def test_a_container_limit_counts(tmp_path, monkeypatch):
     hazax.memory.check_fits(2**29, "This needs", "")
 
 
+@pytest.fixture
+def interruptible():
+    """A shell starts its background jobs with Ctrl-C ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.mark.parametrize("model", [CoxPHCV([1e3, 30, 1e-3], cv=3), PenalizedCoxPHCV(n_alphas=8, cv=3)], ids=type)
-def test_ctrl_c_ends_a_sweep_and_leaves_it_unfitted(model, frame, monkeypatch):
+def test_ctrl_c_ends_a_sweep_and_leaves_it_unfitted(model, frame, monkeypatch, interruptible):
     data, threads = (frame[["age", "dose"]], frame.time, frame.event), threading.active_count()
     model.fit(*data)
     once = iter([lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)])
@@ -124,3 +134,27 @@ def test_programs_for_old_shapes_are_released():
     for n in range(2 * compiling._MOST_PROGRAMS):
         assert np.asarray(double(np.ones(n))).sum() == 2 * n
     assert live_programs() - before <= compiling._MOST_PROGRAMS
+
+
+FORKS = """
+import os, numpy as np, hazax
+X, time, event = np.arange(9.0)[:, None] % 4, np.arange(1, 10), np.ones(9)
+model, reader, writer = hazax.CoxPH().fit(X, time, event), *os.pipe()
+if not os.fork():
+    __import__("signal").alarm(60)
+    try:
+        said = f"{model.predict(X).shape} "
+        hazax.AFTRegression().fit(X, time, event)
+    except RuntimeError as error:
+        os.write(writer, (said + str(error)).encode())
+    os._exit(0)
+os.close(writer)
+print(os.read(reader, 999).decode())
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+def test_a_forked_process_predicts_and_is_told_to_spawn_for_a_fit():
+    printed = subprocess.run([sys.executable, "-c", FORKS], capture_output=True, text=True, check=True).stdout
+    assert printed.startswith("(9,) This process was forked")
+    assert "spawn" in printed

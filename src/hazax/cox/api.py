@@ -10,6 +10,7 @@ from hazax.compiling import kernel
 from hazax.cox.design import Rows
 from hazax.cox.fitting import Fit, derivatives_at, differentiable_fit, score_at
 from hazax.cox.inputs import checked_model, checker_for, on_same_devices
+from hazax.cox.likelihood import settled_value
 from hazax.cox.ties import WORKSPACE_MIB, TieMethod, tie_method
 from hazax.inputs import checked_vector, checked_weights, unless_bad
 from hazax.interop.adapter import adapted
@@ -21,7 +22,7 @@ from hazax.risk.sharded import over_shards
 @over_shards
 @kernel
 def _log_likelihood(eta: Array, weights: Array, risk: RiskSets, status: Array, method: TieMethod) -> Array:
-    return unless_bad(status, method.likelihood(risk, weights).value(jnp.where(weights > 0, eta, 0)))
+    return unless_bad(status, settled_value(method.likelihood(risk, weights), jnp.where(weights > 0, eta, 0))[0])
 
 
 @over_shards

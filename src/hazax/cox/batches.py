@@ -17,6 +17,7 @@ from hazax.cox.inputs import checked_model
 from hazax.cox.ties import WORKSPACE_MIB, TieMethod, tie_method
 from hazax.errors import Status
 from hazax.interop.adapter import adapted
+from hazax.lanes import isolated
 from hazax.optimize.batching import fits_within, map_fits
 from hazax.optimize.controls import Controls, checked_controls
 from hazax.risk.index import RiskSets, build
@@ -72,6 +73,28 @@ class Screen(NamedTuple):
     status: Array
 
 
+def _fit_candidate(
+    rows: Rows,
+    candidate: tuple[Array, ...],
+    penalty: Array,
+    controls: Controls,
+    method: TieMethod,
+    units: Units | None,
+    status: Array,
+) -> Screen:
+    common = (rows.columns, rows.centres, rows.reach)
+    columns, centres, reach = (jnp.concatenate([a, b[None]]) for a, b in zip(common, candidate, strict=True))
+    joined = rows._replace(columns=columns, centres=centres, reach=reach)
+    fit = differentiable_fit(joined, penalty, controls, status, method)
+    covariance = fit.covariance
+    if units is not None:
+        covariance = sandwich_at(fit.coef, joined, method, inverse_at(fit.coef, joined, method, penalty), units)
+    coef, error = (
+        jnp.where(fit.status == Status.SINGULAR, jnp.nan, x) for x in (fit.coef[-1], covariance[-1, -1] ** 0.5)
+    )
+    return Screen(coef, error, fit.log_likelihood, fit.converged, fit.status)
+
+
 @partial(kernel, static=("workspace_mib",), hot=True)
 def fit_candidates(
     rows: Rows,
@@ -89,17 +112,7 @@ def fit_candidates(
     controls = controls._replace(init=jnp.concatenate([warm, jnp.zeros(1, warm.dtype)]))
 
     def fit_one(item: tuple[Array, ...]) -> Screen:
-        common_parts = (rows.columns, rows.centres, rows.reach)
-        columns, centres, reach = (jnp.concatenate([a, b[None]]) for a, b in zip(common_parts, item, strict=True))
-        joined = rows._replace(columns=columns, centres=centres, reach=reach)
-        fit = differentiable_fit(joined, penalty, controls, status, method)
-        covariance = fit.covariance
-        if units is not None:
-            covariance = sandwich_at(fit.coef, joined, method, inverse_at(fit.coef, joined, method, penalty), units)
-        coef, error = (
-            jnp.where(fit.status == Status.SINGULAR, jnp.nan, x) for x in (fit.coef[-1], covariance[-1, -1] ** 0.5)
-        )
-        return Screen(coef, error, fit.log_likelihood, fit.converged, fit.status)
+        return isolated(_fit_candidate, rows, item, penalty, controls, method, units, status)
 
     items = (candidates.columns, candidates.centres, candidates.reach)
     return map_fits(fit_one, items, rows.risk.n_rows, fits_within(workspace_mib, *rows.columns.shape))

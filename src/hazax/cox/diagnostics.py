@@ -55,6 +55,12 @@ def residuals_at(coef: Array, rows: Rows, method: TieMethod, inverse: Array | No
     return dot(inverse, values) if kind == "dfbeta" else values
 
 
+@over_shards
+@kernel
+def log_likelihood_at(coef: Array, rows: Rows, method: TieMethod) -> Array:
+    return method.likelihood(rows.risk, rows.weights).value(rows.linear_predictor(coef))
+
+
 def _unit_scores(eta: Array, rows: Rows, method: TieMethod, units: Units, emphasis: Array | None = None) -> Array:
     """(columns, units): weighted score residuals, summed. Where rows are the units, each device has its own."""
     attribute = method.likelihood(rows.risk, rows.weights, emphasis).attribution(eta)

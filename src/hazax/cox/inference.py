@@ -12,7 +12,7 @@ from hazax.cox.diagnostics import RESIDUALS, inverse_at, residuals_at, sandwich_
 from hazax.cox.inputs import checked_model
 from hazax.cox.ties import WORKSPACE_MIB
 from hazax.cox.trends import time_trend
-from hazax.indexing import outcome_columns
+from hazax.indexing import outcome_columns, with_harmless_padding
 from hazax.inference import chi_square_tail, quadratic_form
 from hazax.inputs import unless_bad
 from hazax.interop.adapter import adapted
@@ -132,7 +132,7 @@ def ph_test(
         robust: use the sandwich variance, which sampling weights need. `cluster` implies it.
         cluster: (n,) integer codes of the independent units.
     """
-    time, event, start, strata = outcome_columns(time, event, start, strata)
+    time, event, start, strata = with_harmless_padding(outcome_columns(time, event, start, strata), weights)
     risk = build(time, event, start, strata, Checker())
     coef, rows, method, penalty, checker = checked_model(
         coef, X, risk, weights, offset, (ties, max_ties, workspace_mib), penalty

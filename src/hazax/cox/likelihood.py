@@ -6,7 +6,7 @@ is that column's mean over the slot, and its curvature is their covariance. Auto
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -130,3 +130,14 @@ class PartialLikelihood:
             return residuals * column - at_event + sums.share_out(amounts), event_means
 
         return of_column
+
+
+def settled_value(model: Any, eta: Array) -> tuple[Array, Array]:
+    """ℓ, and the weight of the events. Where each event is alone at risk, ℓ does not depend on eta at all.
+
+    Autodiff would give rounding noise there, which an optimiser such as Adam scales up into whole steps.
+    """
+    weights, total = model.event_weights, model.risk.total
+    value, alone = model.value(eta), -total(jnp.sum(weights * jnp.log(jnp.where(weights > 0, weights, 1))))
+    noise = 4 * jnp.finfo(eta.dtype).eps * (total(jnp.sum(weights * (1 + jnp.abs(eta)))) + jnp.abs(alone))
+    return jnp.where(jnp.abs(value - alone) <= noise, alone, value), total(weights.sum())

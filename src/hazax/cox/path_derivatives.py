@@ -10,6 +10,7 @@ from jax import Array, lax
 from hazax.cox.fitting import derivatives_at
 from hazax.cox.working_set import Sample
 from hazax.inputs import unless_bad
+from hazax.lanes import gated
 from hazax.linalg import dot
 from hazax.optimize.penalties import Penalty
 from hazax.risk.sums import add_up
@@ -25,9 +26,7 @@ def as_solutions(size: int, coefs: Array, converged: Array, sample: Sample, pena
 def _as_solutions_jvp(size: int, primals: Any, tangents: Any) -> tuple[Array, Array]:
     coefs = as_solutions(size, *primals)
 
-    @jax.checkpoint
-    def move(item: tuple[Array, Array, Array, Array]) -> Array:
-        coef, converged, alpha, d_alpha = item
+    def move(coef: Array, converged: Array, alpha: Array, moves: tuple[Any, ...]) -> tuple[None, Array]:
         chosen = jnp.argsort(coef == 0)[:size]
         x, is_active = coef[chosen], coef[chosen] != 0
 
@@ -37,10 +36,14 @@ def _as_solutions_jvp(size: int, primals: Any, tangents: Any) -> tuple[Array, Ar
             pull = penalty.smooth(coef, alpha)[1] + penalty.threshold(alpha) * jnp.sign(coef)
             return pull[chosen] - dot(rows.columns, at.residuals) / total, at.information / total
 
-        _, change, hessian = jax.jvp(imbalance, (*primals[2:4], alpha), (*tangents[2:4], d_alpha), has_aux=True)
+        _, change, hessian = jax.jvp(imbalance, (*primals[2:4], alpha), moves, has_aux=True)
         hessian += jnp.diag((primals[3].ridge(alpha) - primals[3].concavity(coef, alpha))[chosen])
         hessian = jnp.where(is_active & is_active[:, None], hessian, jnp.eye(len(x), dtype=x.dtype))
         step = -jnp.linalg.solve(hessian, jnp.where(is_active, change, 0))
-        return unless_bad(~converged, add_up(step, chosen, len(coef)))
+        return None, unless_bad(~converged, add_up(step, chosen, len(coef)))
 
-    return coefs, lax.map(move, (coefs, primals[1], primals[4], tangents[4]))
+    @jax.checkpoint
+    def gated_move(item: tuple[Array, Array, Array, Array]) -> Array:
+        return gated(partial(move, *item[:3]), (*tangents[2:4], item[3]), item[:3])[1]
+
+    return coefs, lax.map(gated_move, (coefs, primals[1], primals[4], tangents[4]))

@@ -13,7 +13,7 @@ from hazax.checks import Checker, check_choice
 from hazax.compiling import kernel
 from hazax.cox.design import Rows
 from hazax.cox.fitting import known_maximum, problem_for, unless_eventless
-from hazax.cox.fold_scores import CV_SCORES, fold_score
+from hazax.cox.fold_scores import CV_SCORES, Fold, fold_score
 from hazax.cox.inputs import checked_model
 from hazax.cox.ties import WORKSPACE_MIB, TieMethod
 from hazax.cox.wide import narrowed
@@ -21,6 +21,7 @@ from hazax.errors import Status
 from hazax.inputs import unless_bad
 from hazax.interop.adapter import adapted
 from hazax.interop.exchange import take_in
+from hazax.lanes import isolated
 from hazax.linalg import dot
 from hazax.optimize.batching import fits_within, in_batches, with_batch_size
 from hazax.optimize.controls import Controls, checked_controls, reachable_tol
@@ -60,6 +61,22 @@ def _descend_penalties(rows: Rows, penalties: Array, controls: Controls, method:
     return jax.tree.map(lambda values: lax.collapse(values, 0, 2)[: len(penalties)], fits)
 
 
+def _judged(
+    cv_score: str,
+    rows: Rows,
+    fold: Fold,
+    controls: Controls,
+    method: TieMethod,
+    coef: Array,
+    penalty: Array,
+    status: Array,
+) -> CrossValidation:
+    training = rows._replace(weights=rows.weights * fold[0])
+    coef = known_maximum(training, penalty, controls._replace(init=coef), method)
+    score = fold_score(rows.linear_predictor(coef), rows.weights, rows.risk, method, fold, cv_score)
+    return unless_bad(status >= Status.NO_EVENTS, CrossValidation(score, coef, status == Status.CONVERGED, status))
+
+
 @over_shards
 @partial(kernel, static=("cv_score", "workspace_mib"), hot=True)
 def sweep(
@@ -85,11 +102,7 @@ def sweep(
 
             @jax.checkpoint  # or reverse mode would keep vectors of the rows for every fit
             def judged(fit: tuple[Array, Array, Array]) -> CrossValidation:
-                coef, penalty, status = fit
-                coef = known_maximum(training, penalty, start._replace(init=coef), method)
-                score = fold_score(rows.linear_predictor(coef), rows.weights, rows.risk, method, fold, cv_score)
-                result = CrossValidation(score, coef, status == Status.CONVERGED, status)
-                return unless_bad(status >= Status.NO_EVENTS, result)
+                return isolated(partial(_judged, cv_score), rows, fold, start, method, *fit)
 
             return in_batches(judged, width, (coefs, penalties, status))
 

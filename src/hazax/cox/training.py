@@ -1,5 +1,6 @@
 """The partial likelihood as a training loss."""
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -8,51 +9,26 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from hazax.arrays import AnyArray, is_traced, namespace
-from hazax.checks import Checker
+from hazax.arrays import AnyArray, cast
+from hazax.checks import Checker, check_shape
 from hazax.compiling import kernel
+from hazax.cox.likelihood import settled_value
 from hazax.cox.ties import WORKSPACE_MIB, TieMethod, tie_method
-from hazax.indexing import outcome_columns
-from hazax.inputs import checked_vector, checked_weights, unless_bad
+from hazax.indexing import outcome_columns, with_harmless_padding
+from hazax.inputs import checked_weights, unless_bad
 from hazax.interop.adapter import adapted
 from hazax.risk.index import RiskSets, build
 
 
 @partial(kernel, hot=True)
 def _value(eta: Array, weights: Array, risk: RiskSets, status: Array, method: TieMethod) -> Array:
-    model = method.likelihood(risk, weights)
-    value, events = model.value(jnp.where(weights > 0, eta, 0)), model.event_weights.sum()
-    return unless_bad(status, (0 - value) / jnp.where(events > 0, events, 1))
+    eta = jnp.where(weights > 0, eta, 0)
+    value, events = settled_value(method.likelihood(risk, weights), eta)
+    # An overflow in mixed precision is an ordinary step, which loss scaling skips when it sees the result.
+    return unless_bad(status | ~jnp.isfinite(eta).all(), (0 - value) / jnp.where(events > 0, events, 1))
 
 
 _value_and_slope = kernel(jax.value_and_grad(_value), hot=True)
-
-
-def _with_harmless_padding(columns: list[AnyArray], kept: AnyArray) -> list[AnyArray]:
-    """Make each row of weight 0 a valid censored row, at a time that does not widen the range of the times."""
-    time, event, start, strata = columns
-    if not is_traced(kept) and kept.all():
-        return columns
-    if is_traced(kept) and not is_traced(columns) and _is_valid(*columns):
-        return columns  # a fold over concrete times, which masking would hand to JAX and so perhaps narrow
-    xp = namespace(columns, kept)
-    donor = xp.argmax(kept)
-
-    def filled(values: AnyArray, fallback: int) -> AnyArray:
-        if values is None:
-            return None
-        values = xp.asarray(values)
-        return xp.where(kept, values, xp.where(kept[donor], values[donor], fallback).astype(values.dtype))
-
-    return [filled(time, 1), xp.where(kept, event, False), filled(start, 0), filled(strata, 0)]
-
-
-def _is_valid(time: AnyArray, event: AnyArray, start: AnyArray, strata: AnyArray) -> bool:
-    try:
-        build(time, event, start, strata, Checker())
-    except ValueError:
-        return False
-    return True
 
 
 def _run(
@@ -66,10 +42,16 @@ def _run(
     weights: AnyArray = None,
     **exact: Any,
 ) -> Any:
-    checker, columns = Checker(), outcome_columns(time, event, start, strata)
-    has_weights, weights = weights is not None, checked_weights(weights, len(columns[0]), eta, checker)
-    eta = checked_vector("eta", eta, weights, checker)
-    time, event, start, strata = _with_harmless_padding(columns, weights != 0) if has_weights else columns
+    time, event, start, strata = with_harmless_padding(outcome_columns(time, event, start, strata), weights)
+    checker = Checker()
+    weights = checked_weights(weights, len(time), eta, checker)
+    eta = cast(check_shape("eta", eta, len(time)), weights.dtype)
+    if len(time) == 1:
+        warnings.warn(
+            "A batch of one row has nothing to be compared with, so its Cox loss and gradient are 0, and nothing is "
+            "learnt from it. Use larger batches, and drop a last one of a single row.",
+            stacklevel=4,
+        )
     risk = build(time, event, start, strata, checker)
     method = tie_method(ties, risk, weights, checker, **exact)
     return kernel(eta, weights, risk, checker.status, method)
@@ -88,7 +70,9 @@ def loss(
     max_ties: int | None = None,
     workspace_mib: float = WORKSPACE_MIB,
 ) -> Any:
-    """The negative log partial likelihood per weighted event, for training. It is 0 on a batch with no events.
+    """The negative log partial likelihood per weighted event, for training.
+
+    Its gradient is exactly 0 on a batch in which no event has another row at risk, such as a batch of one.
 
     Args:
         eta: (n,) or (n, 1) the model's scores; higher means higher risk.
@@ -98,6 +82,6 @@ def loss(
         max_ties, workspace_mib: as for `fit`.
 
     Returns:
-        A scalar, in at least float32.
+        A scalar, in at least float32. It is NaN if a score is not finite.
     """
     return _run(_value, eta, time, event, ties, start, strata, weights, max_ties=max_ties, workspace_mib=workspace_mib)

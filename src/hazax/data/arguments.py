@@ -1,19 +1,26 @@
 """Sort out an estimator's data arguments: their other names, `y`, and column names."""
 
 import dataclasses
+import functools
+import operator
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from hazax.data.columns import Column, as_column
-from hazax.data.frames import as_frame, check_same_order, column, is_frame
+from hazax.arrays import AnyArray
+from hazax.checks import Checker, check_same_order
+from hazax.data.columns import Column, as_column, event_numbers, numbers
+from hazax.data.frames import as_frame, column, is_frame
 from hazax.interop.exchange import take_in
 from hazax.sharding import Shards
 
 OUTCOME = ("time", "event", "start")
 LABELS = ("strata", "subject_id", "cluster")
 DATA_ARGUMENTS = {"y", "start", "entry", "sample_weight", "offset", "formula", "data", *LABELS}
+
+Parts = dict[str, list[Column]]
+"""Each argument's columns."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +40,11 @@ class Arguments:
     @property
     def column_names(self) -> dict[str, Any]:
         return {role: value for role, value in self.per_row.items() if _names_in(role, value, self.data)}
+
+    @property
+    def roles_of_columns(self) -> dict[str, str]:
+        """For each column that an argument names, that argument."""
+        return {name: role for role, value in self.per_row.items() for name in _names_in(role, value, self.data)}
 
 
 def check_names(given: Iterable[str], known: set[str]) -> None:
@@ -102,3 +114,12 @@ def parts_of(role: str, value: Any, data: Any, n_rows: int | None) -> list[Colum
     if role in (*LABELS, "group") and is_frame(value):
         return [as_column(role, value[name], n_rows) for name in value.columns]
     return [as_column(role, value, n_rows)]
+
+
+def as_numbers(role: str, parts: list[Column], checker: Checker) -> AnyArray:
+    if role == "event":
+        return event_numbers(parts[0], checker)
+    values = [numbers(role, part, checker) for part in parts]
+    # Times keep a type that says how exact they are.
+    is_kept = role in OUTCOME and (values[0].dtype.kind in "iu" or values[0].dtype == np.float32)
+    return functools.reduce(operator.add, (part if is_kept else part.astype(np.float64, copy=False) for part in values))

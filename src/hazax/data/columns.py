@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import pandas as pd
 
-from hazax.arrays import AnyArray, is_spread, namespace
+from hazax.arrays import AnyArray, is_spread, is_traced, namespace
 from hazax.checks import EVENT_REMEDY, Checker, check_shape
 from hazax.data.frames import as_series, is_frame, is_polars
 from hazax.errors import Status
@@ -103,24 +103,39 @@ def event_numbers(values: Column, checker: Checker) -> AnyArray:
     return numbers("event", values, checker, f"It must be 0 or 1, or boolean. {EVENT_REMEDY} {causes}")
 
 
+def tidy_label(label: Any) -> Any:
+    """Outer spaces and the Unicode form of a letter cannot be seen, so they tell no labels apart."""
+    return unicodedata.normalize("NFC", label).strip() if isinstance(label, str) else label
+
+
+def tidied(values: Column) -> Column:
+    """With each label as `tidy_label` gives it. A categorical keeps its order."""
+    kind = kind_of(values)
+    if kind not in ("text", "category") or not isinstance(values, pd.Series):
+        return values
+    labels = (values.cat.categories if kind == "category" else values.dropna().unique()).tolist()
+    if (tidy := list(map(tidy_label, labels))) == labels:
+        return values
+    merged = values.astype(object).map(dict(zip(labels, tidy, strict=True)))
+    if kind == "category":
+        return merged.astype(pd.CategoricalDtype(list(dict.fromkeys(tidy)), values.cat.ordered))
+    return merged
+
+
 def _spellings(values: pd.Series) -> tuple[pd.Series, pd.Series]:
-    """The distinct labels, and each one's plainest form. Making them categorical says that case matters."""
-    distinct = [str(label) for label in values.dropna().unique().tolist()]
-    if kind_of(values) == "category":
-        plain = [label.strip() for label in distinct]
-    else:
-        plain = [" ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".\0") for label in distinct]
+    """The distinct labels, and each one's plainest form."""
+    distinct = [str(label) for label in dict.fromkeys(map(tidy_label, values.dropna().unique().tolist()))]
+    plain = [" ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".\0") for label in distinct]
     return pd.Series(distinct, dtype=object), pd.Series(plain, dtype=object)
 
 
 def check_spelling(name: str, values: Column, marks_are_labels: bool = False) -> None:
-    """Refuse labels that are spelled two ways, or that stand for a missing value."""
-    kind = kind_of(values)
-    if kind not in ("text", "category"):
+    """Refuse text that is spelled two ways, or that stands for a missing value. A categorical is taken at its word."""
+    if kind_of(values) != "text":
         return
     distinct, plain = _spellings(values)
-    keep = " If they are right as they are, make the column categorical." * (kind == "text")
-    if kind == "text" and not marks_are_labels and (marks := plain.isin(_MISSING_MARKS)).any():
+    keep = " If they are right as they are, make the column categorical."
+    if not marks_are_labels and (marks := plain.isin(_MISSING_MARKS)).any():
         raise ValueError(
             f"Column {name!r} has the label {distinct[marks].iloc[0]!r}, which seems to mark a missing value. "
             f"Replace such labels with a real missing value.{keep}"
@@ -128,7 +143,7 @@ def check_spelling(name: str, values: Column, marks_are_labels: bool = False) ->
     if plain.duplicated().any():
         twins = distinct[plain == plain[plain.duplicated()].iloc[0]]
         raise ValueError(
-            f"Column {name!r} has labels that differ only in case or spaces or the like: {twins.iloc[0]!a} and "
+            f"Column {name!r} has labels that differ only in case, inner spaces or the like: {twins.iloc[0]!a} and "
             f"{twins.iloc[1]!a}. Clean them, for example with .str.normalize('NFKC').str.strip(' .').str.lower().{keep}"
         )
 
@@ -142,7 +157,7 @@ def check_is_labels(name: str, values: pd.Series) -> None:
     # "<0.5" among numbers is a number at its detection limit, but among ranges it is a label.
     bounded = distinct.str.fullmatch(r"\s*[<>≤≥]=?" + _NUMBER)
     if numeric.any() and 2 * (numeric | bounded).sum() >= (~marks).sum():
-        awkward = distinct[pd.to_numeric(distinct, errors="coerce").isna() | (distinct != distinct.str.strip())]
+        awkward = distinct[pd.to_numeric(distinct, errors="coerce").isna()]
         raise ValueError(
             f"Column {name!r} is text but seems to hold numbers, such as {[*awkward, *distinct][0]!r}. Convert it to "
             f"numbers, telling the reader its decimal mark and missing-value marks. "
@@ -168,7 +183,7 @@ def label_codes(name: str, parts: list[Column], checker: Checker) -> tuple[AnyAr
     if len(parts) == 1 and isinstance(parts[0], jax.Array):
         levels, codes = namespace(parts).unique(parts[0], return_inverse=True)
         return codes.astype(np.int32), pd.Index(np.asarray(levels))
-    codes, levels = _as_index(parts).factorize(sort=True)
+    codes, levels = _as_index(list(map(tidied, parts))).factorize(sort=True)
     return codes.astype(np.int32), levels
 
 
@@ -189,3 +204,16 @@ def known_codes(
             known[codes] >= 0, shown[codes], name, f"must be among the levels {among}", remedy, Status.BAD_STRATA
         )
     return namespace(codes).asarray(known, np.int32)[codes]
+
+
+def codes_of_rows(name: str, labels: Any, weights: Any) -> AnyArray:
+    """Number one argument's labels. Rows of weight 0 may have none; so may any row, if the weights are traced."""
+    check_spelling(name, labels := as_column(name, labels))
+    if weights is None or not (is_blank := np.asarray(is_missing(labels))).any():
+        return label_codes(name, [labels], Checker())[0]
+    if is_traced(weights):  # a code that is no whole number is bad input, unless its row is padding
+        rows, codes = np.flatnonzero(~is_blank), np.full(len(labels), np.nan)
+    else:
+        rows, codes = np.flatnonzero(np.asarray(as_column("weights", weights, len(labels))) != 0), np.zeros(len(labels))
+    codes[rows] = label_codes(name, [rows_of(labels, rows)], Checker(rows=rows))[0]
+    return codes

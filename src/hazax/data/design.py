@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +33,7 @@ Matrix = AnyArray | list[np.ndarray]
 """(rows, columns), dense or sparse, or a list of columns."""
 
 _COPIES = 2  # of the design: as it is coded, and as it is fitted
+_FEW_LEVELS, _MANY_LEVELS = 20, 100
 _NEEDS_CODING = "Convert it with pd.to_numeric or, if it holds labels, fit with a formula, which codes them."
 
 
@@ -165,6 +167,17 @@ def _labels_of(factor: Expression, table: Table) -> pd.Series | None:
     return as_series(values) if is_labels else None
 
 
+def _check_is_not_an_identifier(name: str, n_levels: int, n_rows: int, formula: SurvivalFormula) -> None:
+    """A dot takes columns that nobody chose, so there a few rows to a level are reason enough."""
+    is_unchosen = not re.search(rf"(?<!\w){re.escape(name)}(?!\w)", formula.text)
+    is_unchosen &= n_levels > max(_MANY_LEVELS, n_rows / 20)
+    if is_unchosen or n_levels > max(_FEW_LEVELS, n_rows / 2):
+        raise ValueError(
+            f"Column {name!r} has {n_levels:,} labels in {n_rows:,} rows, so it seems to identify them. Leave it out, "
+            f"as in `~ . - {name}`, or pass it as subject_id or cluster. For a coefficient for each, write C({name})."
+        )
+
+
 def learn_coding(formula: SurvivalFormula, table: Table, n_rows: int, checker: Checker) -> tuple[Matrix, Coding]:
     table = formula.covariate_table(table)
     for alias, values in table.items():
@@ -181,6 +194,8 @@ def learn_coding(formula: SurvivalFormula, table: Table, n_rows: int, checker: C
     labels = {factor: values for factor in formula.factors if (values := _labels_of(factor, table)) is not None}
     _check_size(formula, {factor: values.nunique() for factor, values in labels.items()}, n_rows)
     for factor, values in labels.items():
+        if factor.is_column:
+            _check_is_not_an_identifier(factor.text, values.nunique(), n_rows, formula)
         check_complete(f"The formula's {factor.text}", values, checker)  # formulaic would code it as the reference
         check_spelling(factor.text, values, marks_are_labels=True)
     interacting = {factor for term in formula.terms if len(term) > 1 for factor in term}

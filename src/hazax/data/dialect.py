@@ -21,6 +21,11 @@ _CALLS = {
     "as.integer": "I(x.astype(int))",
 }
 _OTHERS = {"%in%": "x.isin([1, 2])", "!(?!=)": "~x or x == 0", r"\bTRUE\b": "True", r"\bFALSE\b": "False"}
+BAR_ADVICE = (
+    "A formula has no | between its terms. For a random effect of site use hazax.CoxFrailty, with cluster(site); for a "
+    "baseline in each site, strata(site); and for a logical or, I(a | b)."
+)
+_RANDOM_EFFECT = re.compile(r"[~+]\s*\([^()]*\|[^()]*\)\s*(?:\+|$)")
 _IDIOMS = {rf"(?<![\w.]){re.escape(name)}(?=\s*\()": advice for name, advice in _CALLS.items()} | _OTHERS
 
 
@@ -47,6 +52,8 @@ def check_is_python(code: str) -> None:
     for pattern, advice in _IDIOMS.items():
         if found := re.search(pattern, code):
             raise ValueError(f"The formula has R's {found[0]!r}, but a formula is Python. In its place use {advice}.")
+    if _RANDOM_EFFECT.search(code):
+        raise ValueError(BAR_ADVICE)
     if _mixes_comparison_and_logic(code):
         raise ValueError(
             "The formula has & or | beside a comparison. Python applies those first, and R last, so put each "

@@ -34,6 +34,26 @@ def _are_distinct(times: np.ndarray) -> np.ndarray:
     return starting_true(np.diff(times) > gap)
 
 
+def _in_type_of_times(cuts: np.ndarray, data: Any, time: str) -> np.ndarray:
+    """In float32, 0.3 lies well above float64's, and would be cut off from it."""
+    return cuts.astype(np.float32) if column(data, time).dtype in (np.float32, pd.Float32Dtype()) else cuts
+
+
+def _with_targets(episodes: _Episodes, data: Any, from_state: str | None, to_state: str | None) -> dict[str, Any]:
+    """The episodes' columns, with the move on each row's last. The others stay, or without `from_state` are blank."""
+    if to_state is None:
+        if from_state is not None:
+            raise ValueError("from_state only fills in to_state. Pass both, or to_state alone.")
+        return episodes.columns
+    target = column(data, to_state).iloc[episodes.row].reset_index(drop=True)
+    target = target.astype("Int64") if target.dtype.kind in "iu" else target
+    is_last = np.diff(episodes.row, append=-1) != 0
+    if from_state is None:
+        return episodes.columns | {to_state: target.where(is_last)}
+    origin = column(data, from_state).iloc[episodes.row].reset_index(drop=True)
+    return episodes.columns | {to_state: _filled(target.where(is_last), origin.where(~is_last), target.dtype)}
+
+
 def _split(data: Any, names: tuple[str, str, str | None], cuts: np.ndarray, low: Any, high: Any) -> _Episodes:
     """Cut each row at those of the sorted cuts[low:high] that lie inside it. Only its last episode keeps the event."""
     time_name, event_name, start_name = names
@@ -41,7 +61,7 @@ def _split(data: Any, names: tuple[str, str, str | None], cuts: np.ndarray, low:
         {role: f"{role} (column {name!r})" for role, name in zip(("time", "event", "start"), names, strict=True)}
     )
     stop, event = numbers("time", column(data, time_name), checker), column(data, event_name)
-    checker.events(event_numbers(event, checker))
+    checker.causes(events := event_numbers(event, checker))
     if start_name is None:
         if "start" in data.columns:
             raise ValueError("The data already has a column 'start'. Pass start='start' to use it, or rename it.")
@@ -63,11 +83,10 @@ def _split(data: Any, names: tuple[str, str, str | None], cuts: np.ndarray, low:
     passed = np.broadcast_to(first, len(stop))[row] + place
     is_last = place == counts[row] - 1
     cuts = np.pad(cuts, (0, 1))
-    events = event_numbers(event, checker)[row]
     columns = {
         start_name or "start": np.where(place == 0, start[row], cuts[passed - 1]),
         time_name: np.where(is_last, stop[row], cuts[passed]),
-        event_name: events * is_last,
+        event_name: events[row] * is_last,
     }
     return _Episodes(row, passed, columns)
 
@@ -80,14 +99,19 @@ def split_episodes(
     event: str = "event",
     start: str | None = None,
     episode: str = "episode",
+    from_state: str | None = None,
+    to_state: str | None = None,
 ) -> Any:
     """Split each row at the given times, as R's `survSplit` does. A model fitted to the result is unchanged.
 
     Args:
         data: a pandas or polars frame.
         cuts: the times at which to split.
-        time, event, start: column names. Without `start`, rows begin at 0 and a column "start" is added.
+        time, event, start: column names. Without `start`, rows begin at 0 and a column "start" is added. The event,
+            which may be the number of a cause, stays on each row's last episode.
         episode: the name of a new column that holds 1 up to the first cut, 2 up to the second, and so on.
+        from_state, to_state: the column names of multi-state rows. Only the last episode makes the move. The others
+            get `from_state` as their `to_state` if it is named, and otherwise a blank, which the models read alike.
 
     Returns:
         A frame of the same kind, with each row's episodes together and in order.
@@ -97,10 +121,12 @@ def split_episodes(
         raise ValueError(f"The data already has a column {episode!r}. Choose another name with episode=.")
     cuts = numbers("cuts", as_column("cuts", np.atleast_1d(cuts)), checker)
     checker.finite("cuts", cuts)
-    cuts = np.sort(cuts)
+    cuts = np.sort(_in_type_of_times(cuts, data, time))
     cuts = cuts[_are_distinct(cuts)]
     episodes = _split(data, (time, event, start), cuts, 0, len(cuts))
-    return take_rows(data, episodes.row, episodes.columns | {episode: episodes.passed + 1})
+    return take_rows(
+        data, episodes.row, _with_targets(episodes, data, from_state, to_state) | {episode: episodes.passed + 1}
+    )
 
 
 def merge_changes(
@@ -113,6 +139,8 @@ def merge_changes(
     event: str = "event",
     start: str | None = None,
     initial: Mapping[str, Any] | None = None,
+    from_state: str | None = None,
+    to_state: str | None = None,
 ) -> Any:
     """Merge a table of covariate changes into (start, stop] rows, as R's `tmerge` does with `tdc`.
 
@@ -124,6 +152,7 @@ def merge_changes(
             change that never happened.
         subject_id, at, time, event, start: column names. Without `start`, rows begin at 0 and "start" is added.
         initial: each covariate's value before its first change, where `data` has no column of that name.
+        from_state, to_state: as for `split_episodes`.
 
     Returns:
         A frame of the same kind as `data`.
@@ -136,7 +165,7 @@ def merge_changes(
             raise ValueError(f"Both initial and a column of data give {name!r} its first value. Use only one.")
     subject, subjects = label_codes(subject_id, [column(data, subject_id)], checker)
     owner = known_codes(f"{subject_id} in changes", [column(changes, subject_id)], subjects, checker, "in the data")
-    when = numbers(f"{at} in changes", column(changes, at), checker)
+    when = _in_type_of_times(numbers(f"{at} in changes", column(changes, at), checker), data, time)
     order = np.lexsort((when, owner))
     order = order[np.isfinite(when[order])]
     owner, when = owner[order], when[order]
@@ -146,7 +175,7 @@ def merge_changes(
     # Position 0 stands for "no change yet".
     latest = np.where(episodes.passed > low[episodes.row], episodes.passed, 0)
 
-    merged = dict(episodes.columns)
+    merged = dict(_with_targets(episodes, data, from_state, to_state))
     for name in (name for name in changes.columns if name not in (subject_id, at)):
         if name in merged:
             raise ValueError(f"changes has a column {name!r}, which would overwrite the outcome. Rename or drop it.")

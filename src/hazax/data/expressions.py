@@ -7,6 +7,7 @@ import ast
 import dataclasses
 import keyword
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -16,7 +17,16 @@ from formulaic.transforms import TRANSFORMS, C
 from formulaic.utils.stateful_transforms import stateful_eval
 
 from hazax.checks import Checker
-from hazax.data.columns import check_has_unit, check_is_labels, kind_of, known_codes, numbers
+from hazax.data.columns import (
+    Column,
+    as_column,
+    check_has_unit,
+    check_is_labels,
+    kind_of,
+    known_codes,
+    numbers,
+    tidy_label,
+)
 from hazax.data.frames import as_series
 from hazax.data.splines import ns
 
@@ -118,6 +128,10 @@ class Expression(NamedTuple):
         return ast.parse(self.code, mode="eval").body
 
 
+def aliases_in(expressions: Iterable[Expression]) -> list[str]:
+    return list(dict.fromkeys(alias for expression in expressions for alias in expression.aliases))
+
+
 def _unguarded(node: ast.AST) -> set[str]:
     if isinstance(node, ast.Name):
         return {node.id}
@@ -161,3 +175,39 @@ def evaluate(expression: Expression, table: Table, state: Mapping[str, Any] | No
                 check_is_labels(source.name, source)
         raise ValueError(f"The formula's {expression.text} cannot be evaluated: {error}.") from error
     return getattr(values, "__wrapped__", values)
+
+
+def from_formula(expressions: list[Expression], table: Table, n_rows: int, role: str) -> list[Column]:
+    computed = aliases_in(expression for expression in expressions if not expression.is_column)
+    table = table | for_arithmetic({alias: table[alias] for alias in computed}, keep_whole=computed)
+    parts = (evaluate(expression, table) for expression in expressions)
+    return [as_column(role, np.full(n_rows, part) if np.ndim(part) == 0 else part, n_rows) for part in parts]
+
+
+def with_tidy_labels(code: str) -> str:
+    """With the labels in it spelled as those in the columns are. Text that is joined or searched keeps its spaces."""
+    tree = ast.parse(code, mode="eval")
+    for parent in ast.walk(tree):
+        is_search = isinstance(parent, ast.Call) and ast.unparse(parent.func).split(".")[-2:-1] == ["str"]
+        for node in ast.iter_child_nodes(parent):
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                keeps_spaces = is_search or isinstance(parent, ast.BinOp)
+                node.value = unicodedata.normalize("NFC", node.value) if keeps_spaces else tidy_label(node.value)
+    return ast.unparse(tree)
+
+
+class Rewriter(ast.NodeTransformer):
+    """Rewrites an expression in the light of the values that its parts have in a table."""
+
+    def __init__(self, expression: Expression, table: Table):
+        self._expression, self._table = expression, {alias: table[alias] for alias in expression.aliases}
+
+    @property
+    def n_rows(self) -> int:
+        return len(next(iter(self._table.values())))
+
+    def value(self, node: ast.expr) -> Any:
+        return evaluate(self._expression._replace(code=ast.unparse(node)), self._table)
+
+    def error(self, problem: str) -> ValueError:
+        return ValueError(f"In the formula's {self._expression.text}, {problem}")

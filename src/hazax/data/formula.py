@@ -10,18 +10,15 @@ from typing import Any
 from formulaic import Formula
 from formulaic.errors import FormulaicError
 
-from hazax.data.dialect import check_is_python
-from hazax.data.expressions import Aliases, Expression, Table, called, for_arithmetic
+from hazax.data.columns import tidied
+from hazax.data.dialect import BAR_ADVICE, check_is_python
+from hazax.data.expressions import Aliases, Expression, Table, aliases_in, called, for_arithmetic
 from hazax.data.frames import column
 from hazax.data.freezing import frozen
 
 _SPECIALS = ("strata", "cluster", "offset")
 LABEL_CALLS = ("C", "factor", "strata")
 _EXAMPLE = "'Surv(time, event) ~ age + C(arm)' or 'Surv(start, stop, event) ~ ...'"
-
-
-def aliases_in(expressions: Iterable[Expression]) -> list[str]:
-    return list(dict.fromkeys(alias for expression in expressions for alias in expression.aliases))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,7 +44,7 @@ class SurvivalFormula:
 
     def table(self, data: Any, expressions: Iterable[Expression]) -> Table:
         names = {alias: self.aliases.columns[alias] for alias in aliases_in(expressions)}
-        return {alias: column(data, name) for alias, name in names.items()}
+        return {alias: tidied(column(data, name)) for alias, name in names.items()}
 
     def needed_whole(self, table: Table) -> Table:
         """Without the columns whose missing values the formula deals with itself."""
@@ -68,11 +65,14 @@ class SurvivalFormula:
         """With the summaries of whole columns in it fixed at their values in `table`."""
         computed = [expression for expression in self.expressions if not expression.is_column]
         table = for_arithmetic({alias: table[alias] for alias in aliases_in(computed)}, keep_whole=table)
-        fixed = {expression: frozen(expression, table) for expression in self.expressions}
-        arguments = {role: [fixed[part] for part in parts] for role, parts in self.arguments.items()}
-        return dataclasses.replace(
-            self, arguments=arguments, terms=[tuple(map(fixed.__getitem__, term)) for term in self.terms]
-        )
+        factors = {factor: frozen(factor, table, keeps_state=True) for factor in self.factors}
+        # Groups are never made again for new rows.
+        arguments = {
+            role: [frozen(part, table, keeps_state=role == "group") for part in parts]
+            for role, parts in self.arguments.items()
+        }
+        terms = [tuple(factors[factor] for factor in term) for term in self.terms]
+        return dataclasses.replace(self, arguments=arguments, terms=terms)
 
 
 def _outcome(parsed: Any, text: str) -> dict[str, list[ast.expr]]:
@@ -89,14 +89,14 @@ def _outcome(parsed: Any, text: str) -> dict[str, list[ast.expr]]:
     raise ValueError(f"formula must look like {_EXAMPLE}, not {text!r}.")
 
 
-def _check_no_leak(formula: SurvivalFormula) -> None:
+def _check_no_leak(formula: SurvivalFormula, also_outcome: list[str]) -> None:
     """The origin of a time, as in exit − entry, or its start, is known in advance, and so may be a covariate."""
     arguments, (time,) = formula.arguments, formula.arguments["time"]
     subtracted = (
         node.right for node in ast.walk(time.syntax) if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Sub)
     )
     origins = [*(Expression(ast.unparse(node), "") for node in subtracted), *arguments.get("start", [])]
-    outcome = formula.columns([time, *arguments["event"]])
+    outcome = [*formula.columns([time, *arguments["event"]]), *also_outcome]
     known = set(formula.columns(origins)) if len(time.aliases) > 1 else set()
     for name in formula.columns([*formula.factors, *arguments.get("offset", []), *arguments.get("strata", [])]):
         if name in outcome and name not in known:
@@ -114,6 +114,8 @@ def _read(text: str, code: str, aliases: Aliases, others: list[str]) -> Survival
         return Expression(ast.unparse(node), aliases.decode(ast.unparse(node)))
 
     parsed = Formula(code, _ordering="none", _context={"__formulaic_variables_available__": others})
+    if isinstance(getattr(parsed, "rhs", None), tuple):
+        raise ValueError(BAR_ADVICE)
     arguments, terms = {role: list(map(expression, parts)) for role, parts in _outcome(parsed, text).items()}, []
     for term in (term for term in parsed.rhs if term.degree):
         factors = [ast.parse(factor.expr, mode="eval").body for factor in term.factors]
@@ -128,15 +130,15 @@ def _read(text: str, code: str, aliases: Aliases, others: list[str]) -> Survival
     return SurvivalFormula(text, aliases, arguments, terms)
 
 
-def parse(text: Any, available: list[Any]) -> SurvivalFormula:
-    """`available` lists the data's columns."""
+def parse(text: Any, available: list[Any], roles: dict[str, str]) -> SurvivalFormula:
+    """`available` lists the data's columns. Those that other arguments name have `roles`, and are no part of a dot."""
     if not isinstance(text, str):
         raise TypeError(f"formula must be a string such as {_EXAMPLE}, not a {type(text).__name__}.")
-    return _parsed(text, tuple(available))
+    return _parsed(text, tuple(available), tuple(roles.items()))
 
 
 @functools.lru_cache(maxsize=16)  # parsing takes as long as fitting a small table
-def _parsed(text: str, available: tuple[Any, ...]) -> SurvivalFormula:
+def _parsed(text: str, available: tuple[Any, ...], roles: tuple[tuple[str, str], ...]) -> SurvivalFormula:
     aliases = Aliases()
     code = aliases.encode(text, list(available))
     check_is_python(code)
@@ -144,11 +146,12 @@ def _parsed(text: str, available: tuple[Any, ...]) -> SurvivalFormula:
         formula = _read(text, code, aliases, [])
         if re.search(r"(?<![\w.)])\.(?![\w.])", code):
             taken = formula.columns(part for parts in formula.arguments.values() for part in parts)
+            taken += [name for name, _ in roles]
             formula = _read(text, code, aliases, [aliases.of(name) for name in available if name not in taken])
     except (FormulaicError, SyntaxError, AttributeError) as error:
         reason = aliases.decode(str(error).splitlines()[0])
         raise ValueError(
             f"formula cannot be read: {reason} It should look like {_EXAMPLE}, with `backticks` around odd names."
         ) from error
-    _check_no_leak(formula)
+    _check_no_leak(formula, [name for name, role in roles if role in ("upper", "to_state")])
     return formula

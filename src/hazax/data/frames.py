@@ -74,15 +74,3 @@ def take_rows(frame: Any, rows: np.ndarray, columns: Mapping[str, Any]) -> Any:
         return polars.Series(name, items, polars.Enum(list(values.cat.categories)) if is_category else None)
 
     return frame[rows].with_columns(converted(name, pd.Series(values)) for name, values in columns.items())
-
-
-def check_same_order(arguments: Mapping[str, Any]) -> None:
-    """Rows are matched by position. Refuse pandas indexes that say the same rows stand in different orders."""
-    indexes = [(name, value.index) for name, value in arguments.items() if isinstance(value, pd.Series | pd.DataFrame)]
-    for name, index in indexes[1:]:
-        leader, expected = indexes[0]
-        if len(index) == len(expected) and not index.equals(expected) and index.isin(expected).all():
-            raise ValueError(
-                f"{name} and {leader} have the same pandas index in different orders, so it is unclear which rows "
-                f"belong together. Align them with .loc[{leader}.index], or use .to_numpy() to match by position."
-            )

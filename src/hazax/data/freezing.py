@@ -1,4 +1,7 @@
-"""Settle an expression against the data of the fit, so that it means the same for any row, and what it seems to."""
+"""Settle an expression against the data of the fit, so that a row gets the same value among any other rows.
+
+Each part that reads a column is known to be row-wise, or is a summary, which is replaced by its value, or is refused.
+"""
 
 import ast
 from typing import Any
@@ -6,110 +9,98 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hazax.data.expressions import KNOWN, Expression, Table, called, evaluate
-from hazax.data.frames import as_series
+from hazax.data import row_wise
+from hazax.data.expressions import STATEFUL, Expression, Rewriter, Table, with_tidy_labels
+from hazax.data.logic import AsInR
 
-_PROBE_ROWS = 7
-
-
-def _is_ufunc(node: ast.Call) -> bool:
-    module, _, name = ast.unparse(node.func).partition(".")
-    return module == "np" and isinstance(getattr(np, name, None), np.ufunc)
+_COMPOSITES = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.List, ast.Tuple, ast.Dict, ast.Name, ast.Lambda)
 
 
-def _times(node: ast.expr, one: float) -> ast.expr:
-    return ast.BinOp(node, ast.Mult(), ast.Constant(one))
+def _columns_in(node: ast.AST) -> set[str]:
+    """A lambda's own arguments are not columns, though they may be named like some."""
+    if isinstance(node, ast.Name):
+        return set(Expression(node.id, "").aliases)
+    found = set[str]().union(*map(_columns_in, ast.iter_child_nodes(node)))
+    return found - {argument.arg for argument in node.args.args} if isinstance(node, ast.Lambda) else found
 
 
-class _Freezer(ast.NodeTransformer):
-    def __init__(self, expression: Expression, table: Table):
-        self._expression, self._table = expression, {alias: table[alias] for alias in expression.aliases}
+def _literal(value: Any) -> str | None:
+    if isinstance(value, pd.Timestamp | pd.Timedelta):
+        return f"pd.{type(value).__name__}({value.isoformat()!r})"
+    if isinstance(value, list):
+        items = list(map(_literal, value))
+        return None if None in items else f"[{', '.join(map(str, items))}]"
+    if isinstance(value, float) and np.isinf(value):
+        return "np.inf" if value > 0 else "-np.inf"
+    return repr(value) if isinstance(value, int | float | str) else None
 
-    def _value(self, node: ast.expr, table: Table | None = None) -> Any:
-        return evaluate(self._expression._replace(code=ast.unparse(node)), table or self._table)
 
-    def _error(self, problem: str) -> ValueError:
-        return ValueError(f"In the formula's {self._expression.text}, {problem}")
+class _Freezer(Rewriter):
+    def __init__(self, expression: Expression, table: Table, keeps_state: bool):
+        super().__init__(expression, table)
+        self._keeps_state = keeps_state
 
-    def _is_binary(self, node: ast.expr) -> bool:
-        """A column of 0 and 1 counts, since new rows may hold it as true and false."""
-        values = self._value(node)
-        if not isinstance(values, pd.Series | np.ndarray) or values.dtype.kind not in "biuf":
-            return isinstance(values, bool)
-        return values.dtype.kind == "b" or bool(np.all((values == 0) | (values == 1)))
+    def _refusal(self) -> ValueError:
+        return self.error(
+            "a row's value depends on other rows, or is not known not to, so new rows could not be treated alike. Add "
+            "it to the data as a column first. For bins, give the edges, as in "
+            "pd.cut(x, x.quantile([0, 0.5, 1]), include_lowest=True)."
+        )
 
-    def _as_number(self, node: ast.expr) -> ast.expr:
-        """For NumPy true + true is true, and for pandas −true is false."""
-        return _times(node, 1) if self._is_binary(node) else node
+    def _summary(self, node: ast.expr) -> ast.expr | None:
+        """The value of `node` as code, unless it has one for each row."""
+        value = self.value(node)
+        if hasattr(value, "aggregate") and not hasattr(value, "shape"):  # groups, or windows
+            raise self._refusal()
+        if np.shape(value)[:1] == (self.n_rows,):
+            return None
+        if np.any(pd.isna(value)):
+            raise self.error("a summary is missing. Use a method that skips missing values, such as x.median().")
+        if (code := _literal(np.asarray(value).tolist())) is None:
+            raise self._refusal()
+        return ast.parse(code, mode="eval").body
 
-    def _as_truth(self, node: ast.expr) -> ast.expr:
-        """On integers, &, | and ~ work bit by bit, so that 2 & true is false."""
-        if not self._is_binary(node):
-            raise self._error("&, | or ~ is applied to more than 0 and 1. Compare first, as in (status == 2).")
-        return ast.Compare(node, [ast.NotEq()], [ast.Constant(0)])
-
-    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
-        self.generic_visit(node)
-        if isinstance(node.op, ast.Add | ast.Sub):
-            node.right = self._as_number(node.right)
-        elif isinstance(node.op, ast.BitXor) and isinstance(node.right, ast.Constant):
-            raise self._error("^ is not a power. Write powers with **.")
-        elif isinstance(node.op, ast.BitAnd | ast.BitOr | ast.BitXor) and not isinstance(node.right, ast.Constant):
-            node.left, node.right = self._as_truth(node.left), self._as_truth(node.right)
+    def _applied(self, node: ast.Call | ast.Attribute) -> ast.expr:
+        """A function, a method or an attribute, whose operands are settled in turn."""
+        call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])
+        name, holder = row_wise.spelling(call.func)
+        if name in STATEFUL and not self._keeps_state:
+            raise self.error(f"{name}() would be taken afresh for new rows. Write it out, as in x - x.mean().")
+        if name not in row_wise.TRANSFORMS and not row_wise.is_ufunc(name) and (summary := self._summary(node)):
+            return summary
+        if not row_wise.takes_a_column(name):
+            raise self._refusal()
+        if holder is not None:
+            holder.value = self.visit(holder.value)
+        call.args, call.keywords = list(map(self.visit, call.args)), list(map(self.visit, call.keywords))
+        later = [*call.args, *call.keywords][holder is None :]
+        has_table = any(map(_columns_in, later)) and not row_wise.takes_columns(name)
+        if has_table or row_wise.options_reach_other_rows(name, call, self.value):
+            raise self._refusal()
         return node
 
-    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
-        self.generic_visit(node)
-        if isinstance(node.op, ast.USub | ast.Invert):
-            node.operand = (self._as_number if isinstance(node.op, ast.USub) else self._as_truth)(node.operand)
-        return node
-
-    def visit_Compare(self, node: ast.Compare) -> ast.AST:
-        self.generic_visit(node)
-        if any(np.any(pd.isna(self._value(side))) for side in (node.left, *node.comparators)):
-            raise self._error("a missing value is compared, which would count as false. Drop or fill such rows.")
-        return node
-
-    def visit_Lambda(self, node: ast.AST) -> ast.AST:
-        return node  # its parts have no value by themselves
-
-    visit_ListComp = visit_GeneratorExp = visit_DictComp = visit_SetComp = visit_Lambda
-
-    def _depends_on_other_rows(self, node: ast.Call, whole: Any) -> bool:
-        gaps = (np.flatnonzero(values.isna())[-_PROBE_ROWS:] for values in self._table.values())
-        rows = np.concatenate([*gaps, np.arange(min(len(whole), _PROBE_ROWS))])
-        probe = {alias: values.iloc[rows].reset_index(drop=True) for alias, values in self._table.items()}
-        expected = as_series(whole).iloc[rows].reset_index(drop=True)
-        return not expected.astype(object).equals(as_series(self._value(node, probe)).astype(object))
-
-    def visit_Call(self, node: ast.Call) -> ast.AST:
-        self.generic_visit(node)
-        is_transform = called(node) in KNOWN and called(node) != "lag"
-        if not Expression(ast.unparse(node), "").aliases or is_transform or _is_ufunc(node):
+    def visit(self, node: ast.AST) -> Any:
+        if not _columns_in(node):
             return node
-        if isinstance(node.func, ast.Attribute) and node.func.attr == "fillna" and node.args:
-            is_flag = [
-                pd.api.types.is_bool_dtype(as_series(self._value(part))) for part in (node.func.value, node.args[0])
-            ]
-            if is_flag == [True, False]:  # pandas refuses a number in a column of true and false
-                node.func.value = _times(node.func.value, 1.0)
-        whole = self._value(node)
-        if hasattr(whole, "aggregate") and not hasattr(whole, "shape"):  # groups or windows, judged by what they give
+        is_product = isinstance(node, ast.BinOp) and isinstance(node.op, ast.MatMult)
+        if not isinstance(node, ast.expr) or (isinstance(node, _COMPOSITES) and not is_product):
+            return node if isinstance(node, ast.Lambda) else self.generic_visit(node)
+        if isinstance(node, ast.Call | ast.Attribute):
+            return self._applied(node)
+        if isinstance(node, ast.Subscript) and isinstance(node.value, ast.Attribute) and node.value.attr == "str":
+            node.value.value = self.visit(node.value.value)
             return node
-        if np.shape(whole)[:1] != (len(next(iter(self._table.values()))),):
-            if np.any(pd.isna(whole)):
-                raise self._error("a summary is missing. Use a method that skips missing values, such as x.median().")
-            return ast.parse(repr(np.asarray(whole).tolist()), mode="eval").body
-        if self._depends_on_other_rows(node, whole):
-            raise self._error(
-                "a row's value depends on other rows, so new rows could not be treated alike. Add it to the data as a "
-                "column first."
-            )
-        return node
+        if summary := self._summary(node):
+            return summary
+        raise self._refusal()
 
 
-def frozen(expression: Expression, table: Table) -> Expression:
-    """With summaries such as age.mean() replaced by their values, and with true and false treated as R treats them."""
+def frozen(expression: Expression, table: Table, keeps_state: bool) -> Expression:
+    """With summaries such as age.mean() replaced by their values, and with true and false treated as R treats them.
+
+    Only a covariate `keeps_state`, such as the knots of a spline, for new rows.
+    """
     if expression.is_column:
         return expression
-    return expression._replace(code=ast.unparse(_Freezer(expression, table).visit(expression.syntax)))
+    tree = AsInR(expression, table).visit(ast.parse(with_tidy_labels(expression.code), mode="eval").body)
+    return expression._replace(code=ast.unparse(_Freezer(expression, table, keeps_state).visit(tree)))

@@ -1,61 +1,34 @@
 """Read the data that a model is fitted to, or judged on."""
 
-import functools
-import operator
 from typing import Any
 
 import numpy as np
 
 from hazax.arrays import AnyArray, is_sparse
 from hazax.checks import Checker
-from hazax.data.arguments import OUTCOME, Arguments, parts_of
+from hazax.data.arguments import Arguments, Parts, as_numbers, parts_of
+from hazax.data.blanks import GivenRows
 from hazax.data.cohort import Cohort, Recipe
 from hazax.data.columns import (
-    Column,
-    as_column,
     check_spelling,
-    event_numbers,
-    is_missing,
     label_codes,
     numbers,
     rows_of,
 )
 from hazax.data.design import Coding, Matrix, apply_coding, as_table_or_matrix, learn_coding, plain_coding, plain_matrix
-from hazax.data.expressions import Expression, Table, evaluate, for_arithmetic
-from hazax.data.formula import SurvivalFormula, aliases_in, parse
+from hazax.data.expressions import Table, from_formula
+from hazax.data.formula import SurvivalFormula, parse
 from hazax.data.frames import as_frame, has_columns, is_frame
 from hazax.risk.sizes import row_capacity
 
-Parts = dict[str, list[Column]]
 
-
-def from_formula(expressions: list[Expression], table: Table, n_rows: int, role: str) -> list[Column]:
-    computed = aliases_in(expression for expression in expressions if not expression.is_column)
-    table = table | for_arithmetic({alias: table[alias] for alias in computed}, keep_whole=computed)
-    parts = (evaluate(expression, table) for expression in expressions)
-    return [as_column(role, np.full(n_rows, part) if np.ndim(part) == 0 else part, n_rows) for part in parts]
-
-
-def as_numbers(role: str, parts: list[Column], checker: Checker) -> AnyArray:
-    if role == "event":
-        return event_numbers(parts[0], checker)
-    values = [numbers(role, part, checker) for part in parts]
-    # Times keep a type that says how exact they are.
-    is_kept = role in OUTCOME and (values[0].dtype.kind in "iu" or values[0].dtype == np.float32)
-    return functools.reduce(operator.add, (part if is_kept else part.astype(np.float64, copy=False) for part in values))
-
-
-def _rows_that_count(parts: Parts, table: Table | None, n_rows: int) -> tuple[np.ndarray | None, np.ndarray]:
-    """The rows to keep (`None` for all), and those dropped for a missing value, which takes a formula."""
-    missing = np.zeros(n_rows, bool)
-    if table is not None:
-        columns = {f"column {values.name!r}": [values] for values in table.values()} | parts
-        columns.pop("upper", None)  # missing means that the row has no interval
-        gaps = {name: np.any([np.asarray(is_missing(part)) for part in group], 0) for name, group in columns.items()}
-        missing = functools.reduce(operator.or_, gaps.values(), missing)
-        if n_rows and missing.all():
-            worst = max(gaps, key=lambda name: gaps[name].sum())
-            raise ValueError(f"Every row has a missing value; {worst} has {gaps[worst].sum()}. Drop or impute it.")
+def _rows_that_count(rows: GivenRows, are_visits: bool) -> tuple[np.ndarray | None, np.ndarray]:
+    """The rows to keep (`None` for all), and those dropped for a missing value."""
+    if {"from_state", "to_state"} <= set(rows.parts):
+        rows.fill_censored_targets()
+    if are_visits and "subject_id" in rows.parts:
+        rows.fill_last_visits()
+    missing, parts, n_rows = rows.missing(has_events=not are_visits), rows.parts, rows.n_rows
     kept = np.flatnonzero(~missing) if missing.any() else None
     if "sample_weight" in parts:
         checker = Checker({"weights": "sample_weight"}, kept)
@@ -90,7 +63,7 @@ def _sources(arguments: Arguments, recipe: Recipe | None) -> tuple[Any, Survival
         )
     if data is None or X is not None:
         raise ValueError("A formula takes its columns from `data`. Pass data=frame, and leave X out.")
-    formula = formula or parse(arguments.formula, list(data.columns))
+    formula = formula or parse(arguments.formula, list(data.columns), arguments.roles_of_columns)
     return None, formula.as_groups() if arguments.grouped else formula, data
 
 
@@ -145,26 +118,26 @@ def read_cohort(arguments: Arguments, recipe: Recipe | None = None) -> Cohort:
     in_formula = _roles_in(formula, data, set(given), recipe)
     for role in {"time", "event"} - {*given, *in_formula}:
         raise ValueError(f"{role} is missing. Pass X, time and event, or a formula and data.")
-    table = needed = None
+    table = {}
     if formula is not None:
         table = formula.table(
             data, [*formula.factors, *(part for role in in_formula for part in formula.arguments[role])]
         )
-        needed = formula.needed_whole(table)
 
-    kept, dropped = _rows_that_count(parts, needed, n_given)
+    rows = GivenRows(n_given, parts, formula, table)
+    kept, dropped = _rows_that_count(rows, are_visits="event" in arguments.labels)
     n_rows = n_given if kept is None else len(kept)
     if not n_rows:
         raise ValueError("The data has no rows, and so no events. Look for a filter or a join that removed them all.")
-    parts = {role: rows_of(group, kept) for role, group in parts.items()}
+    parts = {role: rows_of(group, kept) for role, group in rows.parts.items()}
     names = {role: f"{role} (column {value!r})" for role, value in given.items() if isinstance(value, str)}
     checker = Checker(names | {"weights": names.get("sample_weight", "sample_weight")}, kept)
 
-    if formula is None or table is None:
+    if formula is None:
         coding = plain_coding(X) if recipe is None else recipe.coding
         matrix = rows_of(plain_matrix(X, coding, Checker()), kept)
     else:
-        table = {name: rows_of(values, kept) for name, values in table.items()}
+        table = {name: rows_of(values, kept) for name, values in rows.table.items()}
         matrix, coding, own = _through_formula(formula, table, in_formula, recipe, n_rows, checker)
         parts |= {role: group + parts.get(role, []) for role, group in own.items()}
 

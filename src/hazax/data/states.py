@@ -11,7 +11,18 @@ from hazax.arrays import on_host
 from hazax.checks import Checker
 from hazax.data.arguments import Arguments
 from hazax.data.cohort import Cohort, Recipe
+from hazax.data.columns import tidy_label
+from hazax.data.histories import first_rows, states_from_events, succession
 from hazax.errors import Status
+
+
+class Transition(NamedTuple):
+    """The labels of the two states of one move."""
+
+    source: Any
+    target: Any
+    follows_another: bool
+    """Whether some other move leads to its source."""
 
 
 class Moves(NamedTuple):
@@ -19,10 +30,28 @@ class Moves(NamedTuple):
 
     states: list[Any]
     pairs: list[tuple[int, int]]
+    starts: list[int]
+    """The state in which subjects start, or several if they began in those and none is the obvious origin."""
+
+    def start(self, from_state: Any) -> int:
+        """The position of the state that curves start from."""
+        if from_state is not None and plain_label(from_state) not in self.states:
+            raise ValueError(f"from_state must be one of {self.states}, not {from_state!r}.")
+        if from_state is None and len(self.starts) > 1:
+            raise ValueError(
+                f"The subjects began in several states, {[self.states[j] for j in self.starts]}, so curves have no one "
+                "start. Pass the state to start from as from_state."
+            )
+        return self.starts[0] if from_state is None else self.states.index(plain_label(from_state))
 
     @property
     def labelled(self) -> list[tuple[Any, Any]]:
         return [(self.states[a], self.states[b]) for a, b in self.pairs]
+
+    @property
+    def transitions(self) -> list[Transition]:
+        entered = {target for _, target in self.pairs}
+        return [Transition(self.states[a], self.states[b], a in entered) for a, b in self.pairs]
 
     @property
     def names(self) -> list[str]:
@@ -70,8 +99,29 @@ def stays_from_visits(cohort: Cohort) -> Cohort:
     return dataclasses.replace(rows, levels=levels, checker=checker)
 
 
-def _plain(label: Any) -> Any:
-    label = label.item() if isinstance(label, np.generic) else label
+def with_states(cohort: Cohort) -> Cohort:
+    """With `from_state` and `to_state`, which follow from the causes in `event` if they were not given."""
+    if "from_state" in cohort.values:
+        return cohort
+    causes = np.asarray(cohort.checker.causes(cohort.values["event"]))
+    origin, states = states_from_events(cohort, causes), np.union1d([0], pd.unique(causes))
+    ends = {"from_state": origin, "to_state": np.where(causes > 0, causes, origin)}
+    cohort = cohort.with_values(**{role: np.searchsorted(states, values) for role, values in ends.items()})
+    return dataclasses.replace(cohort, levels=cohort.levels | dict.fromkeys(ends, pd.Index(states)))
+
+
+def rows_of_transition(cohort: Cohort, transition: Transition) -> Cohort:
+    """The rows that could make it, with the event that they did. `cohort` has states."""
+    origin, target = (
+        np.array([plain_label(label) == state for label in cohort.levels[role]])[np.asarray(cohort.values[role])]
+        for role, state in zip(("from_state", "to_state"), transition[:2], strict=True)
+    )
+    cohort = cohort.with_values(event=target & (np.asarray(cohort.values["event"]) != 0))
+    return cohort if origin.all() else cohort.subset(np.flatnonzero(origin))
+
+
+def plain_label(label: Any) -> Any:
+    label = tidy_label(label.item() if isinstance(label, np.generic) else label)
     return int(label) if isinstance(label, float) and label.is_integer() else label
 
 
@@ -88,21 +138,34 @@ def moves_of(cohort: Cohort, transitions: Any) -> Moves:
         ]
         if not transitions:
             raise ValueError("There are no events: no row changes its state. Check from_state and to_state.")
-    pairs = [tuple(map(_plain, pair)) if isinstance(pair, tuple | list | np.ndarray) else () for pair in transitions]
+    pairs = [
+        tuple(map(plain_label, pair)) if isinstance(pair, tuple | list | np.ndarray) else () for pair in transitions
+    ]
     if not pairs or any(len(pair) != 2 or pair[0] == pair[1] for pair in pairs):
         raise ValueError(f"transitions must be a list of (from, to) pairs of different states, not {transitions!r}.")
     sources, targets = zip(*pairs, strict=True)
     states = list(dict.fromkeys(state for pair in pairs for state in pair))
     numbered = all(isinstance(state, int) for state in states)
     states.sort(key=lambda state: state if numbered else (state not in sources) + (state in targets))
-    return Moves(states, sorted({(states.index(a), states.index(b)) for a, b in pairs}))
+    moves = Moves(states, sorted({(states.index(a), states.index(b)) for a, b in pairs}), [])
+    return moves._replace(starts=_starts(cohort, moves))
+
+
+def _starts(cohort: Cohort, moves: Moves) -> list[int]:
+    """Where subjects began. Among several, the origin is the one that leads to the others, and that none leads to."""
+    codes = np.unique(np.asarray(cohort.values["from_state"])[first_rows(cohort)])
+    labels = [plain_label(label) for label in cohort.levels["from_state"][codes]]
+    moving = np.flatnonzero(~moves.absorbing).tolist()
+    began = [state for state in moving if moves.states[state] in labels] or moving
+    leads_to_all = moves.possible(directly=False)[np.ix_(began, began)].all(axis=1)
+    return [began[leads_to_all.argmax()]] if leads_to_all.sum() == 1 else began
 
 
 def state_positions(cohort: Cohort, moves: Moves, directly: bool) -> tuple[np.ndarray, np.ndarray]:
     """Each row's two states, checked to be a move that can happen, `directly` or by way of other states."""
     checker, positions, shown = cohort.checker, [], []
     for role in ("from_state", "to_state"):
-        labels, codes = [_plain(label) for label in cohort.levels[role]], np.asarray(cohort.values[role])
+        labels, codes = [plain_label(label) for label in cohort.levels[role]], np.asarray(cohort.values[role])
         positions.append(pd.Index(moves.states, dtype=object).get_indexer(labels)[codes])
         shown.append(np.array([repr(label) for label in labels], object)[codes])
         rule = f"must be among the states of the transitions, {moves.states}"
@@ -112,8 +175,15 @@ def state_positions(cohort: Cohort, moves: Moves, directly: bool) -> tuple[np.nd
         rule, remedy = "must be one that the transitions allow", "Add it, or correct the row."
         checker.require(ok, shown[0] + " to " + shown[1], "The move", rule, remedy, Status.BAD_EVENT)
     event = np.asarray(cohort.values["event"])
-    rule, remedy = "must be 0 exactly where to_state equals from_state", "A censored row stays in its state."
+    rule, remedy = (
+        "must be 0 exactly where to_state equals from_state",
+        ("A censored row stays in its state, or has a blank to_state. When splitting rows, pass to_state= there too."),
+    )
     checker.require(
         ((event != 0) == (origin != target)) & (event == event), event, "event", rule, remedy, Status.BAD_EVENT
     )
+    rows = succession(cohort)
+    ok = ~rows.continues | (origin[rows.later] == target[rows.earlier])
+    rule, remedy = "must be the to_state of the subject's row that ends as it starts", "Add the move, or correct it."
+    rows.checker.require(ok, shown[0][rows.later], "from_state", rule, remedy, Status.BAD_EVENT)
     return origin.astype(np.int32), target.astype(np.int32)

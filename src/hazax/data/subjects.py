@@ -5,15 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hazax.arrays import AnyArray
-from hazax.checks import Checker
-from hazax.data.arguments import parts_of
+from hazax.checks import Checker, check_same_order
+from hazax.data.arguments import as_numbers, parts_of
 from hazax.data.cohort import Recipe, checked_columns, dense_columns
 from hazax.data.columns import Column, check_complete, known_codes
 from hazax.data.design import apply_coding, as_table_or_matrix, plain_matrix
-from hazax.data.expressions import Expression, Table
+from hazax.data.expressions import Expression, Table, from_formula
 from hazax.data.formula import SurvivalFormula
 from hazax.data.frames import as_frame, has_columns, is_frame
-from hazax.data.reading import as_numbers, from_formula
 from hazax.interop.devices import move_to
 
 
@@ -65,6 +64,7 @@ def read_subjects(
     """
     coding, checker = recipe.coding, Checker()
     X = as_table_or_matrix(X) if coding.formula is None else as_frame("X", X)
+    check_same_order({"X": X, **per_row})
     n_rows, frame = X.shape[0], X if is_frame(X) else None
     if coding.formula is None:
         matrix = plain_matrix(X, coding, checker)

@@ -1,5 +1,6 @@
 """Judge a fitted Cox model on data: concordance, residuals and the proportional-hazards test."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 from hazax.arrays import AnyArray, namespace, padded, placed
 from hazax.checks import check_choice
 from hazax.cox.design import Rows
-from hazax.cox.diagnostics import FROM_SCORES, RESIDUALS, inverse_at, residuals_at, trend_score
+from hazax.cox.diagnostics import FROM_SCORES, RESIDUALS, inverse_at, log_likelihood_at, residuals_at, trend_score
 from hazax.cox.inference import trend_tests
 from hazax.cox.ties import TieMethod, tie_method
 from hazax.cox.trends import time_trend
@@ -33,10 +34,21 @@ def _in_callers_rows(values: AnyArray, cohort: Cohort) -> AnyArray:
 
 
 class CoxAssessment(CoxPredictions):
-    """A model keeps no rows, so these take the data as `fit` does. Arguments that were column names are remembered."""
+    """A model keeps no rows, so these take the data of the fit again. Column names are remembered."""
 
     def _tie_method(self, rows: Rows, cohort: Cohort) -> TieMethod:
         return tie_method(self._result.ties, rows.risk, rows.weights, cohort.checker, None, self._result.workspace_mib)
+
+    def _check_is_the_fit(self, rows: Rows, coef: np.ndarray, method: TieMethod, cohort: Cohort) -> None:
+        """Any other outcome, covariate, weight or stratum shows in the likelihood, and the order of rows does not."""
+        result, n_fitted = self._result, self._result.setting.n_samples
+        value = float(log_likelihood_at(coef, rows, method)) if cohort.n_rows == n_fitted else math.nan
+        if not math.isclose(value, result.log_likelihood, rel_tol=1e-9, abs_tol=1e-5):
+            raise ValueError(
+                f"This holds only on the {n_fitted} rows that the model was fitted to, but these {cohort.n_rows} are "
+                "other rows, or have other values. Pass the data of the fit. To judge the model on other data, use "
+                "score, hazax.metrics, or the pure functions in hazax.cox."
+            )
 
     def residuals(
         self, X: Any = None, time: Any = None, event: Any = None, *, kind: str = "martingale", **data: Any
@@ -45,7 +57,8 @@ class CoxAssessment(CoxPredictions):
 
         Args:
             kind: "martingale" or "deviance", (n,); "score" or "dfbeta", (n, p); "schoenfeld" or "scaled_schoenfeld",
-                (events, p). Rows dropped for a missing value get NaN, and rows of weight 0 get 0; neither is an event.
+                (events, p). Rows dropped for a missing value get NaN, and rows of weight 0, or of
+                another transition, get 0; neither is an event.
         """
         result, device = self._result, self._result.effective_device
         check_choice("kind", kind, RESIDUALS)
@@ -53,6 +66,7 @@ class CoxAssessment(CoxPredictions):
             cohort = self._judged_on(X, time, event, data, SHAPE_THE_LIKELIHOOD)
             rows, coef = self._scored(cohort) if kind in FROM_SCORES else (cohort.indexed(device), result.coef)
             method, inverse = self._tie_method(rows, cohort), None
+            self._check_is_the_fit(rows, coef, method, cohort)
             if kind in ("dfbeta", "scaled_schoenfeld"):
                 inverse = None if result.inference is None else result.inference.inverse
                 inverse = inverse_at(coef, rows, method, np.float64(result.penalty)) if inverse is None else inverse
@@ -87,6 +101,7 @@ class CoxAssessment(CoxPredictions):
             )
             rows, n_rows = cohort.indexed(device), cohort.n_rows
             method, values = self._tie_method(rows, cohort), move_to(cohort.vector_device(device), cohort.values)
+            self._check_is_the_fit(rows, result.coef, method, cohort)
             outcome = (values["time"], rows.risk.event[:n_rows], values.get("start"))
             trend = time_trend(transform, *outcome, rows.weights[:n_rows] > 0, rows.weights.dtype, cohort.checker)
             units = units_for(inference.unit_role, cohort, device) if robust else None

@@ -1,5 +1,7 @@
 """Put the solver's verdict into words."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from hazax.arrays import AnyArray
@@ -30,8 +32,10 @@ def _singular_error(point: Point, names: list[str], stratified: bool, remedy: st
     )
 
 
-def verdict(solution: Solution, names: list[str], stratified: bool, remedy: str = _PENALTY) -> Convergence:
-    """Raises if the fit has no usable result."""
+def verdict(
+    solution: Solution, names: list[str], stratified: bool, remedy: str = _PENALTY, extreme: Sequence[str] = ()
+) -> Convergence:
+    """Raises if the fit has no usable result. The `extreme` columns have a value that outweighs all the others."""
     status, n_iter, kkt = Status(int(solution.status)), int(solution.n_iter), float(solution.kkt)
     if status == Status.SINGULAR:
         raise _singular_error(solution.final, names, stratified, remedy)
@@ -42,7 +46,13 @@ def verdict(solution: Solution, names: list[str], stratified: bool, remedy: str 
         )
     unfinished = f"The fit did not converge: after {n_iter} steps the normalised score is {kkt:.2g}"
     diverging = _listed(names, solution.diverging) if status == Status.SEPARATION else ""
+    if diverging and all(name.endswith(tuple(extreme)) for name in np.array(names)[solution.diverging]):
+        status = Status.EXTREME_VALUE
     warning = {
+        Status.EXTREME_VALUE: (
+            f"The fit cannot be confirmed, as an extreme value in {diverging} drowns the other rows in rounding. "
+            "Replace that outlier, or transform the column."
+        ),
         Status.SEPARATION: (
             f"Separation in {diverging}: the likelihood keeps rising as the coefficient goes "
             "to infinity, as when a group has no events, so that estimate and its error mean nothing. "

@@ -5,8 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hazax.checks import check_same_order
 from hazax.cox.ties import WORKSPACE_MIB
-from hazax.data.cohort import Cohort
+from hazax.data.arguments import Arguments
+from hazax.data.cohort import Cohort, Recipe
+from hazax.data.reading import read_cohort
+from hazax.data.states import Transition, rows_of_transition, with_states
 from hazax.estimators.base import Fitted
 from hazax.estimators.fitting import Options, fit_prepared, prepared
 from hazax.estimators.regression import WithInference
@@ -88,7 +92,27 @@ class CoxPH(WithInference, CoxResampling):
 
     def _shards(self, X: Any) -> Shards | None:
         ties = self.ties if self._fitted is None else self._fitted.ties
-        return None if ties == "exact" else shards_for(self.device, X)
+        return None if ties == "exact" or self._transition else shards_for(self.device, X)
+
+    @property
+    def _transition(self) -> Transition | None:
+        return None if self._fitted is None else self._fitted.transition
+
+    def _check_arguments(self, arguments: dict[str, Any]) -> None:
+        states = ("from_state", "to_state") if self._transition else ()
+        super()._check_arguments({name: value for name, value in arguments.items() if name not in states})
+
+    def _read_cohort(self, arguments: Arguments, recipe: Recipe | None = None) -> Cohort:
+        cohort = read_cohort(arguments, recipe)
+        if recipe is None or self._transition is None:
+            return cohort
+        if recipe.had("from_state") and not {"from_state", "to_state"} <= set(cohort.values):
+            raise ValueError("This model is of one transition, so pass `from_state=` and `to_state=` to find its rows.")
+        if "from_state" not in cohort.values and cohort.values["event"].dtype == bool:  # the caller picked the cause
+            return cohort
+        if not (cohort := rows_of_transition(with_states(cohort), self._transition)).n_rows:
+            raise ValueError(f"No row is in state {self._transition.source!r}, which this model's transition leaves.")
+        return cohort
 
     def _fit(self, cohort: Cohort, setting: Setting, init: Any) -> CoxResult:
         options = self._options()
@@ -103,6 +127,7 @@ class CoxPH(WithInference, CoxResampling):
             A frame of hazard_ratio, lower, upper, log_hazard_ratio, se, z and p.
         """
         inference = self._result.needed_inference
+        check_same_order({"a": a, "b": b})
         with computing_on(self._result.effective_device):
             left, right = (np.asarray(self._subjects(rows).columns).T for rows in (a, b))
         if len(left) != len(right) and 1 not in (len(left), len(right)):

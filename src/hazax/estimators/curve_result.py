@@ -13,6 +13,7 @@ from hazax.estimators.cov_type import CovarianceChoice
 from hazax.estimators.result import Setting
 from hazax.nonparametric.estimates import Curve
 from hazax.nonparametric.steps import Steps
+from hazax.risk.index import RiskSets
 from hazax.risk.slots import same_time_range
 from hazax.sorting import stable_order
 
@@ -48,6 +49,19 @@ class FollowUp(NamedTuple):
         return len(self.exits) - np.searchsorted(self.exits, times, "left") - waiting
 
 
+def hazard_after_ties(time: np.ndarray, weights: np.ndarray, risk: RiskSets, slots: np.ndarray) -> np.ndarray | None:
+    """For the `slots` that have events. In a fit to the censorings, those who died at such a time were not at risk."""
+    first, end, event, weights = (values[: len(time)] for values in (risk.first, risk.end, risk.event, weights))
+    latest = np.r_[-1, same_time_range(risk.slot_time, risk.slot_time)[1]]
+    leaves = time <= latest[end]  # at the time of its last slot
+    if not (leaves & ~event).any():
+        return None
+    passed, size = np.searchsorted(slots, np.arange(risk.n_slots + 1)), len(slots) + 1
+    marks = np.bincount(passed[end] - leaves, weights, size) - np.bincount(passed[first], weights, size)
+    outlast, events = np.cumsum(marks[:0:-1])[::-1], np.bincount(passed[end], weights * event, size)[1:]
+    return events / (events + np.maximum(outlast, 0))
+
+
 @dataclasses.dataclass(frozen=True)
 class CurveResult:
     setting: Setting
@@ -59,6 +73,8 @@ class CurveResult:
     causes: list[int]
     incidences: Curve | None
     """(causes, steps)."""
+    hazard_after_ties: np.ndarray | None = None
+    """Per step of a single curve, the hazard if the censored rows of that time left first; `None` if there are none."""
     has_curve_limits = True
 
     @property

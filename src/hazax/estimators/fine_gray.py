@@ -14,8 +14,10 @@ from hazax.cox.estimates import estimate
 from hazax.cox.inputs import checked_coef
 from hazax.cox.ties import WORKSPACE_MIB, TieMethod
 from hazax.data.cohort import Cohort, dense_columns
+from hazax.data.histories import check_first_events
 from hazax.estimators.convergence import verdict
 from hazax.estimators.cov_type import choose_covariance, units_for
+from hazax.estimators.extremes import warn_of_extremes
 from hazax.estimators.fitting import kept_curves
 from hazax.estimators.inference import Inference
 from hazax.estimators.predictions import HazardRatios
@@ -60,7 +62,9 @@ class FineGray(WithInference, HazardRatios):
         if "start" in cohort.values and cohort.values["start"].any():
             raise ValueError("FineGray does not take delayed entry. Leave start out, or use MultiStateCox, which does.")
         cohort.checker.times(cohort.values["time"], None)
-        return cohort.checker.causes(cohort.values["event"])
+        causes = cohort.checker.causes(cohort.values["event"])
+        check_first_events(cohort, causes)
+        return causes
 
     def _fit(self, cohort: Cohort, setting: Setting, init: Any) -> CoxResult:
         device = setting.effective_device
@@ -82,7 +86,8 @@ class FineGray(WithInference, HazardRatios):
             rows, np.float64(0), checked_controls(start, self.tol, self.max_iter), TieMethod()
         )
         solution, names = on_host(solution), cohort.recipe.coding.names
-        convergence, final = verdict(solution, names, "strata" in values, "or fit a simpler model."), solution.final
+        extreme, final = warn_of_extremes(cohort, rows.reach), solution.final
+        convergence = verdict(solution, names, "strata" in values, "or fit a simpler model.", extreme)
         units = units_for(choice.role, cohort, device)
         covariance = np.asarray(subdistribution.sandwich(final.x, rows, censoring, final.inverse, units))
         return FineGrayResult(

@@ -16,6 +16,7 @@ from hazax.data.cohort import Cohort, in_index_order
 from hazax.estimators.convergence import constant_error, verdict
 from hazax.estimators.cov_type import COV_TYPES, check_cluster, choose_covariance
 from hazax.estimators.covariance import Prepared, infer
+from hazax.estimators.extremes import warn_of_extremes
 from hazax.estimators.result import CoxResult, Curves, Setting
 from hazax.interop.exchange import take_in
 from hazax.optimize.controls import checked_controls
@@ -90,7 +91,9 @@ def fit_prepared(data: Prepared, cohort: Cohort, options: Options, init: Any, se
     solution, centre, eta, hazard = estimate(rows, penalty, controls, method)
     fingerprint = _fingerprint(cohort, rows)
     solution, centre = on_host((solution, centre))
-    convergence = verdict(solution, coding.names, cohort.recipe.strata is not None)
+    convergence = verdict(
+        solution, coding.names, cohort.recipe.strata is not None, extreme=warn_of_extremes(cohort, rows.reach)
+    )
     inference = index = None
     if options.compute_cindex:
         index = concordance(

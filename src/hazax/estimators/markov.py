@@ -1,6 +1,10 @@
 """Markov multi-state regression, for exact or panel observations."""
 
+import copy
 import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +13,7 @@ from hazax.checks import check_choice
 from hazax.data.arguments import Arguments
 from hazax.data.cohort import Cohort, Recipe
 from hazax.data.reading import read_cohort
-from hazax.data.states import Moves, has_states, moves_of, state_positions, stays_from_visits
+from hazax.data.states import Moves, has_states, moves_of, plain_label, state_positions, stays_from_visits
 from hazax.estimators.base import Fitted
 from hazax.estimators.cov_type import CovarianceChoice
 from hazax.estimators.fitting import count_events
@@ -23,6 +27,30 @@ from hazax.models.multistate import MultiState
 def _model_states(moves: Moves) -> np.ndarray:
     """A model's states are integers, so other labels become their positions."""
     return np.array(moves.states if all(isinstance(state, int) for state in moves.states) else range(len(moves.states)))
+
+
+def _initial(moves: Moves, positions: list[int]) -> Any:
+    """A model's `initial`, which is left out where it is the lowest state."""
+    states = tuple(_model_states(moves)[positions].tolist())
+    return None if positions == [0] else states[0] if len(states) == 1 else states
+
+
+def _from_any_state(predict: Callable[..., Any]) -> Callable[..., Any]:
+    """A prediction of the time until absorption, with one more argument: the state to start from."""
+
+    @functools.wraps(predict)
+    def method(self: "MarkovRegression", *args: Any, from_state: Any = None, **kwargs: Any) -> Any:
+        result, started = self._result, copy.copy(self)
+        start = [result.moves.start(from_state)]
+        template = dataclasses.replace(result.template, initial=_initial(result.moves, start))
+        started._fitted = dataclasses.replace(result, template=template, moves=result.moves._replace(starts=start))
+        return predict(started, *args, **kwargs)
+
+    signature = inspect.signature(predict)
+    extra = inspect.Parameter("from_state", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Any)
+    method.__signature__ = signature.replace(parameters=[*signature.parameters.values(), extra])  # type: ignore[attr-defined]
+    method.__doc__ = f"{predict.__doc__}\n\nIt starts from `from_state`, or else where the subjects began."
+    return method
 
 
 class MarkovRegression(ParametricRegression):
@@ -49,6 +77,14 @@ class MarkovRegression(ParametricRegression):
     """The states' labels, in the order of the results."""
     transitions_ = Fitted("moves", "labelled")
     """The (from, to) of each row of `coef_`."""
+    predict = _from_any_state(ParametricRegression.predict)
+    predict_risk_score = _from_any_state(ParametricRegression.predict_risk_score)
+    predict_survival = _from_any_state(ParametricRegression.predict_survival)
+    predict_survival_interval = _from_any_state(ParametricRegression.predict_survival_interval)
+    predict_cumulative_hazard = _from_any_state(ParametricRegression.predict_cumulative_hazard)
+    predict_hazard = _from_any_state(ParametricRegression.predict_hazard)
+    predict_quantile = _from_any_state(ParametricRegression.predict_quantile)
+    predict_restricted_mean = _from_any_state(ParametricRegression.predict_restricted_mean)
 
     def __init__(
         self,
@@ -81,9 +117,13 @@ class MarkovRegression(ParametricRegression):
     def _read_cohort(self, arguments: Arguments, recipe: Recipe | None = None) -> Cohort:
         if has_states(arguments, recipe):
             return read_cohort(arguments, recipe)
-        return stays_from_visits(
-            read_cohort(dataclasses.replace(arguments, labels=(*arguments.labels, "event")), recipe)
-        )
+        visits = read_cohort(dataclasses.replace(arguments, labels=(*arguments.labels, "event")), recipe)
+        if self.observation == "exact" and len(visits.dropped):
+            raise ValueError(
+                f"Row {visits.dropped[0]} has a missing value. With exact observation, dropping it would lose a move "
+                "or the end of follow-up. Fill it in: a subject who is censored stays in its state."
+            )
+        return stays_from_visits(visits)
 
     def _is_panel(self, cohort: Cohort) -> bool:
         return self.observation == "panel" or (self.observation == "auto" and not cohort.recipe.had("from_state"))
@@ -93,7 +133,7 @@ class MarkovRegression(ParametricRegression):
         origin, target = state_positions(cohort, moves, directly=not is_panel)
         outcome = right_censored(cohort.with_values(event=origin != target))
         outcome |= {"from_state": _model_states(moves)[origin], "to_state": _model_states(moves)[target]}
-        exact = [self.exact_states] if np.isscalar(self.exact_states) else list(self.exact_states)
+        exact = list(map(plain_label, [self.exact_states] if np.isscalar(self.exact_states) else self.exact_states))
         for state in set(exact) - set(moves.states):
             raise ValueError(f"exact_states has {state!r}, which is not among the states {moves.states}.")
         arrives = np.isin(target, [moves.states.index(state) for state in exact]) & (origin != target)
@@ -115,7 +155,8 @@ class MarkovRegression(ParametricRegression):
             models[source, target] = ProportionalHazards(beta, count / (exposure[here].sum() + exposure.mean()))
         prefixes = [f"{name}: " for name in moves.names]
         names = [prefix + "log(rate)" for prefix in prefixes]
-        return Plan(MultiState(models), ("shape",), outcome, prefixes, names, slice(None), moves)
+        template = MultiState(models, initial=_initial(moves, moves.starts))
+        return Plan(template, ("shape",), outcome, prefixes, names, slice(None), moves)
 
     def _choice(self, cohort: Cohort, n_parameters: int) -> CovarianceChoice:
         """Several transitions of one subject are what the model describes, so they call for no robust errors."""

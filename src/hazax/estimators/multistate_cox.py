@@ -14,7 +14,7 @@ from hazax.data.arguments import Arguments
 from hazax.data.cohort import Cohort, Recipe
 from hazax.data.columns import number_or_vector
 from hazax.data.reading import read_cohort
-from hazax.data.states import Moves, has_states, moves_of, state_positions
+from hazax.data.states import Moves, has_states, moves_of, rows_of_transition, state_positions, with_states
 from hazax.errors import Status
 from hazax.estimators.base import Fitted
 from hazax.estimators.cov_type import check_cluster, choose_covariance
@@ -38,6 +38,10 @@ class MultiStateResult(Result):
     moves: Moves
     parts: list[CoxResult]
 
+    def __post_init__(self) -> None:
+        pairs = zip(self.parts, self.moves.transitions, strict=True)
+        self.parts[:] = [dataclasses.replace(part, transition=transition) for part, transition in pairs]
+
     @property
     def warnings(self) -> list[str]:
         return [
@@ -57,19 +61,12 @@ class MultiStateResult(Result):
 
 def _by_transition(cohort: Cohort, moves: Moves) -> list[Cohort]:
     """For each, the rows that could make it, with the event that they did."""
-    if "from_state" in cohort.values:
-        origin, target = state_positions(cohort, moves, directly=True)
-    else:
-        causes = np.asarray(cohort.checker.causes(cohort.values["event"]))
-        origin, target = np.zeros_like(causes), pd.Index(moves.states).get_indexer(causes)
-        rule, remedy = f"must be 0 or one of the model's causes {moves.states[1:]}", "Code it as it was in the fit."
-        cohort.checker.require(target >= 0, causes, "event", rule, remedy, Status.BAD_EVENT)
-
-    def of_pair(source: int, end: int) -> Cohort:
-        rows = np.flatnonzero(origin == source)
-        return (cohort if len(rows) == cohort.n_rows else cohort.subset(rows)).with_values(event=target[rows] == end)
-
-    return [of_pair(*pair) for pair in moves.pairs]
+    if not cohort.recipe.had("from_state"):
+        causes, known = np.asarray(cohort.values["event"]), moves.states
+        rule, remedy = f"must be 0 or one of the model's causes {known[1:]}", "Code it as it was in the fit."
+        cohort.checker.require(np.isin(causes, known), causes, "event", rule, remedy, Status.BAD_EVENT)
+    state_positions(cohort, moves, directly=True)
+    return [rows_of_transition(cohort, transition) for transition in moves.transitions]
 
 
 def _log_jumps(parts: list[CoxResult], stratum: int) -> tuple[np.ndarray, np.ndarray]:
@@ -86,8 +83,9 @@ def _log_jumps(parts: list[CoxResult], stratum: int) -> tuple[np.ndarray, np.nda
 class MultiStateCox(Regression):
     """Cause-specific or transition-specific Cox models, on one clock. `coef_` is (transitions, columns).
 
-    `event` is 0 or the number of a cause, which is a move from state 0 to that state. Or `fit` takes `from_state=` and
-    `to_state=`, with an event wherever those differ. The arguments are `CoxPH`'s.
+    `event` is 0 or the number of a cause: a subject starts in state 0, and each of its events moves it to the state of
+    that number. Or `fit` takes `from_state=` and `to_state=`, with an event wherever those differ; a censored stay may
+    leave `to_state` blank. The arguments are `CoxPH`'s.
     """
 
     cov_type: str
@@ -117,7 +115,7 @@ class MultiStateCox(Regression):
 
     @property
     def estimators_(self) -> dict[tuple[Any, Any], CoxPH]:
-        """The fitted `CoxPH` of each (from, to)."""
+        """The fitted `CoxPH` of each (from, to). Its diagnostics take all the data, and find their own rows in it."""
         fitted = {pair: CoxPH(**self.get_params()) for pair in self._result.moves.labelled}
         for estimator, part in zip(fitted.values(), self._result.parts, strict=True):
             estimator._fitted = part
@@ -128,17 +126,12 @@ class MultiStateCox(Regression):
 
     def _read_cohort(self, arguments: Arguments, recipe: Recipe | None = None) -> Cohort:
         has_states(arguments, recipe)
-        return read_cohort(arguments, recipe)
+        return with_states(read_cohort(arguments, recipe))
 
     def _fit(self, cohort: Cohort, setting: Setting, init: Any) -> Result:
-        if "from_state" in cohort.values:
-            moves = moves_of(cohort, None)
-        else:
-            causes = np.asarray(cohort.checker.causes(cohort.values["event"]))
-            states = [0, *np.unique(causes[causes > 0]).tolist()]
-            moves = Moves(states, [(0, end) for end in range(1, len(states))])
         any_event = cohort.with_values(event=cohort.values["event"] != 0)
         n_events, options = count_events(any_event.values["event"]), CoxPH(**self.get_params())._options()
+        moves = moves_of(cohort, None)
         check_cluster(self.cov_type, cohort)
         choice = choose_covariance(self.cov_type, any_event, len(cohort.recipe.coding.names))
         starts = [None] * len(moves.pairs) if init is None else list(init)
@@ -190,9 +183,7 @@ class MultiStateCox(Regression):
         self, X: Any, times: Any, strata: Any, offset: Any, from_state: Any, kept: Any
     ) -> tuple[Any, Any]:
         result, states = self._result, self._result.moves.states
-        if from_state is not None and from_state not in states:
-            raise ValueError(f"from_state must be one of {states}, not {from_state!r}.")
-        start = np.eye(len(states))[result.moves.absorbing.argmin() if from_state is None else states.index(from_state)]
+        start = np.eye(len(states))[result.moves.start(from_state)]
         with computing_on(result.effective_device):
             columns, offset, codes = on_host(self._subjects(X, strata=strata, offset=offset))
             etas = np.stack([part.coef @ (columns - part.centre[:, None]) for part in result.parts], axis=1)
@@ -212,22 +203,22 @@ class MultiStateCox(Regression):
     def predict_state_probabilities(
         self, X: Any, times: Any = None, strata: Any = None, *, offset: Any = None, from_state: Any = None
     ) -> tuple[Any, Any]:
-        """(probabilities[rows, times, states], times), from `from_state` or the first state with a way out."""
+        """(probabilities[rows, times, states], times), from `from_state` or else the state in which subjects began."""
         return self._probabilities(X, times, strata, offset, from_state, lambda values: values)
 
     def predict_cumulative_incidence(
-        self, X: Any, times: Any = None, strata: Any = None, *, offset: Any = None
+        self, X: Any, times: Any = None, strata: Any = None, *, offset: Any = None, from_state: Any = None
     ) -> tuple[Any, Any]:
         """The probabilities of the states that nothing leaves, such as the causes, in the order of `states_`."""
-        return self._probabilities(
-            X, times, strata, offset, None, lambda values: values[..., self._result.moves.absorbing]
-        )
+        ends = self._result.moves.absorbing
+        return self._probabilities(X, times, strata, offset, from_state, lambda values: values[..., ends])
 
-    def predict_survival(self, X: Any, times: Any = None, strata: Any = None, *, offset: Any = None) -> tuple[Any, Any]:
+    def predict_survival(
+        self, X: Any, times: Any = None, strata: Any = None, *, offset: Any = None, from_state: Any = None
+    ) -> tuple[Any, Any]:
         """(survival[rows, times], times): the probability of being in none of those."""
-        return self._probabilities(
-            X, times, strata, offset, None, lambda values: values[..., ~self._result.moves.absorbing].sum(-1)
-        )
+        ends = self._result.moves.absorbing
+        return self._probabilities(X, times, strata, offset, from_state, lambda values: values[..., ~ends].sum(-1))
 
     def summary(self, level: float = 0.95) -> Summary:
         """The estimates and tests, for a terminal or a notebook. Its `table` is a pandas frame."""

@@ -12,9 +12,10 @@ from hazax.background import in_background
 from hazax.checks import Checker, check_choice
 from hazax.data.cohort import Cohort
 from hazax.data.columns import number_or_vector
+from hazax.data.histories import check_first_events
 from hazax.estimators.base import Estimator, Fitted
 from hazax.estimators.cov_type import check_cluster, choose_covariance
-from hazax.estimators.curve_result import CurveResult, FollowUp
+from hazax.estimators.curve_result import CurveResult, FollowUp, hazard_after_ties
 from hazax.estimators.fitting import count_events
 from hazax.estimators.grouped import read_groups
 from hazax.estimators.summary import Summary, heading_of
@@ -115,8 +116,13 @@ class KaplanMeier(Estimator):
             )
             kept = (risk.slot_time, risk.slot_label, curve, incidences)
             times, codes, curve, incidences = jax.tree.map(lambda values: values[..., has_events], on_host(kept))
+            hazard = None
+            if len(labels) == 1 and numbers is None:
+                hazard = hazard_after_ties(
+                    np.asarray(cohort.values["time"]), np.asarray(weights), on_host(risk), has_events
+                )
         steps = Steps(times, np.searchsorted(codes, np.arange(len(labels) + 1)))
-        self._fitted = CurveResult(setting, labels, follow_up, steps, curve, choice, causes, incidences)
+        self._fitted = CurveResult(setting, labels, follow_up, steps, curve, choice, causes, incidences, hazard)
         return self
 
     def _at(self, times: Any, before: float, *curves: np.ndarray) -> tuple[Any, ...]:
@@ -132,6 +138,10 @@ class KaplanMeier(Estimator):
 
     def _survival(self) -> Curve:
         return self._result.curve
+
+    @staticmethod
+    def _from_hazard(hazard: np.ndarray) -> np.ndarray:
+        return np.cumprod(1 - hazard)
 
     def _limits(self, curve: Curve, level: float) -> tuple[np.ndarray, np.ndarray]:
         return probability_limits(*curve, level, self.interval)
@@ -192,13 +202,12 @@ class KaplanMeier(Estimator):
         return tuple(result.setting.handed_out(means + side * normal_quantile(level) * error) for side in (-1, 1))
 
     def as_censoring_curve(self) -> CensoringCurve:
-        """A fit to the censorings, as the metrics take it."""
+        """A fit to the censorings, as the metrics take it: an event comes before a censoring of the same time."""
         if len(self._result.labels) > 1:
             raise ValueError("censoring must be a single curve. Fit it without groups.")
-        times = np.r_[self._result.steps.time, self._result.ends]
-        return CensoringCurve(
-            times, np.r_[1, self._survival().value][np.minimum(np.arange(1, len(times) + 1), len(times) - 1)]
-        )
+        hazard = self._result.hazard_after_ties
+        survival = np.r_[1, self._survival().value if hazard is None else self._from_hazard(hazard)]
+        return CensoringCurve(np.r_[self._result.steps.time, self._result.ends], np.r_[survival[1:], survival[-1]])
 
     def summary(self, level: float = 0.95) -> Summary:
         """Each group's size, events and median with its limits."""
@@ -225,6 +234,10 @@ class NelsonAalen(KaplanMeier):
         total, variance = self._result.curve
         return Curve(np.exp(-total), np.exp(-2 * total) * variance)
 
+    @staticmethod
+    def _from_hazard(hazard: np.ndarray) -> np.ndarray:
+        return np.exp(-np.cumsum(hazard))
+
     def predict_cumulative_hazard(self, times: Any = None) -> tuple[Any, ...]:
         """(H[groups, times], times)."""
         return self._at(times, 0, self._result.curve.value)
@@ -238,7 +251,8 @@ class NelsonAalen(KaplanMeier):
 class AalenJohansen(KaplanMeier):
     """The cumulative incidence of competing causes, by group. `event` is 0 or the number of a cause.
 
-    It has `KaplanMeier`'s arguments, and its methods for the time to any event.
+    It has `KaplanMeier`'s arguments, and its methods for the time to any event. A subject's rows must end at its
+    first event.
     """
 
     causes_ = Fitted()
@@ -248,6 +262,7 @@ class AalenJohansen(KaplanMeier):
     def _causes(self, cohort: Cohort) -> AnyArray:
         numbers = cohort.checker.causes(cohort.values["event"])
         count_events(numbers > 0)
+        check_first_events(cohort, numbers)
         return numbers
 
     def predict_cumulative_incidence(self, times: Any = None) -> tuple[Any, ...]:

@@ -17,6 +17,7 @@ from hazax.models.base import Model
 from hazax.models.data import check_upper
 from hazax.models.hazards import AFT, FAMILIES, PiecewiseExponential
 from hazax.models.mixtures import MixtureCure
+from hazax.risk.slots import same_time_range
 
 
 def _weights_and_offset(cohort: Cohort) -> tuple[np.ndarray, np.ndarray]:
@@ -77,7 +78,8 @@ class _LogTime(ParametricRegression):
 class AFTRegression(_LogTime):
     """log T = intercept + xβ + σε, as R's `survreg` has it. A positive coefficient lengthens life.
 
-    `fit` also takes `upper=`: where event is 1 and upper exceeds time, the event lies in (time, upper].
+    `fit` also takes `upper=`: where event is 1 and upper exceeds time, the event lies in (time, upper]. A blank
+    time beside an upper end is left censoring.
 
     Args:
         family: "weibull", "lognormal" or "loglogistic".
@@ -129,7 +131,7 @@ class MixtureCureRegression(_LogTime):
 
 
 class PiecewiseExponentialRegression(ParametricRegression):
-    """Proportional hazards with a baseline that is constant on each [τⱼ, τⱼ₊₁). `rates_` are its values at X = 0.
+    """Proportional hazards with a baseline that is constant on each (τⱼ, τⱼ₊₁]. `rates_` are its values at X = 0.
 
     Args:
         breakpoints: τ₁, τ₂, ..., increasing. With none, the model is exponential.
@@ -158,6 +160,13 @@ class PiecewiseExponentialRegression(ParametricRegression):
     def _title(self) -> str:
         return "Piecewise exponential model: exp(coef) is a hazard ratio"
 
+    def _outcome(self, cohort: Cohort) -> dict[str, np.ndarray]:
+        outcome = right_censored(cohort)
+        if cohort.values["time"].dtype == np.float32:  # widened, 0.3 would lie well past a breakpoint of 0.3
+            for point in np.ravel(self.breakpoints):
+                outcome["time"][np.asarray(cohort.values["time"]) == np.float32(point)] = point
+        return outcome
+
     def _plan(self, cohort: Cohort) -> Plan:
         outcome = self._outcome(cohort)
         weights, offset = _weights_and_offset(cohort)
@@ -168,10 +177,11 @@ class PiecewiseExponentialRegression(ParametricRegression):
         )
         edges, time, labels = [0, *breakpoints, np.inf], outcome["time"], cohort.recipe.strata
         strata = np.asarray(cohort.values.get("strata", np.zeros(cohort.n_rows, int)))
-        spans, rates = [f"[{low:g}, {high:g})" for low, high in itertools.pairwise(edges)], []
-        for span, (low, high) in zip(spans, itertools.pairwise(edges), strict=True):
+        spans, rates = [f"({low:g}, {high:g}]" for low, high in itertools.pairwise(edges)], []
+        pieces = np.searchsorted(same_time_range(breakpoints, np.r_[0, breakpoints])[1], time)
+        for piece, (span, (low, high)) in enumerate(zip(spans, itertools.pairwise(edges), strict=True)):
             lived = time.clip(low, high) - np.clip(outcome.get("start", 0), low, high)
-            events = np.bincount(strata, weights * (outcome["event"] & (time >= low) & (time < high)))
+            events = np.bincount(strata, weights * (outcome["event"] & (pieces == piece)))
             exposure = np.bincount(strata, weights * np.exp(offset) * lived)
             for empty in np.flatnonzero((events == 0) | (exposure == 0)):
                 lacks = "events" if exposure[empty] else "time at risk"

@@ -15,12 +15,15 @@ from hazax.estimators.parametric_fitting import ParametricResult, Plan, fit_para
 from hazax.estimators.parametric_predictions import ParametricPredictions
 from hazax.estimators.result import Setting
 from hazax.estimators.summary import Summary, heading_of, summary_of
+from hazax.models.data import lower_ends
 from hazax.models.likelihood import Likelihood, mean_log_likelihood
 
 
 def right_censored(cohort: Cohort) -> dict[str, np.ndarray]:
     values, checker = on_host({role: cohort.values.get(role) for role in ("time", "event", "start")}), cohort.checker
-    checker.times(values["time"], values["start"])
+    if "upper" in cohort.values:
+        values["time"] = lower_ends(values["time"], values["start"], np.asarray(cohort.values["upper"]), checker)
+    checker.times(values["time"], None if "upper" in cohort.values else values["start"])
     times = {role: values[role].astype(np.float64) for role in ("time", "start") if values[role] is not None}
     return times | {"event": checker.events(values["event"])}
 

@@ -13,6 +13,7 @@ from hazax.data.cohort import Cohort, checked_columns, dense_columns
 from hazax.errors import CoxFitNumericalError
 from hazax.estimators.convergence import verdict
 from hazax.estimators.cov_type import CovarianceChoice, units_for
+from hazax.estimators.extremes import warn_of_extremes
 from hazax.estimators.inference import Inference
 from hazax.estimators.result import Result, Setting
 from hazax.inference import chi_square_test
@@ -69,11 +70,13 @@ class ParametricResult(Result):
     def _model_of(self, stratum: int | None) -> Any:
         with np.errstate(over="raise", under="raise"):
             try:
-                return self.layout.model(self.template, self.needed_inference.coef.copy(), stratum)
+                model = self.layout.model(self.template, self.needed_inference.coef, stratum)
             except FloatingPointError as error:
                 raise CoxFitNumericalError(
                     "A rate at X = 0 is outside float64. Centre the columns, and refit."
                 ) from error
+        names = None if self.recipe.coding.inputs is None else tuple(self.coef_names)
+        return dataclasses.replace(model, feature_names=names)
 
     @property
     def model(self) -> Any:
@@ -144,7 +147,8 @@ def fit_parametric(
             raise ValueError(f"init_coef must be finite, with the shape {coef_at.shape} of coef_.")
         start[coef_at] = init
     solution = on_host(solve(likelihood, checked_controls(start, tol, max_iter)))
-    convergence, final = verdict(solution, names, False, _REMEDY), solution.final
+    extreme, final = warn_of_extremes(cohort, likelihood.reach), solution.final
+    convergence = verdict(solution, names, False, _REMEDY, extreme)
 
     covariance = final.inverse
     if choice.cov_type != "nonrobust":

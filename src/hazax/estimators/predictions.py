@@ -10,6 +10,7 @@ import numpy as np
 
 from hazax import cox
 from hazax.arrays import AnyArray, namespace
+from hazax.checks import check_same_order
 from hazax.cox.design import Rows, scores_about_mean
 from hazax.data.arguments import parts_of
 from hazax.data.cohort import Cohort, centre_in_place, in_index_order
@@ -98,11 +99,13 @@ class HazardRatios(Regression):
 
     def _curves(self, function: Callable[..., Any], X: Any, times: Any, strata: Any, offset: Any, given: Any) -> Any:
         with self._request(X, strata, offset) as rows:
+            check_same_order({"given": given, "strata": strata, "offset": offset})
             times, given = rows.times(times), None if given is None else self._per_row("given", given, X)
             return rows.answer((function(rows.baseline, rows.eta, times, rows.strata, given=given), times))
 
     @staticmethod
     def _per_row(name: str, values: Any, X: Any) -> AnyArray:
+        check_same_order({"X": X, name: values})
         if isinstance(values, str):
             (values,) = parts_of(name, values, X if is_frame(X) else None, np.shape(X)[0])
         return number_or_vector(name, values)
@@ -166,5 +169,6 @@ class CoxPredictions(HazardRatios):
         `start` and `stop` may name columns of `X`. No hazard accrues outside the episodes.
         """
         with self._request(X, strata, offset) as rows:
+            check_same_order({"start": start, "stop": stop, "strata": strata, "offset": offset})
             episodes, times = (self._per_row("start", start, X), self._per_row("stop", stop, X)), rows.times(times)
             return rows.answer((cox.history_survival(rows.baseline, rows.eta, *episodes, times, rows.strata), times))

@@ -6,13 +6,12 @@ import numpy as np
 import pandas as pd
 
 from hazax.arrays import on_host
-from hazax.checks import check_choice, check_count, check_length
+from hazax.checks import check_choice, check_count, check_length, check_same_order
 from hazax.cox.batches import fit_candidates
 from hazax.cox.design import centred
 from hazax.data.cohort import checked_columns, dense_columns
 from hazax.data.columns import rows_of
 from hazax.data.design import as_table_or_matrix, plain_coding, plain_matrix
-from hazax.data.frames import check_same_order
 from hazax.errors import Status
 from hazax.estimators.assessment import SHAPE_THE_LIKELIHOOD, CoxAssessment
 from hazax.estimators.bootstrap import ROLES, Bootstrap, refit, sampler_for, summarised
@@ -50,6 +49,7 @@ class CoxResampling(CoxAssessment):
             needed = (*SHAPE_THE_LIKELIHOOD, *(("subject_id", "cluster") if unit == "auto" else ()))
             cohort, shards = self._judged_on(X, time, event, data, needed, whole=True), shards_for(self.device, X)
             (unit, sampler), rows = sampler_for(unit, cohort, random_state), cohort.indexed(result.effective_device)
+            self._check_is_the_fit(rows, result.coef, self._tie_method(rows, cohort), cohort)
             controls = checked_controls(result.coef * result.convergence.converged, self.tol, self.max_iter)
             *arrays, _ = summarised(*refit(sampler, n_resamples, rows, controls, result, shards), level, unit)
             return Bootstrap._make([*map(Home.of(X).receive, arrays), unit])

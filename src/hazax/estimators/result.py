@@ -11,6 +11,7 @@ import numpy as np
 from hazax.arrays import namespace
 from hazax.cox.hazard import Baseline, Uncertainty
 from hazax.data.cohort import Cohort, Recipe
+from hazax.data.states import Transition
 from hazax.errors import CoxFitNumericalError, Status
 from hazax.estimators.inference import Inference
 from hazax.interop.exchange import Home
@@ -81,7 +82,7 @@ class Setting(NamedTuple):
         if isinstance(value, dict):
             return {key: self.handed_out(part) for key, part in value.items()}
         if not isinstance(value, np.ndarray) or value.dtype == object:
-            return copy.copy(value)
+            return copy.deepcopy(value)
         with jax.enable_x64(True):
             return self.home.receive(value.copy())
 
@@ -155,6 +156,8 @@ class CoxResult(Result):
     curves: Curves | None
     fingerprint: tuple[int, ...] = ()
     """Tells whether two fits had the same outcomes."""
+    transition: Transition | None = None
+    """The move, if this is one part of a multi-state model."""
 
     @property
     def has_curve_limits(self) -> bool:

@@ -19,6 +19,7 @@ from hazax.data.cohort import Cohort
 from hazax.data.design import Coding
 from hazax.errors import CoxFitNumericalError, Status
 from hazax.estimators.convergence import verdict
+from hazax.estimators.extremes import warn_of_extremes
 from hazax.estimators.fitting import at_estimate, count_events
 from hazax.estimators.result import Convergence, CoxResult, Setting
 from hazax.estimators.selection import checked_grid
@@ -67,6 +68,7 @@ class SparseProblem(NamedTuple):
         count_events(risk.event)
         method = tie_method(owner.ties, risk, weights, cohort.checker, None, owner.workspace_mib)
         sample = Sample.of(columns, offset, weights, risk, method)
+        warn_of_extremes(cohort, np.asarray(sample.spread) * cohort.n_rows**0.5)
         controls = checked_controls(factor, owner.tol, owner.max_iter)
         limits = Limits(controls.tol, controls.max_iter, len(factor))
         return cls(sample, penalty_for(sample, shape, factor, owner.standardize), limits, owner.standardize)

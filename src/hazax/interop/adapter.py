@@ -12,7 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from hazax.arrays import AnyArray, inside_transform, is_key, is_sparse
+from hazax.checks import check_same_order
 from hazax.interop.exchange import Home, library_of, take_in
+from hazax.lanes import isolated
 from hazax.risk.index import RiskSets
 
 Parameters = ParamSpec("Parameters")
@@ -21,6 +23,7 @@ _LEADERS = ("X", "eta", "data")
 _ALWAYS_STATIC = ("ties", "kind", "transform", "max_ties", "workspace_mib")
 # Only their order matters, so results do not depend on them smoothly.
 _NEVER_DIFFERENTIATED = ("time", "event", "start", "strata", "cluster", "subject_id")
+_NOT_PER_ROW = ("times", "q")
 
 
 def _numbers(name: str, values: Any, keep_shards: bool) -> AnyArray:
@@ -38,6 +41,10 @@ def _numbers(name: str, values: Any, keep_shards: bool) -> AnyArray:
 def _fresh(values: Any) -> Any:
     """JAX remembers by identity the float32 form of an array that a `jit` closed over, and reuses it in float64."""
     return values.view() if type(values) is np.ndarray else values
+
+
+def _copied(values: Any) -> Any:
+    return values if isinstance(values, RiskSets) or is_key(values) else values.copy()
 
 
 def _is_opaque(value: Any) -> bool:
@@ -91,17 +98,22 @@ def adapted(
         paths, tree = jax.tree.flatten_with_path(given, is_leaf=_is_leaf)
         named = [(path[0].key, leaf) for path, leaf in paths]
         tracked = [index for index, item in enumerate(named) if _wants_gradient(*item)]
+        indexed = ((path, leaf) for path, leaf in paths if hasattr(leaf, "iloc") and path[0].key not in _NOT_PER_ROW)
+        check_same_order({getattr(path[-1], "name", path[0].key): leaf for path, leaf in indexed})
+
+        def applied(leaves: list[Any], target: Callable[..., Any] = function) -> Any:
+            return target(**jax.tree.unflatten(tree, jax.tree.map(_fresh, leaves)), **options)
 
         def run(*stand_ins: AnyArray, target: Callable[..., Any] = function) -> Any:
             replaced = dict(zip(tracked, stand_ins, strict=False))
-            leaves = [
-                jax.tree.map(_fresh, converted(name, replaced.get(i, leaf))) for i, (name, leaf) in enumerate(named)
-            ]
-            return target(**jax.tree.unflatten(tree, leaves), **options)
+            return applied([converted(name, replaced.get(i, leaf)) for i, (name, leaf) in enumerate(named)], target)
 
         # Inside a transform the caller's precision holds: switching it there breaks JAX's derivative rules.
         if inside_transform():
-            return _map_arrays(jnp.asarray, run())
+            leaves = [converted(name, leaf) for name, leaf in named]
+            if set(given) <= set(_NEVER_DIFFERENTIATED):
+                return _map_arrays(jnp.asarray, applied(leaves))
+            return isolated(lambda leaves: _map_arrays(jnp.asarray, applied(leaves)), leaves)
         home = Home.of(given[leader].X if leader == "data" and hasattr(given[leader], "X") else given[leader])
         tensors = [named[index][1] for index in tracked]
         if tensors and home.library != "torch":
@@ -110,6 +122,11 @@ def adapted(
             if tensors:
                 from hazax.interop.autograd import with_autograd
 
+                # Torch notices if a tensor that it tracks is changed before `backward`. The others could be, unseen.
+                named = [
+                    (name, leaf if i in tracked else _copied(converted(name, leaf)))
+                    for i, (name, leaf) in enumerate(named)
+                ]
                 only_eta = [named[index][0] for index in tracked] == ["eta"]
                 shortcut = functools.partial(run, target=with_slope) if with_slope and only_eta else None
                 return with_autograd(run, tensors, home, shortcut)

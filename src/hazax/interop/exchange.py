@@ -68,7 +68,8 @@ def take_in(values: Any, keep_shards: bool = False) -> AnyArray:
     if library != "numpy" and isinstance(values, jax.Array) and not _is_on_host(values):
         return values
     if isinstance(values, np.ma.MaskedArray) and values.mask.any():
-        return np.ma.filled(values.astype(float), np.nan)
+        is_number = values.dtype.kind in "biuf"
+        return np.where(values.mask, np.nan, np.asarray(values, float if is_number else object))
     return np.asarray(values)
 
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hazax.arrays import AnyArray, cast, concrete_value, constant, largest_by, namespace, totals
+from hazax.arrays import AnyArray, cast, concrete_value, constant, is_traced, largest_by, namespace, totals
 from hazax.checks import check_count, check_shape
 from hazax.compiling import kernel
 from hazax.errors import Status
@@ -19,15 +19,29 @@ from hazax.nonparametric.estimates import kaplan_meier
 from hazax.nonparametric.steps import Steps, probability_limits
 from hazax.risk.index import build
 
+_ROUNDING = 1e-4  # by which a probability from float32 sums may pass 0 or 1
+
 
 def _checked_survival(survival: AnyArray, outcome: Outcome, n_times: int) -> AnyArray:
     survival, shape = survival[:, None] if survival.ndim == 1 else survival, (len(outcome.time), n_times)
     if survival.shape != shape:
         raise ValueError(f"survival must have shape (rows, times) = {shape}, not {survival.shape}. Predict at `times`.")
-    for extreme in (concrete_value(survival).min(), concrete_value(survival).max()):
-        ok, remedy = (extreme >= 0) & (extreme <= 1), "Pass survival probabilities, not risk scores."
+    xp, slack = (
+        namespace(survival, outcome.weights),
+        max(_ROUNDING, 4 * float(jnp.finfo(jnp.result_type(survival, 1.0)).eps)),
+    )
+    survival = cast(survival, outcome.weights.dtype)
+    if is_traced(outcome.weights) or not outcome.weights.all():
+        survival = xp.where(outcome.weights[:, None] > 0, survival, 1)
+    values, remedy = concrete_value(survival), "Pass survival probabilities, not risk scores."
+    if is_traced(values):
+        ok = (values.min(axis=0) >= -slack) & (values.max(axis=0) <= 1 + slack)
+        outcome.require_of_times(ok, values, "survival", "", "")
+        return jnp.where(ok, survival, 1)
+    for extreme in (values.min(), values.max()):
+        ok = (extreme >= -slack) & (extreme <= 1 + slack)
         outcome.checker.require(ok, extreme, "survival", "must lie from 0 to 1", remedy, Status.BAD_COVARIATES)
-    return cast(survival, outcome.weights.dtype)
+    return survival
 
 
 @kernel
@@ -49,12 +63,12 @@ def brier_score(survival: Any, time: Any, event: Any, times: Any, *, censoring: 
     outcome = Outcome(time, event, weights, survival)
     times = outcome.within_follow_up(times)
     survival = _checked_survival(survival, outcome, len(times))
-    curve, cases = outcome.inverse_weights(censoring, times.max())
-    outcome.require_uncensored(curve.at(times, "right") > 0, times, "times")
+    curve, cases = outcome.inverse_weights(censoring, times)
     uncensored = cast(curve.at(times, "left"), survival.dtype)
-    return unless_bad(
-        outcome.checker.status,
-        _brier(survival, outcome.time, outcome.event, outcome.around(times), outcome.weights, cases, uncensored),
+    outcome.require_uncensored(uncensored > 0, times)
+    uncensored = namespace(uncensored).where(uncensored > 0, uncensored, 1)
+    return outcome.where_scorable(
+        _brier(survival, outcome.time, outcome.event, outcome.around(times), outcome.weights, cases, uncensored)
     )
 
 
@@ -68,7 +82,7 @@ def integrated_brier_score(
         raise ValueError("times must hold at least two different times to integrate between. For one, use brier_score.")
     scores = take_in(brier_score(survival, time, event, times, censoring=censoring, weights=weights))
     xp = namespace(scores, times)
-    order = xp.argsort(times)
+    order, scores = xp.argsort(times), unless_bad(xp.isnan(scores).any(), scores)
     return cast(xp.trapezoid(scores[order], xp.asarray(times)[order]) / (times.max() - times.min()), scores.dtype)
 
 
@@ -107,4 +121,4 @@ def calibration(
         xp.where(is_known, values, np.nan)
         for values in (observed, *probability_limits(observed, variance, level, "log"))
     )
-    return unless_bad(outcome.checker.status, Calibration._make([predicted, *known, counts]))
+    return Calibration._make([*map(outcome.where_scorable, (predicted, *known)), counts])

@@ -1,15 +1,17 @@
 """The outcome that a metric is given, and the weights that make up for its censoring."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 
-from hazax.arrays import AnyArray, cast, constant, namespace, totals
-from hazax.checks import Checker
+from hazax.arrays import AnyArray, cast, concrete_value, constant, is_traced, namespace, totals
+from hazax.checks import Checker, check_same_order
 from hazax.errors import Status
-from hazax.indexing import outcome_columns
+from hazax.indexing import outcome_columns, with_harmless_padding
 from hazax.inputs import checked_times, checked_weights, unless_bad
 from hazax.interop.adapter import adapted
 from hazax.interop.exchange import library_of
@@ -37,18 +39,22 @@ def outlives(time: AnyArray, event: AnyArray, horizon: tuple[AnyArray, AnyArray]
 def metric(function: Callable[..., Any]) -> Callable[..., Any]:
     """`adapted`, which also takes labels that are not numbers, and a fitted `KaplanMeier` as `censoring`."""
     pure = adapted(function, static=("n_bins", "level"))
+    names = list(inspect.signature(function).parameters)
 
     @functools.wraps(function)
     def call(*arguments: Any, **options: Any) -> Any:
         if hasattr(options.get("censoring"), "as_censoring_curve"):
             options["censoring"] = options["censoring"].as_censoring_curve()
+        rows = dict(zip(names, arguments[:3], strict=False)) | options
+        check_same_order(
+            {name: values for name, values in rows.items() if name != "times"}
+        )  # before labels lose theirs
         for role in ("strata", "subject_id"):
             labels = options.get(role)
-            if labels is not None and library_of(labels) == "numpy" and np.asarray(labels).dtype != np.int32:
-                from hazax.data.columns import as_column, check_spelling, label_codes  # this loads pandas
+            if labels is not None and library_of(labels) == "numpy" and getattr(labels, "dtype", None) != np.int32:
+                from hazax.data.columns import codes_of_rows  # this loads pandas
 
-                check_spelling(role, labels := as_column(role, labels))
-                options[role] = label_codes(role, [labels], Checker())[0]
+                options[role] = codes_of_rows(role, labels, concrete_value(options.get("weights")))
         return pure(*arguments, **options)
 
     return call
@@ -59,7 +65,8 @@ class Outcome:
 
     def __init__(self, time: AnyArray, event: AnyArray, weights: AnyArray | None, like: AnyArray):
         self.checker = checker = Checker()
-        self.time, event, _, _ = outcome_columns(time, event, None, None)
+        self.time, event, _, _ = with_harmless_padding(outcome_columns(time, event, None, None), weights)
+        self._is_scorable: AnyArray = True
         checker.times(self.time, None)
         self.event, self.weights = checker.events(event), constant(checked_weights(weights, len(event), like, checker))
 
@@ -77,22 +84,36 @@ class Outcome:
         )
         return CensoringCurve(line.moment_time, survival), xp.pad(survival, (1, 0), constant_values=1)[line.stop_moment]
 
-    def inverse_weights(self, censoring: Any, horizon: AnyArray) -> tuple[CensoringCurve, AnyArray]:
-        """The censoring curve G, and per row 1 / G(time−) for an event by `horizon`, and otherwise 0."""
+    def inverse_weights(self, censoring: Any, times: AnyArray) -> tuple[CensoringCurve, AnyArray]:
+        """The censoring curve G, and per row 1 / G(time−) for an event by the last of `times`, and otherwise 0."""
         if censoring is not None and not isinstance(censoring, CensoringCurve):
             raise TypeError(
                 "censoring must come from metrics.censoring_curve, or be a KaplanMeier fit to the censorings."
             )
         curve, before = self.own_censoring() if censoring is None else (censoring, censoring.at(self.time, "left"))
-        xp = namespace(before, self.weights, horizon)
-        counts = self.event & (self.time <= self.around(horizon)[1]) & (self.weights > 0)
-        self.require_uncensored((before > 0) | ~counts, self.time, "time")
+        xp, ends = namespace(before, self.weights, times), self.around(times)[1]
+        counts = self.event & (self.time <= xp.where(ends == ends, ends, 0).max()) & (self.weights > 0)
+        is_lost = counts & ~(before > 0)
+        first_lost = xp.where(is_lost, self.time, self.time.max()).min()
+        self.require_uncensored(~is_lost.any() | (ends < first_lost), times)
         return curve, cast(counts / xp.where(before > 0, before, 1), self.weights.dtype)
 
-    def require_uncensored(self, ok: AnyArray, values: AnyArray, name: str) -> None:
+    def require_of_times(self, ok: AnyArray, times: AnyArray, name: str, rule: str, remedy: str) -> None:
+        """Where that is traced, a time that breaks the rule spoils only its own score."""
+        if is_traced(ok):
+            self._is_scorable = self._is_scorable & ok
+        else:
+            self.checker.require(ok, times, name, rule, remedy, Status.BAD_TIME)
+
+    def where_scorable(self, scores: AnyArray) -> AnyArray:
+        """From a score for each time."""
+        if is_traced(self._is_scorable):
+            scores = jnp.where(self._is_scorable, scores, jnp.nan)
+        return unless_bad(self.checker.status, scores)
+
+    def require_uncensored(self, ok: AnyArray, times: AnyArray) -> None:
         rule = "must lie where the censoring weight is not zero, within its own follow-up"
-        remedy = "Stop at an earlier time."
-        self.checker.require(ok, values, name, rule, remedy, Status.BAD_TIME)
+        self.require_of_times(ok, times, "The times scored", rule, "Stop at an earlier time, with `times` or `tau`.")
 
     def within_follow_up(self, times: AnyArray, name: str = "times") -> AnyArray:
         """Any other `name` is that of a single time."""
@@ -100,7 +121,7 @@ class Outcome:
             raise ValueError(f"{name} has {times.size} values. Pass {'one or more' if name == 'times' else 'one'}.")
         times, last = checked_times(times, name), (self.time * (self.weights > 0)).max()
         rule, remedy = "must lie within the follow-up", "Use times from 0 up to the last one in the data."
-        self.checker.require((times >= 0) & (self.around(times)[0] <= last), times, name, rule, remedy, Status.BAD_TIME)
+        self.require_of_times((times >= 0) & (self.around(times)[0] <= last), times, name, rule, remedy)
         return times
 
 

@@ -9,8 +9,7 @@ from jax import Array, lax
 from hazax.arrays import AnyArray, cast, constant, namespace, run_heads
 from hazax.checks import Checker, check_shape
 from hazax.compiling import kernel
-from hazax.errors import Status
-from hazax.indexing import outcome_columns
+from hazax.indexing import outcome_columns, with_harmless_padding
 from hazax.inputs import checked_vector, checked_weights, unless_bad
 from hazax.interop.exchange import take_in
 from hazax.metrics.censoring import Outcome, metric, outlives
@@ -45,12 +44,13 @@ def concordance_index(
         A scalar; 0.5 if no pair is comparable.
     """
     checker = Checker()
-    time, event, start, strata = outcome_columns(time, event, start, strata)
+    time, event, start, strata = with_harmless_padding(outcome_columns(time, event, start, strata), weights)
     risk = build(time, event, start, strata, checker)
     weights = checked_weights(weights, len(time), risk_score, checker)
     risk_score = checked_vector("risk_score", risk_score, weights, checker)
     if subject_id is not None:
-        subject_id = checker.codes("subject_id", check_shape("subject_id", subject_id, len(time)))
+        subject_id = check_shape("subject_id", subject_id, len(time))
+        subject_id = checker.codes("subject_id", namespace(subject_id, weights).where(weights > 0, subject_id, 0))
     risk_score, weights = constant((risk_score, weights))
     index = cast(concordance(risk_score, weights, risk, subject_id), weights.dtype)
     return unless_bad(checker.status, index)
@@ -67,13 +67,13 @@ def uno_concordance(
         censoring: G, from `censoring_curve` or a `KaplanMeier` fit to the censorings; by default from these rows.
     """
     outcome = Outcome(time, event, weights, risk_score)
-    checker, horizon = outcome.checker, np.inf if tau is None else outcome.within_follow_up(tau, "tau").reshape(())
+    checker, horizon = outcome.checker, np.full(1, np.inf) if tau is None else outcome.within_follow_up(tau, "tau")
     risk_score = constant(checked_vector("risk_score", risk_score, outcome.weights, checker))
     emphasis = outcome.inverse_weights(censoring, horizon)[1] ** 2
     index = concordance(
         risk_score, outcome.weights, build(outcome.time, outcome.event, None, None, checker), None, emphasis
     )
-    return unless_bad(checker.status, cast(index, risk_score.dtype))
+    return outcome.where_scorable(cast(index, risk_score.dtype).reshape(1))[0]
 
 
 @kernel
@@ -115,12 +115,12 @@ def time_dependent_auc(
     """
     outcome = Outcome(time, event, weights, risk_score)
     times = outcome.within_follow_up(times)
-    cases = outcome.weights * outcome.inverse_weights(censoring, times.max())[1]
+    cases = outcome.weights * outcome.inverse_weights(censoring, times)[1]
     if risk_score.ndim == 2 and risk_score.shape[1] == len(times):
         areas = [_auc(risk_score[:, k], times[k : k + 1], outcome, cases) for k in range(len(times))]
         area = namespace(areas).concatenate(areas)
     else:
         area = _auc(risk_score, times, outcome, cases)
     rule, remedy = "must have an event by then and a row still followed after", "Use times within the follow-up."
-    outcome.checker.require(area == area, times, "times", rule, remedy, Status.BAD_TIME)
-    return unless_bad(outcome.checker.status, area)
+    outcome.require_of_times(area == area, times, "times", rule, remedy)
+    return outcome.where_scorable(area)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hazax.arrays import AnyArray, cast, concrete_value, namespace, working_dtype
+from hazax.arrays import AnyArray, cast, concrete_value, is_traced, namespace, working_dtype
 from hazax.checks import Checker, check_matrix
 from hazax.compiling import kernel
 from hazax.errors import Status
@@ -20,6 +20,7 @@ from hazax.interop.exchange import library_of
 from hazax.linalg import dot
 from hazax.memory import check_curves_fit
 from hazax.models.data import Data, checked_data
+from hazax.models.naming import by_name, in_order, names_of
 from hazax.models.numerics import exponentials, log1mexp, solve_increasing, unit_nodes, where_safe
 from hazax.models.rules import (
     COEFFICIENTS,
@@ -41,32 +42,48 @@ def predictor(beta: Array, X: Array) -> Array:
     return sum((X[:, j] * beta[j] for j in range(len(beta))), jnp.zeros(len(X), X.dtype))  # this fuses with its uses
 
 
-@dataclass_transform(frozen_default=True, eq_default=False)
-class Model:
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(dataclasses.field,))
+class _Pytree:
+    """Subclasses become frozen dataclasses and pytrees."""
+
+    STATIC: ClassVar[tuple[str, ...]] = ()
+    PARTS: ClassVar[tuple[str, ...]] = ()
+    """The fields that hold other models. Those that are neither static nor parts are parameters."""
+    PINNED: ClassVar[tuple[str, ...]] = ()
+    """Vectors that no optimiser may move. Unless they were traced when the model was made, they are not leaves."""
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(frozen=True, eq=False)(cls)
+        static = ("feature_names", *cls.STATIC)
+        fields = [field.name for field in dataclasses.fields(cls) if field.name not in static]  # type: ignore[arg-type]
+
+        def flatten(model: Any) -> tuple[list[Any], tuple[Any, ...]]:
+            pinned = tuple((name, tuple(getattr(model, name).tolist())) for name in model._pinned)
+            keyed = [
+                (jax.tree_util.GetAttrKey(name), getattr(model, name)) for name in fields if name not in model._pinned
+            ]
+            return keyed, (pinned, *(getattr(model, name) for name in static))
+
+        def unflatten(fixed: tuple[Any, ...], values: Any) -> Any:
+            model = object.__new__(cls)  # gradients and batches of parameters need not pass the checks
+            pinned = {name: np.array(numbers, float) for name, numbers in fixed[0]}
+            names = (*(name for name in fields if name not in pinned), *static)
+            model.__dict__.update(zip(names, (*values, *fixed[1:]), strict=True), **pinned, _pinned=tuple(pinned))
+            return model
+
+        jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
+
+
+class Model(_Pytree):
     """A distribution of the time to an event, given covariates. Subclasses become frozen dataclasses and pytrees.
 
     The `*_at` methods define it, on unchecked JAX arrays: X is (rows, columns), and the other argument is (..., rows).
     Only `cumulative_at` is needed, as the others follow from it by autodiff and bisection.
     """
 
-    STATIC: ClassVar[tuple[str, ...]] = ()
-    PARTS: ClassVar[tuple[str, ...]] = ()
-    """The fields that hold other models. Those that are neither static nor parts are parameters."""
-
-    def __init_subclass__(cls) -> None:
-        dataclasses.dataclass(frozen=True, eq=False)(cls)
-        children = [field.name for field in dataclasses.fields(cls) if field.name not in cls.STATIC]  # type: ignore[arg-type]
-
-        def flatten(model: Any) -> tuple[list[Any], tuple[Any, ...]]:
-            keyed = [(jax.tree_util.GetAttrKey(name), getattr(model, name)) for name in children]
-            return keyed, tuple(getattr(model, name) for name in cls.STATIC)
-
-        def unflatten(static: tuple[Any, ...], values: Any) -> Any:
-            model = object.__new__(cls)  # gradients and batches of parameters need not pass the checks
-            model.__dict__.update(zip((*children, *cls.STATIC), (*values, *static), strict=True))
-            return model
-
-        jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
+    feature_names: tuple[str, ...] | None = dataclasses.field(default=None, kw_only=True, repr=False)
+    """The columns of X, by which a frame is read. An estimator's `model_` has them if its data did."""
+    _pinned: ClassVar[tuple[str, ...]] = ()
 
     def __post_init__(self) -> None:
         for name, value in self._parameters().items():
@@ -77,9 +94,17 @@ class Model:
         for part in self.parts():
             check_model(f"Each part of a {type(self).__name__}", part)
         self.check(Checker())
+        self.__dict__["_pinned"] = tuple(name for name in self.PINNED if not is_traced(getattr(self, name)))
+        if self.feature_names is not None:
+            self.__dict__["feature_names"] = tuple(map(str, self.feature_names))
 
     def _parameters(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in (*self.STATIC, *self.PARTS)}
+        others = ("feature_names", "_pinned", *self.STATIC, *self.PARTS)
+        return {name: value for name, value in vars(self).items() if name not in others}
+
+    def columns_read(self, in_sample: bool) -> tuple[str, ...] | None:
+        """The names of the columns of X, or of those in a sample's."""
+        return self.column_names(names_of(self)) if in_sample else names_of(self)
 
     def parts(self) -> Iterator["Model"]:
         for held in (getattr(self, name) for name in self.PARTS):
@@ -188,7 +213,7 @@ class Model:
 
         return jax.lax.scan(add_node, jnp.zeros_like(widths), (nodes, weights))[0].sum(axis=0, keepdims=True)
 
-    @adapted
+    @by_name
     def quantile(self, q: Any, X: Any) -> Any:
         """The time by which a share `q` has had the event, or NaN: (rows,) for one `q`, and (rows, Q) for several."""
         checker = Checker()
@@ -196,28 +221,28 @@ class Model:
         times = unless_bad(checker.status, self.curves("quantile_at", q, X))
         return times if q.ndim else times[:, 0]
 
-    @adapted
+    @by_name
     def restricted_mean(self, horizon: Any, X: Any) -> Any:
         """The (rows,) expected time without an event, from 0 up to `horizon`."""
         Checker().horizon(horizon)
         return self.curves("area_at", horizon, X)[:, 0]
 
-    @adapted
+    @by_name
     def survival(self, times: Any, X: Any) -> Any:
         """The (rows, times) probabilities of no event so far."""
         return self.curves("survival_at", times, X)
 
-    @adapted
+    @by_name
     def hazard(self, times: Any, X: Any) -> Any:
         """(rows, times)."""
         return self.curves("hazard_at", times, X)
 
-    @adapted
+    @by_name
     def cumulative_hazard(self, times: Any, X: Any) -> Any:
         """(rows, times)."""
         return self.curves("cumulative_at", times, X)
 
-    @adapted
+    @by_name
     def log_likelihood(self, data: Data) -> Any:
         """Per row, times its weight, and conditional on no event by its `start`."""
         checker = Checker()
@@ -247,6 +272,7 @@ class Model:
             entry: any model of the entry time. A subject who is gone by then is never seen, and has weight 0.
             resolution: times are rounded up to a multiple of this.
         """
+        X = in_order(X, names_of(self, censoring, entry))
         names = tuple(map(str, X.columns)) if hasattr(X, "columns") else None
         data = self._sample(key, X, censoring, max_time, dependence, entry, resolution)
         return dataclasses.replace(data, names=self.column_names(names))

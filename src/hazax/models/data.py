@@ -40,10 +40,10 @@ class Data:
     subject_id: Any = None
     weights: Any = None
     upper: Any = None
-    """Where it exceeds `time`, the event is known only to lie in (time, upper]. A `time` of 0 is left censoring."""
+    """Where it exceeds `time`, the event lies in (time, upper]. A `time` of 0 or NaN is left censoring."""
     from_state: Any = None
     to_state: Any = None
-    """Equal to `from_state` where there was no transition."""
+    """Equal to `from_state` where there was no transition, or NaN there."""
     entered: Any = None
     """When `from_state` was entered, if that was before `start`."""
     observed: Any = None
@@ -70,6 +70,15 @@ class Data:
         return frame.drop(columns="weights") if "weights" in frame and (frame["weights"] == 1).all() else frame
 
 
+def lower_ends(time: AnyArray, start: AnyArray | None, upper: AnyArray, checker: Checker) -> AnyArray:
+    """`time`, in which a blank beside a finite `upper` is left censoring: the event came at any time since entry."""
+    xp = namespace(time, start, upper)
+    time = xp.where((time != time) & xp.isfinite(upper), 0 if start is None else start, time)
+    if start is not None:
+        checker.intervals((start >= 0) & ((start < time) | ((start == time) & (time < upper))) | (time != time), start)
+    return time
+
+
 def check_upper(upper: AnyArray, time: AnyArray, event: AnyArray, checker: Checker) -> AnyArray:
     """Return `upper`, equal to `time` wherever it gives no interval."""
     xp, given = namespace(upper, time, event), upper == upper
@@ -93,12 +102,17 @@ def checked_data(data: Data, checker: Checker) -> Data:
     for name in {*_REAL, "event"} & set(rows):
         values = rows[name] if name == "event" else cast(rows[name], weights.dtype)
         rows[name] = xp.where(kept, values, name in ("time", "upper"))
+    if "upper" in rows:
+        rows["time"] = lower_ends(rows["time"], rows.get("start"), rows["upper"], checker)
+    if "from_state" in rows and "to_state" in rows:
+        is_blank = (rows["to_state"] != rows["to_state"]) & (rows["event"] == 0)
+        rows["to_state"] = xp.where(is_blank, rows["from_state"], rows["to_state"])
     time = concrete_value(rows["time"])
     start = concrete_value(rows.get("start"))
     remedy = "Only a censored time may be infinite."
     ok = (time >= 0) & ((time < np.inf) | (rows["event"] == 0))
     checker.require(ok, time, "time", "must not be negative, missing or infinite", remedy, Status.BAD_TIME)
-    if start is not None:
+    if start is not None and "upper" not in rows:
         checker.intervals((start >= 0) & (start < time), start)
     if "offset" in rows:
         checker.finite("offset", rows["offset"])

@@ -14,11 +14,11 @@ from hazax.checks import Checker
 from hazax.compiling import kernel
 from hazax.errors import Status
 from hazax.inputs import unless_bad
-from hazax.interop.adapter import adapted
 from hazax.linalg import dot, with_unit_diagonal
 from hazax.models.base import Model
 from hazax.models.data import Data, checked_data
 from hazax.models.likelihood import Likelihood, solve
+from hazax.models.naming import by_name
 from hazax.models.parameters import Layout
 from hazax.models.rules import check_model, in_precision
 from hazax.models.switching import SwitchingCovariate
@@ -82,7 +82,7 @@ def _has_switch(model: Model) -> bool:
     return isinstance(model, SwitchingCovariate) or any(map(_has_switch, model.parts()))
 
 
-@partial(adapted, static=("fixed",))
+@partial(by_name, static=("fixed",))
 def fit(model: Model, data: Data, *, fixed: Any = (), tol: Any = 1e-9, max_iter: Any = 200) -> Fit:
     """Maximise the likelihood over the parameters of `model`, starting from their values there.
 

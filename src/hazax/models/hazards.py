@@ -23,6 +23,7 @@ from hazax.models.numerics import (
     softplus,
     where_safe,
 )
+from hazax.risk.slots import same_time_range
 
 
 def _of_log(function: Callable[[Array], Array], x: Array, at_ends: Any = None) -> Array:
@@ -124,8 +125,12 @@ class AFT(Model):
 
 
 class PiecewiseExponential(Model):
-    """The hazard is rates[j] · exp(xβ) on [τⱼ, τⱼ₊₁), where τ₀ = 0 and the `breakpoints` are τ₁, τ₂, ..."""
+    """The hazard is rates[j] · exp(xβ) on (τⱼ, τⱼ₊₁], where τ₀ = 0 and the `breakpoints` are τ₁, τ₂, ...
 
+    Breakpoints are not trained: they have no derivative, and are no leaf of the pytree.
+    """
+
+    PINNED = ("breakpoints",)
     beta: Any
     breakpoints: Any
     rates: Any
@@ -141,13 +146,21 @@ class PiecewiseExponential(Model):
         ok = namespace(points).diff(points, prepend=np.zeros(1, points.dtype)) > 0
         checker.require(ok, points, "breakpoints", "must increase", "Sort them, without repeats.", Status.BAD_PARAMETER)
 
+    def _ends(self) -> Array:
+        return jax.lax.stop_gradient(jnp.asarray(self.breakpoints, self.rates.dtype))
+
+    def _piece(self, time: Array) -> Array:
+        """A time that passes a breakpoint only by rounding is on it."""
+        ends = self._ends()
+        return _interval(same_time_range(ends, jnp.pad(ends, (1, 0)))[1], time)
+
     def _table(self) -> tuple[Array, Array]:
         """Where each interval begins, and the baseline's cumulative hazard there."""
-        begins = jnp.pad(self.breakpoints, (1, 0))
+        begins = jnp.pad(self._ends(), (1, 0))
         return begins, jnp.pad(jnp.cumsum(self.rates[:-1] * jnp.diff(begins)), (1, 0))
 
     def cumulative_at(self, time: Array, X: Array) -> Array:
-        (begins, totals), j = self._table(), _interval(self.breakpoints, time)
+        (begins, totals), j = self._table(), self._piece(time)
 
         def finite(time: Array) -> Array:
             return (totals[j] + self.rates[j] * (time - begins[j])) * jnp.exp(predictor(self.beta, X))
@@ -155,7 +168,7 @@ class PiecewiseExponential(Model):
         return where_safe(time < jnp.inf, finite, time, jnp.inf)
 
     def log_hazard_at(self, time: Array, X: Array) -> Array:
-        return jnp.log(self.rates)[_interval(self.breakpoints, time)] + predictor(self.beta, X)
+        return jnp.log(self.rates)[self._piece(time)] + predictor(self.beta, X)
 
     def time_at(self, cumulative: Array, X: Array) -> Array:
         def finite(cumulative: Array) -> Array:
@@ -166,14 +179,14 @@ class PiecewiseExponential(Model):
         return where_safe(cumulative < jnp.inf, finite, cumulative, jnp.inf)
 
     def knots(self) -> list[Array]:
-        return [self.breakpoints]
+        return [self._ends()]
 
     def is_constant(self) -> bool:
         return len(self.rates) == 1
 
 
 def _interval(edges: Array, values: Array) -> Array:
-    return jnp.searchsorted(edges, values, "right", method="scan_unrolled")
+    return jnp.searchsorted(edges, values, "left", method="scan_unrolled")
 
 
 class UniformCensoring(Model):

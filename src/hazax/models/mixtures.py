@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from hazax.checks import Checker
-from hazax.interop.adapter import adapted
 from hazax.models.base import Model, predictor
 from hazax.models.data import Data
+from hazax.models.naming import by_name
 from hazax.models.numerics import exponentials, failed_share, log1mexp, softplus, unit_nodes, where_safe
 from hazax.models.sampling import Course
 
@@ -93,7 +93,7 @@ class CompetingRisks(Model):
 
         return lax.map(at, time)
 
-    @adapted
+    @by_name
     def cumulative_incidence(self, times: Any, X: Any) -> Any:
         """The (rows, times, causes) probabilities of each cause having come first."""
         return self.curves("incidence_at", times, X, len(self.causes))
@@ -128,7 +128,7 @@ class MixtureCure(Model):
         late = where_safe(room > 0, lambda room: cumulative + uncured - log1mexp(room), room, jnp.inf)
         return self.latency.time_at(where_safe(failed < 0.5, lambda share: -jnp.log1p(-share), failed, late, 0), X)
 
-    @adapted
+    @by_name
     def cure_probability(self, X: Any) -> Any:
         """(rows,) π."""
         return self.curves("cured_at", jnp.zeros(1), X)[:, 0]

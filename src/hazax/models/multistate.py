@@ -14,11 +14,11 @@ from jax import Array, lax
 from hazax.arrays import is_traced, namespace
 from hazax.checks import Checker, check_count
 from hazax.errors import Status
-from hazax.interop.adapter import adapted
 from hazax.linalg import markov_exponential
 from hazax.models.base import Model
 from hazax.models.data import Data, Observed
 from hazax.models.mixtures import first_of
+from hazax.models.naming import by_name
 from hazax.models.numerics import where_safe
 from hazax.models.renewal import semi_markov
 from hazax.models.sampling import Course
@@ -27,16 +27,18 @@ _CYCLIC_TRANSITIONS = 32
 
 
 class MultiState(Model):
-    """`transitions` is {(from, to): model} over integer states. Subjects start in the lowest.
+    """`transitions` is {(from, to): model} over integer states. Subjects start in `initial`, or else the lowest.
 
     A sample has a row for each stay, whose `event` numbers the transitions from 1 in sorted order. It has room for
     `max_transitions` a subject: by default the longest path, or 32 if there is a cycle. As a single hazard, the model
     is that of reaching a state with no way out.
     """
 
-    PARTS, STATIC = ("transitions",), ("max_transitions",)
+    PARTS, STATIC = ("transitions",), ("max_transitions", "initial")
     transitions: Any
     max_transitions: int | None = None
+    initial: int | tuple[int, ...] | None = None
+    """After a fit to subjects who began in several states it lists them, and one must be chosen."""
 
     def __post_init__(self) -> None:
         pairs = list(self.transitions) if isinstance(self.transitions, Mapping) else []
@@ -49,6 +51,8 @@ class MultiState(Model):
         self.__dict__["transitions"] = {(int(a), int(b)): self.transitions[a, b] for a, b in sorted(pairs)}
         if self.max_transitions is not None:
             check_count("max_transitions", self.max_transitions)
+        if self.initial is not None and not np.isin(self.initial, self.states).all():
+            raise ValueError(f"initial must be one of the states {self.states}, not {self.initial!r}.")
         super().__post_init__()
 
     @property
@@ -63,10 +67,18 @@ class MultiState(Model):
             {states.index(b): model for (a, b), model in self.transitions.items() if a == state} for state in states
         ]
 
-    def _exits_from_start(self) -> list[dict[int, Model]]:
-        if not (exits := self._exits())[0]:
-            raise ValueError(f"Subjects start in the lowest state, {self.states[0]}, but nothing leaves it. Renumber.")
-        return exits
+    def _start(self) -> int:
+        """The position of the state in which subjects start."""
+        if isinstance(self.initial, tuple):
+            raise ValueError(
+                f"The subjects began in several states, {self.initial}. Choose one, as in "
+                f"dataclasses.replace(model, initial={self.initial[0]}), or ask the estimator with from_state."
+            )
+        start = 0 if self.initial is None else self.states.index(self.initial)
+        if not self._exits()[start]:
+            where = "the lowest state" if self.initial is None else "state"
+            raise ValueError(f"Subjects start in {where}, {self.states[start]}, but nothing leaves it. Set `initial`.")
+        return start
 
     def is_markov(self) -> bool:
         """Whether that is known without running a traced program."""
@@ -80,10 +92,10 @@ class MultiState(Model):
                 lengths[state] = max((lengths[target] + 1 for target in exits[state]), default=0)
         except graphlib.CycleError:
             return _CYCLIC_TRANSITIONS
-        return lengths[0]
+        return lengths[self._start()]
 
     def course(self, key: Array, X: Array, resolution: Array | None) -> Course:
-        exits, labels, pairs = self._exits_from_start(), jnp.array(self.states, jnp.int32), list(self.transitions)
+        exits, labels, pairs = self._exits(), jnp.array(self.states, jnp.int32), list(self.transitions)
         ends, sources = ([self.states.index(pair[side]) for pair in pairs] for side in (1, 0))
         length = self.max_transitions or self._longest_path()
 
@@ -100,7 +112,8 @@ class MultiState(Model):
             return (after, end), (end, number + 1, labels[state], labels[after], rank)
 
         keys = jax.random.split(key, length)
-        now, first = stay((jnp.zeros(len(X), jnp.int32), jnp.zeros(len(X), X.dtype)), keys[0], [0])
+        outset = (jnp.full(len(X), self._start(), jnp.int32), jnp.zeros(len(X), X.dtype))
+        now, first = stay(outset, keys[0], [self._start()])
         later = sorted(set(sources) & set(ends))
         now, rest = lax.scan(lambda now, key: stay(now, key, later), now, keys[1:])
         end, event, origin, target, _ = (jnp.concatenate([a[None], b]) for a, b in zip(first, rest, strict=True))
@@ -114,20 +127,20 @@ class MultiState(Model):
         return jnp.stack([jnp.stack([ways.get(target, 0 * one) for target in range(len(exits))]) for ways in rates])
 
     def specialised(self) -> Model:
-        return _Markov(self.transitions, self.max_transitions) if self.is_markov() else self
+        return _Markov(self.transitions, self.max_transitions, self.initial) if self.is_markov() else self
 
     def probabilities_at(self, time: Array, X: Array) -> Array:
         by_row = lax.map(lambda row: semi_markov(self._exits(), *row), (lax.collapse(time[None], 0, -1).T, X))
         return jnp.swapaxes(by_row, 0, 1).reshape(time.shape + by_row.shape[2:])
 
-    @adapted
+    @by_name
     def transition_probabilities(self, times: Any, X: Any) -> Any:
         """(rows, times, from, to), having just entered `from` at time 0: exp(Qt), or else by quadrature."""
         return self.curves("probabilities_at", times, X, len(self.states) ** 2)
 
     def cumulative_at(self, time: Array, X: Array) -> Array:
-        transient = np.flatnonzero([bool(ways) for ways in self._exits_from_start()])
-        survival = jnp.minimum(self.probabilities_at(time, X)[..., 0, transient].sum(axis=-1), 1)
+        transient = np.flatnonzero([bool(ways) for ways in self._exits()])
+        survival = jnp.minimum(self.probabilities_at(time, X)[..., self._start(), transient].sum(axis=-1), 1)
         return -where_safe(~(survival <= self._resolution(X.dtype)), jnp.log, survival, -jnp.inf)
 
     def log_hazard_at(self, time: Array, X: Array) -> Array:

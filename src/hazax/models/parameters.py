@@ -37,7 +37,7 @@ class Layout(NamedTuple):
             Leaf(jax.tree_util.keystr(path[:-1]).lstrip("."), path[-1].name, np.shape(value), index)
             for index, (path, value) in enumerate(jax.tree.leaves_with_path(model))
         ]
-        for name in set(fixed) - ({leaf.name for leaf in leaves} - set(COEFFICIENTS)):
+        for name in set(fixed) - ({leaf.name for leaf in leaves} - set(COEFFICIENTS)) - {"breakpoints"}:
             raise ValueError(f"fixed names {name!r}, which is not a parameter of the model other than a coefficient.")
         coefficients = tuple(leaf for leaf in leaves if leaf.name in COEFFICIENTS and leaf.shape == (n_columns,))
         return cls(

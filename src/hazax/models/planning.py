@@ -12,10 +12,10 @@ from hazax.checks import Checker
 from hazax.compiling import kernel
 from hazax.errors import Status
 from hazax.inputs import unless_bad
-from hazax.interop.adapter import adapted
 from hazax.interop.exchange import take_in
 from hazax.models.base import Model
 from hazax.models.hazards import ExponentialCensoring, UniformCensoring
+from hazax.models.naming import by_name
 from hazax.models.rules import check_model, checked_study
 from hazax.models.sampling import Study, course_and_censoring
 
@@ -33,7 +33,7 @@ def _critical_scales(model: Model, X: Array, study: Study) -> Array:
     return jnp.where(ends, jnp.where(ends, course.end[-1], 0) / censored, jnp.inf)
 
 
-@adapted
+@by_name
 def censoring_for(
     model: Model, share: Any, X: Any, kind: type = UniformCensoring, *, max_time: Any = np.inf, dependence: Any = 0.0
 ) -> Any:

@@ -22,6 +22,12 @@ def axes(ax: Axes | None, xlabel: str, ylabel: str, height: float = 4.0) -> Axes
     return ax
 
 
+def require(subject: Any, attribute: str, figure: str, needs: str) -> None:
+    """Refuse what this figure cannot be drawn from."""
+    if not (hasattr(type(subject), attribute) or hasattr(subject, attribute)):
+        raise TypeError(f"plot.{figure} cannot draw a {type(subject).__name__}. It takes {needs}.")
+
+
 def host(values: Any) -> np.ndarray:
     with jax.enable_x64(True):
         return np.asarray(take_in(values))

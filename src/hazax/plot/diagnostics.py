@@ -9,11 +9,13 @@ from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 from scipy.interpolate import CubicSpline
 
 from hazax.inference import normal_quantile
-from hazax.plot.canvas import GREY, axes, host, legend
+from hazax.plot.canvas import GREY, axes, host, legend, require
 
 
 def forest(model: Any, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
     """exp of each coefficient with its interval, on a log scale, and the numbers beside it."""
+    require(model, "summary", "forest", "a fitted regression")
+    model._check_is_fitted()
     table = model.summary(level).table if hasattr(model, "bse_") else pd.DataFrame()
     if hasattr(model, "param_names_"):
         table = table.iloc[: model._result.layout.n_coefficients]
@@ -44,7 +46,8 @@ def schoenfeld(
 
     The data is given as for `CoxPH.residuals`. Under proportional hazards the curve is level with the estimate.
     """
-    names = model.coef_names_
+    require(model, "residuals", "schoenfeld", "a CoxPH, or one of a MultiStateCox's estimators_")
+    names, inference = model.coef_names_, model._result.needed_inference
     if column not in names and not (isinstance(column, int) and 0 <= column < len(names)):
         raise ValueError(f"column must be a position or one of {names[:12]}, not {column!r}.")
     j = names.index(column) if column in names else column
@@ -59,9 +62,7 @@ def schoenfeld(
         seen, drawn = (CubicSpline(knots, np.eye(4), bc_type="natural")(values) for values in (times, grid))
         inverse = np.linalg.inv(seen.T @ seen)
         smooth = drawn @ inverse @ (residuals @ seen)
-        half = (
-            normal_quantile(level) * host(model.bse_)[j] * np.sqrt(len(times) * np.sum(drawn @ inverse * drawn, axis=1))
-        )
+        half = normal_quantile(level) * inference.bse[j] * np.sqrt(len(times) * np.sum(drawn @ inverse * drawn, axis=1))
         band = ax.fill_between(grid, smooth - half, smooth + half, color="C0", alpha=0.2, linewidth=0)
         handles, labels = [(ax.plot(grid, smooth, color="C0")[0], band), *handles], ["Smoothed", *labels]  # type: ignore[list-item]
     legend(ax, handles, labels, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
@@ -70,6 +71,7 @@ def schoenfeld(
 
 def calibration(result: Any, *, label: str | None = None, ax: Axes | None = None) -> Axes:
     """Observed against predicted survival, from `metrics.calibration`."""
+    require(result, "observed", "calibration", "the result of metrics.calibration")
     predicted, observed, lower, upper = map(host, result[:4])
     ax = axes(ax, "Predicted survival", "Observed survival (Kaplan-Meier)", 5)
     ax.axline((0, 0), slope=1, color=GREY, linestyle="--", linewidth=0.8)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from hazax.plot.canvas import GREY, axes, host, legend
+from hazax.plot.canvas import GREY, axes, host, legend, require
 
 
 def _penalty_axis(ax: Axes, values: np.ndarray) -> None:
@@ -20,6 +20,7 @@ def path(result: Any, names: Any = None, *, n_labels: int = 8, ax: Axes | None =
 
     Alphas that did not converge are left out.
     """
+    require(result, "coefs", "path", "the result of PenalizedCoxPH.path or cox.path")
     order = np.argsort(-host(result.alphas))
     alphas = host(result.alphas)[order]
     coefs = np.where(host(result.converged)[:, None], host(result.coefs), np.nan)[order]
@@ -41,6 +42,7 @@ def path(result: Any, names: Any = None, *, n_labels: int = 8, ax: Axes | None =
 
 def cv(model: Any, *, ax: Axes | None = None) -> Axes:
     """The mean score of a fitted `CoxPHCV` or `PenalizedCoxPHCV`, with one standard error, and the chosen penalty."""
+    require(model, "cv_results_", "cv", "a fitted CoxPHCV or PenalizedCoxPHCV")
     results = model.cv_results_
     name, key = ("alpha", "alphas") if "alphas" in results else ("penalty", "penalties")
     order, chosen = np.argsort(host(results[key])), getattr(model, f"{name}_")

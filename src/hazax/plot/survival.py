@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from hazax.plot.canvas import axes, host, legend
+from hazax.plot.canvas import axes, host, legend, require
 
 _DASHES = ("-", "--", ":", "-.")
 _LEVELS = 10_000  # in a curve's height: finer than any screen or printer
@@ -19,6 +19,10 @@ def _label(group: Any) -> str:
 def _subjects(model: Any, X: Any) -> tuple[Any, ...]:
     if X is None and hasattr(model, "coef_"):
         raise ValueError("A regression has a curve for each set of covariates. Pass the rows to draw as X.")
+    if X is not None and hasattr(model, "groups_"):
+        raise ValueError(
+            f"A {type(model).__name__} has a curve for each of its groups, and no covariates. Leave X out."
+        )
     return () if X is None else (X,)
 
 
@@ -90,6 +94,9 @@ def curves(
 
     Bands are drawn at `level` where the model has them. `rows` are further arguments of `predict_survival`.
     """
+    require(
+        model, "predict_survival", "curves", "a model with survival curves; for FineGray, use plot.cumulative_incidence"
+    )
     subjects = _subjects(model, X)
     survival, times = map(host, model.predict_survival(*subjects, **rows))
     has_limits = level is not None and getattr(model._result, "has_curve_limits", False)
@@ -121,6 +128,8 @@ def cumulative_incidence(
 
     A colour is a group or a row, and a dash a cause. `labels` and `causes` name them.
     """
+    needs = "an AalenJohansen, a FineGray or a MultiStateCox; for the others, use plot.curves"
+    require(model, "predict_cumulative_incidence", "cumulative_incidence", needs)
     incidence, times = map(host, model.predict_cumulative_incidence(*_subjects(model, X), **rows))
     has_limits = level is not None and hasattr(model, "predict_cumulative_incidence_interval")
     tables = [

@@ -4,7 +4,6 @@ import dataclasses
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
@@ -14,7 +13,7 @@ from hazax.compiling import kernel
 from hazax.memory import check_numbered
 from hazax.risk.cover import Cover, nested_cover, sparse_cover
 from hazax.risk.sizes import capacity
-from hazax.risk.slots import timeline
+from hazax.risk.slots import in_one_type, timeline
 from hazax.sharding import Shards
 
 
@@ -114,8 +113,8 @@ def build(
         raise ValueError("time has no rows. Look for a filter or a join that removed them all.")
     check_numbered((n_rows or len(time)) * (1 + (start is not None)), f"{len(time):,} rows need", "Fit fewer.")
     time = time.astype(np.int32) if time.dtype == bool else time
-    if start is not None and is_traced(time, start):
-        time, start = jnp.stack([time, start])  # checked in the type that they are compared in
+    if start is not None:
+        time, start = in_one_type(time, start)  # checked in the type that they are compared in
     checker.times(time, start)
     event = checker.events(event)
     strata = None if strata is None else checker.codes("strata", strata)

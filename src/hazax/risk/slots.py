@@ -6,6 +6,7 @@ holds all the rows at risk. Tied events add a second, which holds only the survi
 
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from hazax.arrays import (
@@ -83,9 +84,20 @@ def _stratified_moments(times: AnyArray, labels: AnyArray) -> tuple[AnyArray, An
     return moment, distinct[moment_rank], moment_label
 
 
+def in_one_type(time: AnyArray, start: AnyArray) -> tuple[AnyArray, AnyArray]:
+    """By NumPy's rules. JAX's would narrow an integer that stands beside a float32."""
+    xp = namespace(time, start)
+    dtype = np.result_type(
+        *(np.float32 if values.dtype == jax.numpy.bfloat16 else values.dtype for values in (time, start))
+    )
+    if xp is not np:
+        dtype = jax.dtypes.canonicalize_dtype(dtype)
+    return xp.asarray(time, dtype), xp.asarray(start, dtype)
+
+
 def timeline(time: AnyArray, event: AnyArray, start: AnyArray | None, strata: AnyArray | None) -> Timeline:
     # Host times are compared on the host even when the rest is traced, since JAX might narrow them.
-    times = time if start is None else namespace(time, start).concatenate([time, start])
+    times = time if start is None else namespace(time, start).concatenate(in_one_type(time, start))
     xp, n_rows = namespace(times, event, strata), len(time)
     if strata is None:
         moment, moment_time = map(xp.asarray, _pooled_moments(times))

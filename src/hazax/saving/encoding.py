@@ -115,15 +115,20 @@ class Encoder:
             return self.encode(NotSaved(name))
 
 
-def decode(item: Any, arrays: Any, inspect_record: Callable[[Any], None]) -> Any:
-    """Builds only what the schema lists, and shows each record to `inspect_record`."""
+def decode(item: Any, arrays: Any, upgrade: Callable[[str, Any], Any], inspect_record: Callable[[Any], None]) -> Any:
+    """Builds only what the schema lists. Each record's fields pass through `upgrade`, and then it is inspected.
 
-    def built(item: Any) -> Any:
+    Nothing grows far beyond the document: an array is read once, and a range stands only where it stays a range.
+    """
+    unread = set(arrays)
+
+    def built(item: Any, is_expanded: bool = False) -> Any:
         if not isinstance(item, dict):
-            return list(map(built, item)) if isinstance(item, list) else item
+            return [built(part, is_expanded) for part in item] if isinstance(item, list) else item
         ((name, content),) = item.items()
         if name in RECORDS:
-            inspect_record(record := RECORDS[name](**{key: built(part) for key, part in content.items()}))
+            fields = {key: built(part, is_expanded=True) for key, part in content.items()}
+            inspect_record(record := RECORDS[name](**upgrade(name, fields)))
             return record
         if name in ESTIMATORS:
             estimator = ESTIMATORS[name](**{key: built(part) for key, part in content["options"].items()})
@@ -131,6 +136,13 @@ def decode(item: Any, arrays: Any, inspect_record: Callable[[Any], None]) -> Any
             return estimator
         if name == "splitter":
             return _SPLITTERS[content[0]](**built(content[1]))
-        return arrays[content] if name == "array" else _KINDS[name].put_together(built(content))
+        if name == "array":
+            unread.remove(content)
+            return arrays[content]
+        if not isinstance(content, list | str) and name != "Status":
+            raise ValueError(f"a {name} must be made from a list or from text")
+        if name == "range" and is_expanded:
+            raise ValueError("a range stands outside the options")
+        return _KINDS[name].put_together(built(content, is_expanded or name != "tuple"))
 
     return built(item)

@@ -1,6 +1,5 @@
 """Save and load fitted estimators. A file is a NumPy archive: one JSON document, and the arrays that it names."""
 
-import dataclasses
 import functools
 import json
 import os
@@ -16,14 +15,16 @@ import numpy as np
 from hazax.checks import check_flag
 from hazax.data.formula import SurvivalFormula
 from hazax.errors import ModelFileError
-from hazax.estimators.curve_result import FollowUp
-from hazax.estimators.result import CoxResult, Curves, Setting
+from hazax.estimators.result import Setting
 from hazax.interop.exchange import Home
 from hazax.saving.encoding import Encoder, decode
+from hazax.saving.migrations import upgraded
+from hazax.saving.privacy import without_rows
 from hazax.saving.schema import ESTIMATORS, VERSION
 from hazax.saving.trust import unknown_code
 
 _DOCUMENT = "hazax"
+_MOST_GROWTH = 64 * 2**20  # bytes, beyond the size of the file; `save` does not compress
 
 
 def _for_file(record: Any, intervals: bool) -> Any:
@@ -32,29 +33,19 @@ def _for_file(record: Any, intervals: bool) -> Any:
         return record._replace(home=Home(), effective_device="cpu")
     if isinstance(record, SurvivalFormula) and (code := unknown_code(record)):
         warnings.warn(f"{code!r} is not a known transform, so load will need trusted=True.", stacklevel=1)
-    if intervals:
-        return record
-    if isinstance(record, Curves):
-        return record._replace(uncertainty=None)
-    if isinstance(record, FollowUp):
-        return record._replace(entries=None, exits=None)
-    # A covariance of about as many columns as rows gives away the span of the rows, and from it the rows.
-    is_wide = isinstance(record, CoxResult) and record.penalty and 2 * len(record.coef) >= record.setting.n_samples
-    if is_wide and record.inference:
-        return dataclasses.replace(record, inference=record.inference.without_covariance())
-    return record
+    return record if intervals else without_rows(record)
 
 
 def save(model: Any, path: str | os.PathLike[str], *, intervals: bool = False) -> None:
     """Write a fitted estimator to one file, which holds no pickle and no training rows.
 
-    The file appears whole or not at all: a failure leaves any earlier one as it was. It is not anonymous: it has
-    the event times, and the steps of a baseline hazard tell the risk scores of single rows.
+    The file appears whole or not at all: a failure leaves any earlier one as it was. Baseline hazards are rounded,
+    which moves a probability by under 2e-4. A file is not anonymous: it tells what a published curve does.
 
     Args:
-        intervals: also keep what can reveal rows: the covariate means at each event time, which a Cox model's curve
-            intervals need; the covariance of a ridge fit to half as many columns as rows, or more; and a
-            Kaplan-Meier curve's numbers at risk.
+        intervals: keep everything exactly, with what can reveal rows: the baseline's steps; the covariate means at
+            each event time, which a Cox model's curve intervals need; the covariance of a ridge fit to half as many
+            columns as rows, or more; and a Kaplan-Meier curve's numbers at risk.
     """
     check_flag("intervals", intervals)
     if type(model) not in ESTIMATORS.values():
@@ -88,13 +79,20 @@ def _read(file: Any, trusted: bool) -> Any:
             )
 
     with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+        assert archive.zip is not None
+        size = sum(entry.file_size for entry in archive.zip.infolist())
+        if size > os.fstat(file.fileno()).st_size + _MOST_GROWTH:
+            raise ModelFileError(
+                f"The file would unpack to {size / 2**20:,.0f} MiB, and the limit is its own size plus "
+                f"{_MOST_GROWTH >> 20} MiB. hazax.save does not compress, so use the file as it was written."
+            )
         document = json.loads(archive[_DOCUMENT].tobytes())
         if document["version"] > VERSION:
             raise ModelFileError(
                 f"The file has format version {document['version']}, from a newer hazax; this one reads up to version "
                 f"{VERSION}. Upgrade hazax."
             )
-        model = decode(document["model"], archive, inspect)
+        model = decode(document["model"], archive, functools.partial(upgraded, document["version"]), inspect)
     model._check_is_fitted()
     return model
 
@@ -106,7 +104,8 @@ def load(path: str | os.PathLike[str], *, trusted: bool = False) -> Any:
         trusted: whether its formula may run any Python code. By default only known transforms are accepted.
 
     Raises:
-        ModelFileError: if the file is damaged, foreign, from a newer hazax, or has a formula that needs trust.
+        ModelFileError: if the file is damaged, foreign, from a newer hazax, has a formula that needs trust, or
+            would unpack to over 64 MiB more than its size.
     """
     check_flag("trusted", trusted)
     with Path(path).open("rb") as file:

@@ -8,7 +8,7 @@ from hazax.data.cohort import Recipe
 from hazax.data.design import Coding, Learnt
 from hazax.data.expressions import Aliases, Expression
 from hazax.data.formula import SurvivalFormula
-from hazax.data.states import Moves
+from hazax.data.states import Moves, Transition
 from hazax.estimators.cov_type import CovarianceChoice
 from hazax.estimators.coxph import CoxPH
 from hazax.estimators.curve_result import CurveResult, FollowUp
@@ -30,7 +30,7 @@ from hazax.models.parameters import Layout, Leaf
 from hazax.nonparametric.estimates import Curve
 from hazax.nonparametric.steps import Steps
 
-VERSION = 1
+VERSION = 2
 
 
 def _by_name(*classes: type) -> dict[str, Any]:
@@ -44,7 +44,7 @@ ESTIMATORS = _by_name(
 )
 RECORDS = _by_name(
     *(CoxResult, FineGrayResult, FrailtyResult, MultiStateResult, ParametricResult, CurveResult),
-    *(Setting, Home, Recipe, Coding, Learnt, SurvivalFormula, Aliases, Expression, Moves),
+    *(Setting, Home, Recipe, Coding, Learnt, SurvivalFormula, Aliases, Expression, Moves, Transition),
     *(Convergence, Inference, ChiSquareTest, CovarianceChoice, Selection, Curves, Baseline, Uncertainty),
     *(Layout, Leaf, FollowUp, Curve, Steps),
     *(models.AFT, models.MixtureCure, models.MultiState, models.PiecewiseExponential, models.ProportionalHazards),

@@ -30,9 +30,12 @@ _PARTS = (ast.List, ast.Tuple, ast.Dict, ast.operator, ast.boolop, ast.unaryop, 
 def _is_known(node: ast.AST, columns: list[str]) -> bool:
     if isinstance(node, ast.Name | ast.Attribute) and ast.unparse(node) in (*_NAMES, *columns):
         return True
-    # formulaic pastes the text of such a call between double quotes, and runs that.
-    if isinstance(node, ast.Call) and ast.unparse(node.func) in STATEFUL and set(ast.unparse(node)) & set('"\\'):
-        return False
+    if isinstance(node, ast.Call):
+        # What is called must be plain to see, as formulaic pastes a call of a transform that learns between double
+        # quotes, and runs that.
+        is_pasted = ast.unparse(node.func) in STATEFUL and set(ast.unparse(node)) & set('"\\')
+        if is_pasted or not isinstance(node.func, ast.Name | ast.Attribute):
+            return False
     is_plain = node.attr in _METHODS if isinstance(node, ast.Attribute) else isinstance(node, _SYNTAX + _PARTS)
     return is_plain and all(_is_known(child, columns) for child in ast.iter_child_nodes(node))
 
