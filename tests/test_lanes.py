@@ -64,3 +64,10 @@ def test_second_derivatives_pass_the_gates(x64):
 def test_a_failed_fit_within_one_call(first, x64):
     value, slope = jax.value_and_grad(lambda scale: first(scale * X))(1.0)
     assert_allclose(slope, -value, rtol=1e-6)
+
+
+def test_a_failed_fit_that_is_stacked_and_not_read(x64):
+    def first(scale):
+        return jnp.stack([cox.fit(scale * lane, RISK).coef for lane in (X, SEPARATED)])[0, 0]
+
+    assert_allclose(jax.grad(first)(1.0), -first(1.0), rtol=1e-6)

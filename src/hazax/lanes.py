@@ -85,12 +85,13 @@ def gated(push: Callable[[Any], tuple[Any, Any]], tangents: Any, primals: Any) -
     return results, jax.tree.map(leave, moves)
 
 
-def isolated(function: Callable[..., Any], *arguments: Any) -> Any:
+def isolated(function: Callable[..., Any], *arguments: Any, may_fail: bool = True) -> Any:
     """`function(*arguments)` as one lane. It must close over no traced value."""
     leaves, tree = jax.tree.flatten(arguments)
     traced = {j: leaf for j, leaf in enumerate(leaves) if is_traced(leaf)}
-    # Under a plain `grad` the values are known, so there are no lanes.
-    if not any(map(_is_float, traced.values())) or not is_traced(list(map(concrete_value, traced.values()))):
+    # Under a plain `grad` bad input raises, so only a fit can fail.
+    may_fail = may_fail or is_traced(list(map(concrete_value, traced.values())))
+    if not may_fail or not any(map(_is_float, traced.values())):
         return function(*arguments)
     constants = [None if j in traced else leaf for j, leaf in enumerate(leaves)]
 

@@ -13,7 +13,7 @@ STAYS = {"time": [1, 2, 3, 4, 5, 5], "event": [1, 0, 1, 1, 0, 0], "origin": ["we
 STATES = {"from_state": "origin", "to_state": "target"}
 
 
-@pytest.mark.parametrize("event", ["event", "origin != target", "target.notna()"])
+@pytest.mark.parametrize("event", ["event", "origin != target", "target.notna()", "pd.notna(target)"])
 @pytest.mark.parametrize("Frame", [pd.DataFrame, pl.DataFrame])
 def test_a_censored_stay_needs_no_target(Frame, event):
     stays = Frame(STAYS | {"target": ["ill", None, "dead", "dead", None, None]})
@@ -64,11 +64,14 @@ def test_the_last_visit_needs_no_covariates():
         ("Surv(time, event) ~ arm", {"event": "event == 0"}, "If a blank means censored"),
         ("Surv(time, cause == 1) ~ arm", {"cause": "event == 0"}, "If a blank means censored"),
         ("Surv(time, event) ~ arm", {"arm": "event == 1"}, r"'arm' is missing in (\d+) of the \1 rows with an event"),
+        ("Surv(time, why == 'a') ~ arm", {"why": "event == 0 and id > 20"}, "If a blank means censored"),
+        ("Surv(entry, time, event) ~ arm", {"entry": "id > 35"}, "If a blank means from the beginning"),
     ],
 )
 @pytest.mark.parametrize("model", [CoxPH(), KaplanMeier()], ids=type)
 def test_a_drop_that_depends_on_the_outcome_is_refused(frame, model, formula, blanks, message):
     frame["cause"] = frame.event * (1 + frame.id % 2)
+    frame = frame.assign(why=np.where(frame.id % 2, "a", "b"), entry=0.5)
     frame = frame.assign(**{name: frame[name].mask(frame.eval(where)) for name, where in blanks.items()})
     with pytest.raises(ValueError, match=message):
         model.fit(formula, frame)
@@ -80,3 +83,12 @@ def test_blanks_that_fall_anywhere_are_dropped(frame, name):
     model = CoxPH().fit("Surv(time, event) ~ age", holes)
     assert model.n_dropped_ == 15
     assert_allclose(model.coef_, CoxPH().fit("Surv(time, event) ~ age", holes.dropna()).coef_)
+
+
+def test_a_covariate_that_is_blank_for_one_cause_or_state_is_refused(frame):
+    frame["cause"] = frame.event * (1 + frame.id % 2)
+    frame["age"] = frame.age.mask((frame.cause == 1) | (frame.index == frame.cause.idxmax()))
+    with pytest.raises(ValueError, match="rows that end in 1"):
+        MultiStateCox().fit("Surv(time, cause) ~ age", frame)
+    with pytest.raises(ValueError, match="rows that end in 1"):
+        MultiStateCox().fit("Surv(time, event) ~ age", frame, from_state=0 * frame.id, to_state="cause")

@@ -118,3 +118,11 @@ def test_a_default_file_keeps_the_probabilities_of_later_states(relapsing, tmp_p
     loaded, rows = hazax.load(tmp_path / "model"), {"x0": np.linspace(-3, 3, 7)}
     found, expected = (one.predict_state_probabilities(rows)[0] for one in (loaded, model))
     assert 1e-5 < abs(found - expected).max() < 2e-4
+
+
+def test_one_early_row_does_not_choose_the_start():
+    rows = stays(ILLNESS)
+    rows = rows.assign(start=rows.start + 50, time=rows.time + 50)
+    early = rows[:1].assign(subject_id=-1, start=0, time=1, event=0, from_state=1, to_state=1)
+    model = MultiStateCox().fit(FORMULA, pd.concat([rows, early]), **ROLES)
+    assert_allclose(model.predict_state_probabilities(ROW, 0)[0].ravel(), [1, 0, 0])

@@ -117,3 +117,9 @@ def test_masked_labels_are_missing(frame):
     assert_allclose(model.coef_, CoxPH().fit("Surv(time, event) ~ age + strata(site)", frame.drop(4)).coef_)
     with pytest.raises(ValueError, match="must not be missing, but row 4"):
         metrics.concordance_index(frame.age, frame.time, frame.event, strata=site)
+
+
+def test_codes_of_fixed_width_and_bytes(frame):
+    frame["code"] = np.where(frame.id % 2, " ", "x") + frame.site
+    model = CoxPH().fit("Surv(time, event) ~ C(code.str[1])", frame, strata=frame.arm.to_numpy("S"))
+    assert_allclose(model.coef_, CoxPH().fit("Surv(time, event) ~ site + strata(arm)", frame).coef_)

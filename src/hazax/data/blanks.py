@@ -18,7 +18,12 @@ from hazax.data.freezing import frozen
 
 _OUTCOME_ROLES = ("start", "time", "from_state", "to_state")
 _LOPSIDED, _BY_CHANCE, _NEARLY_ALL = 10, 1e-3, 0.95
-_MOST_UNKNOWN_EVENTS, _FEW_ROWS = 0.2, 5
+_COMMON, _NOT_RARE, _FEW_ROWS, _MOST_CAUSES = 0.2, 0.05, 5, 50
+_MARKS = {
+    "event": ("censored", "fill it in, as with .fillna(0)"),
+    "start": ("from the beginning", "fill it in, as with .fillna(0)"),
+    "from_state": ("the first state", "fill that in"),
+}
 
 
 def _blank(values: Column) -> np.ndarray:
@@ -124,43 +129,62 @@ class GivenRows:
             worst = max(gaps, key=lambda name: gaps[name].sum())
             raise ValueError(f"Every row has a missing value; {worst} has {gaps[worst].sum()}. Drop or impute it.")
         if has_events and missing.any():
-            event = self._numbers("event")
-            _check_event_is_not_a_mark(event[~self._lacks("time")])
+            self._check_blanks_are_no_marks()
+            kinds = self._outcomes()
             for name, blank in gaps.items():
-                _check_is_not_by_outcome(name, blank[event == event], event[event == event], name in outcome)
+                _check_is_not_by_outcome(name, blank, kinds, name in outcome)
         return missing
 
+    def _has_code_for_censoring(self) -> bool:
+        """Whether each blank column of the event holds a 0, or R's 1 and 2. Otherwise its values may all be causes."""
+        columns = [*self.parts.get("event", []), *(self.table[alias] for alias in self._aliases("event"))]
+        distinct = (set(_series(values).dropna().unique().tolist()) for values in columns if _blank(values).any())
+        return all(0 in codes or codes == {1, 2} for codes in distinct)
 
-def _check_event_is_not_a_mark(event: np.ndarray) -> None:
-    """Many tables mark an event or its cause, and leave the cell blank for the others."""
-    n_blank = int(np.isnan(event).sum())
-    is_common = n_blank >= max(_MOST_UNKNOWN_EVENTS * len(event), _FEW_ROWS)
-    if n_blank and (is_common or not (event == 0).any()):
-        raise ValueError(
-            f"The event is missing in {n_blank} of the {len(event)} rows that have a time. If a blank means censored, "
-            "dropping them would bias every result: fill it in, as with .fillna(0). If not, drop those rows first."
-        )
+    def _check_blanks_are_no_marks(self) -> None:
+        """Many tables mark an event or a late entry, and leave the cell blank for the other rows."""
+        has_time = ~self._lacks("time")
+        for role, (meaning, remedy) in _MARKS.items():
+            if not (n_blank := int(self._lacks(role)[has_time].sum())):
+                continue
+            has_zero = role == "from_state" or (self._numbers(role) == 0).any()
+            is_coded = has_zero and (role != "event" or self._has_code_for_censoring())
+            most = max((_COMMON if is_coded else _NOT_RARE) * has_time.sum(), _FEW_ROWS)
+            if n_blank >= most or (role == "event" and not has_zero):
+                raise ValueError(
+                    f"The {role} is missing in {n_blank} of the {has_time.sum()} rows that have a time. If a blank "
+                    f"means {meaning}, dropping them would bias every result: {remedy}. If not, drop those rows first."
+                )
+
+    def _outcomes(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """For each kind of outcome, its rows and the others whose outcome is known."""
+        event = self._numbers("event")
+        is_known, happened = event == event, (event == event) & (event != 0)
+        kinds = {"censored rows": event == 0, "rows with an event": happened}
+        ends = _series(self.parts["to_state"][0]) if "to_state" in self.parts else pd.Series(event)
+        for end in ends[happened].dropna().unique()[:_MOST_CAUSES]:
+            kinds[f"rows that end in {end}"] = happened & ends.isin([end]).to_numpy()
+        return {kind: (rows, is_known & ~rows) for kind, rows in kinds.items()}
 
 
 def _log_ways(count: int, chosen: int) -> float:
     return math.lgamma(count + 1) - math.lgamma(chosen + 1) - math.lgamma(count - chosen + 1)
 
 
-def _check_is_not_by_outcome(name: str, blank: np.ndarray, event: np.ndarray, is_outcome: bool) -> None:
+def _check_is_not_by_outcome(
+    name: str, blank: np.ndarray, kinds: dict[str, tuple[np.ndarray, np.ndarray]], is_outcome: bool
+) -> None:
     """Refuse blanks that fall on one kind of outcome. Those of a covariate may, unless they take nearly all of it."""
-    if not blank.any():
-        return
-    kinds = {"censored rows": event == 0, "rows with an event": event != 0}
-    kinds[f"rows of cause {event[blank].max():g}"] = event == event[blank].max()
-    for kind, rows in kinds.items():
-        own, others, n_own, n_others = (int(flags.sum()) for flags in (blank & rows, blank & ~rows, rows, ~rows))
+    for kind, (rows, rest) in kinds.items() if blank.any() else ():
+        own, others, n_own, n_others = (int(flags.sum()) for flags in (blank & rows, blank & rest, rows, rest))
         if not (own and n_others and own / n_own > _LOPSIDED * others / n_others):
             continue
-        log_chance = _log_ways(n_own, own) + _log_ways(n_others, others) - _log_ways(len(rows), own + others)
+        log_chance = _log_ways(n_own, own) + _log_ways(n_others, others) - _log_ways(n_own + n_others, own + others)
         is_real = log_chance < math.log(_BY_CHANCE)
-        if (is_real or own == n_own > 1) if is_outcome else (is_real and own >= _NEARLY_ALL * n_own):
+        takes_all = own == n_own > 1 and not others
+        if (is_real or takes_all) if is_outcome else (is_real and own >= _NEARLY_ALL * n_own):
             raise ValueError(
-                f"The {name} is missing in {own} of the {n_own} {kind}, and "
-                f"in {others} of the {n_others} others, so dropping them would bias every result. Fill in what a blank "
-                "means, such as the end of follow-up, or leave the column out, or else drop those rows first."
+                f"The {name} is missing in {own} of the {n_own} {kind}, and in {others} of the {n_others} others, so "
+                "dropping them would bias every result. Fill in what a blank means, such as the end of follow-up, or "
+                "leave the column out, or else drop those rows first."
             )

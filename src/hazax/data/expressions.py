@@ -25,6 +25,7 @@ from hazax.data.columns import (
     kind_of,
     known_codes,
     numbers,
+    tidied,
     tidy_label,
 )
 from hazax.data.frames import as_series
@@ -45,7 +46,7 @@ def _categorical(values: Any, *args: Any, levels: Any = None, **kwargs: Any) -> 
     """formulaic's `C`, which would code a value outside `levels` as the reference."""
     if levels is not None:
         known_codes("its column", [as_series(values)], pd.Index(levels), Checker(), "given")
-    return C(values, *args, levels=levels, **kwargs)
+    return C(tidied(values) if isinstance(values, pd.Series) else values, *args, levels=levels, **kwargs)
 
 
 def _strata_in_interaction(*parts: Any) -> Any:
@@ -54,6 +55,7 @@ def _strata_in_interaction(*parts: Any) -> Any:
 
 CONTEXT = {
     "C": _categorical,
+    "I": lambda values: tidied(values) if isinstance(values, pd.Series) else values,
     "factor": _categorical,
     "strata": _strata_in_interaction,
     "ns": ns,
@@ -137,7 +139,8 @@ def _unguarded(node: ast.AST) -> set[str]:
         return {node.id}
     found = set[str]().union(*map(_unguarded, ast.iter_child_nodes(node)))
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr in _FOR_MISSING:
-        found -= _unguarded(node.func.value)
+        is_function = ast.unparse(node.func.value) == "pd"
+        found -= set[str]().union(*map(_unguarded, node.args if is_function else [node.func.value]))
     return found
 
 

@@ -44,7 +44,13 @@ class SurvivalFormula:
 
     def table(self, data: Any, expressions: Iterable[Expression]) -> Table:
         names = {alias: self.aliases.columns[alias] for alias in aliases_in(expressions)}
-        return {alias: tidied(column(data, name)) for alias, name in names.items()}
+        code = " ".join(expression.code for expression in self.expressions)
+        columns = {alias: column(data, name) for alias, name in names.items()}
+        # Text that is taken apart keeps its spaces, as in a code of fixed width. What comes of it is tidied.
+        return {
+            alias: values if re.search(rf"{alias}\.str\b", code) else tidied(values)
+            for alias, values in columns.items()
+        }
 
     def needed_whole(self, table: Table) -> Table:
         """Without the columns whose missing values the formula deals with itself."""

@@ -39,6 +39,8 @@ def as_series(values: Any) -> pd.Series:
         values = values.to_numpy() if order is None else pd.Categorical(values.to_numpy(), order)
     if isinstance(values, np.ndarray) and values.dtype == np.float16:  # pandas cannot hash these
         values = values.astype(np.float32)
+    if isinstance(values, np.ndarray) and values.dtype.kind == "S":  # nor hold these
+        values = values.astype(object)
     return pd.Series(values, copy=False)
 
 

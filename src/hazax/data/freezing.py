@@ -13,7 +13,7 @@ from hazax.data import row_wise
 from hazax.data.expressions import STATEFUL, Expression, Rewriter, Table, with_tidy_labels
 from hazax.data.logic import AsInR
 
-_COMPOSITES = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.List, ast.Tuple, ast.Dict, ast.Name, ast.Lambda)
+_COMPOSITES = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.List, ast.Tuple, ast.Dict, ast.Starred, ast.Name, ast.Lambda)
 
 
 def _columns_in(node: ast.AST) -> set[str]:
@@ -56,9 +56,20 @@ class _Freezer(Rewriter):
             return None
         if np.any(pd.isna(value)):
             raise self.error("a summary is missing. Use a method that skips missing values, such as x.median().")
-        if (code := _literal(np.asarray(value).tolist())) is None:
+        return self._as_code(np.asarray(value).tolist())
+
+    def _as_code(self, value: Any) -> ast.expr:
+        if (code := _literal(value)) is None:
             raise self._refusal()
         return ast.parse(code, mode="eval").body
+
+    def _lookup(self, node: ast.expr) -> ast.expr:
+        """A table of summaries, such as counts by label, as a dictionary."""
+        table = self.value(node)
+        if not isinstance(table, pd.Series) or len(table) == self.n_rows:
+            raise self._refusal()
+        keys, values = ([self._as_code(item) for item in part.tolist()] for part in (table.index, table))
+        return ast.Dict(list(keys), values)
 
     def _applied(self, node: ast.Call | ast.Attribute) -> ast.expr:
         """A function, a method or an attribute, whose operands are settled in turn."""
@@ -72,9 +83,13 @@ class _Freezer(Rewriter):
             raise self._refusal()
         if holder is not None:
             holder.value = self.visit(holder.value)
+        if name in (".map", ".replace") and call.args and _columns_in(call.args[0]):
+            call.args[0] = self._lookup(call.args[0])
         call.args, call.keywords = list(map(self.visit, call.args)), list(map(self.visit, call.keywords))
         later = [*call.args, *call.keywords][holder is None :]
         has_table = any(map(_columns_in, later)) and not row_wise.takes_columns(name)
+        if name == "pd.to_datetime" and row_wise.guesses_format(call, self.value):
+            raise self.error("the order of day and month would be guessed from the first row. Give it with format=.")
         if has_table or row_wise.options_reach_other_rows(name, call, self.value):
             raise self._refusal()
         return node

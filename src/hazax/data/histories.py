@@ -9,6 +9,8 @@ from hazax.data.cohort import Cohort
 from hazax.errors import Status
 from hazax.risk.slots import rounding_gap
 
+_FAIR_SHARE = 0.05
+
 
 class Succession(NamedTuple):
     """Each pair of a subject's rows that follow one another."""
@@ -78,10 +80,10 @@ def states_from_events(cohort: Cohort, causes: np.ndarray) -> np.ndarray:
     return origin
 
 
-def first_rows(cohort: Cohort) -> np.ndarray:
-    """Where subjects begin. If some are followed from a common start, the others entered on their way."""
+def first_rows(cohort: Cohort) -> list[np.ndarray]:
+    """Masks of the rows in which subjects begin; and then, if a fair share begins at the earliest time, of those."""
     is_first = np.ones(cohort.n_rows, bool)
     is_first[succession(cohort).later] = False
     start = np.asarray(cohort.values.get("start", np.zeros(cohort.n_rows)))
     at_outset = is_first & (start == start.min())
-    return np.flatnonzero(at_outset if start.min() == 0 or 2 * at_outset.sum() > is_first.sum() else is_first)
+    return [is_first, at_outset] if at_outset.sum() > max(_FAIR_SHARE * is_first.sum(), 1) else [is_first]

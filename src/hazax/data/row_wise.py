@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from hazax.data.columns import kind_of
 from hazax.data.expressions import STATEFUL
+from hazax.data.frames import as_series
 
 
 def _spelled(prefix: str, names: str) -> set[str]:
@@ -24,7 +26,10 @@ _OF_COLUMNS = {
     "strata",
     "pow",
     *_spelled("np.", "clip isclose select where"),
-    *_spelled(".", "between clip combine_first fillna mask where eq ne lt le gt ge add sub mul div floordiv mod pow"),
+    *_spelled(".", "between clip combine_first fillna mask where eq ne lt le gt ge str.cat"),
+    *_spelled(
+        ".", "add sub subtract mul multiply div divide truediv floordiv mod pow radd rsub rmul rdiv rtruediv rpow"
+    ),
 }
 # Only the first operand of these may be one. A later one would be a table that all the rows make up.
 _OF_ONE_COLUMN = {
@@ -33,9 +38,10 @@ _OF_ONE_COLUMN = {
     *_spelled("np.", "around array asarray digitize float32 float64 int64 interp isin nan_to_num round sinc"),
     *_spelled("pd.", "Categorical cut isna isnull notna notnull to_datetime to_numeric to_timedelta"),
     *_spelled(".", "abs apply astype isin isna isnull map notna notnull replace round to_numpy values"),
+    *_spelled(".cat.", "add_categories as_ordered as_unordered rename_categories reorder_categories set_categories"),
 }
-_ACCESSORS = ("dt", "str")
-_OF_ALL_THE_TEXT = (".str.cat", ".str.extractall", ".str.get_dummies")
+_ACCESSORS = ("cat", "dt", "str")
+_OF_ALL_THE_TEXT = (".str.extractall", ".str.get_dummies")
 _FROM_NEIGHBOURS = {"method", "limit", "by_row"}
 
 
@@ -64,14 +70,25 @@ def takes_a_column(name: str) -> bool:
     return name in _OF_ONE_COLUMN or is_accessed or takes_columns(name)
 
 
+def guesses_format(call: ast.Call, value_of: Callable[[ast.expr], Any]) -> bool:
+    """Whether `pd.to_datetime` is given text that does not begin with the year, and no format."""
+    if not call.args or any(keyword.arg == "format" for keyword in call.keywords):
+        return False
+    values = as_series(value_of(call.args[0]))
+    return kind_of(values) in ("text", "category") and not values.dropna().astype(str).str.match(r"\d{4}").all()
+
+
 def options_reach_other_rows(name: str, call: ast.Call, value_of: Callable[[ast.expr], Any]) -> bool:
     """Whether constant arguments turn a row-wise function into one of the whole column."""
     keywords = {keyword.arg: keyword.value for keyword in call.keywords}
     if name == "pd.cut":  # a number of bins divides the column's range
         bins = call.args[1] if len(call.args) > 1 else keywords.get("bins")
         return bins is None or not np.ndim(value_of(bins))
-    if name == "pd.to_datetime":  # the order of day and month is guessed from the first row
-        return "format" not in keywords
+    if name == ".replace":  # with no new value, it takes the row before
+        has_table = bool(call.args) and isinstance(call.args[0], ast.Dict)
+        return "method" in keywords or not (has_table or len(call.args) > 1 or "value" in keywords)
+    if name == ".cat.rename_categories":  # a list goes by the order of the levels that there are
+        return not (call.args and isinstance(call.args[0], ast.Dict))
     if name == ".apply":  # text names any method, and so does a list
         return not (call.args and isinstance(call.args[0], ast.Lambda | ast.Attribute | ast.Name) and not keywords)
     return bool(_FROM_NEIGHBOURS & set(keywords))

@@ -153,12 +153,15 @@ def moves_of(cohort: Cohort, transitions: Any) -> Moves:
 
 def _starts(cohort: Cohort, moves: Moves) -> list[int]:
     """Where subjects began. Among several, the origin is the one that leads to the others, and that none leads to."""
-    codes = np.unique(np.asarray(cohort.values["from_state"])[first_rows(cohort)])
-    labels = [plain_label(label) for label in cohort.levels["from_state"][codes]]
     moving = np.flatnonzero(~moves.absorbing).tolist()
-    began = [state for state in moving if moves.states[state] in labels] or moving
-    leads_to_all = moves.possible(directly=False)[np.ix_(began, began)].all(axis=1)
-    return [began[leads_to_all.argmax()]] if leads_to_all.sum() == 1 else began
+    for rows in first_rows(cohort):
+        codes = np.unique(np.asarray(cohort.values["from_state"])[rows])
+        labels = [plain_label(label) for label in cohort.levels["from_state"][codes]]
+        began = [state for state in moving if moves.states[state] in labels] or moving
+        leads_to_all = moves.possible(directly=False)[np.ix_(began, began)].all(axis=1)
+        if leads_to_all.sum() == 1:
+            return [began[leads_to_all.argmax()]]
+    return began
 
 
 def state_positions(cohort: Cohort, moves: Moves, directly: bool) -> tuple[np.ndarray, np.ndarray]:

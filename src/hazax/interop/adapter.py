@@ -80,6 +80,8 @@ def adapted(
     signature: Any = inspect.signature(function)
     leader = next(name for name in (*_LEADERS, *signature.parameters) if name in signature.parameters)
 
+    is_fit = "max_iter" in signature.parameters
+
     def converted(name: str, leaf: Any) -> Any:
         if isinstance(leaf, RiskSets) and not sharded:
             return leaf.split_over(None)
@@ -113,7 +115,7 @@ def adapted(
             leaves = [converted(name, leaf) for name, leaf in named]
             if set(given) <= set(_NEVER_DIFFERENTIATED):
                 return _map_arrays(jnp.asarray, applied(leaves))
-            return isolated(lambda leaves: _map_arrays(jnp.asarray, applied(leaves)), leaves)
+            return isolated(lambda leaves: _map_arrays(jnp.asarray, applied(leaves)), leaves, may_fail=is_fit)
         home = Home.of(given[leader].X if leader == "data" and hasattr(given[leader], "X") else given[leader])
         tensors = [named[index][1] for index in tracked]
         if tensors and home.library != "torch":
