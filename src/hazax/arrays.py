@@ -23,13 +23,14 @@ AnyArray: TypeAlias = Any
 
 _ALIGNMENT = 64  # bytes; XLA copies any host buffer that is not aligned to this
 _BLOCK_ITEMS = 1 << 17  # this many numbers at a time stay in cache
+_HOST_TYPES = {np.ndarray, np.float64, np.float32, np.int64, np.int32, np.bool_, float, int, bool, type(None)}
 
 
 def _holds(kind: type, trees: tuple[Any, ...]) -> bool:
-    for tree in trees:  # small fits ask this a hundred times, so plain NumPy arrays are dismissed first
-        if tree is not None and type(tree) is not np.ndarray:
+    for tree in trees:  # small fits ask this a thousand times, so NumPy's own types are dismissed first
+        if type(tree) not in _HOST_TYPES:
             for leaf in jax.tree_util.tree_leaves(tree):
-                if type(leaf) is not np.ndarray and isinstance(leaf, kind):
+                if type(leaf) not in _HOST_TYPES and isinstance(leaf, kind):
                     return True
     return False
 
@@ -88,6 +89,13 @@ def placed(values: AnyArray, positions: AnyArray, size: int) -> AnyArray:
     return written(namespace(values, positions).zeros(size, values.dtype), positions, values)
 
 
+def permuted(values: AnyArray, positions: AnyArray) -> AnyArray:
+    """With each value moved to its position. Every position occurs once."""
+    if namespace(values, positions) is jnp:
+        return jnp.zeros_like(values).at[positions].set(values, unique_indices=True, wrap_negative_indices=False)
+    return written(np.empty_like(values), positions, values)
+
+
 def totals(codes: AnyArray, size: int, weights: AnyArray | None = None) -> AnyArray:
     """The count, or the total weight, of each code below `size`. Larger codes are left out."""
     if namespace(codes, weights) is jnp:
@@ -97,11 +105,16 @@ def totals(codes: AnyArray, size: int, weights: AnyArray | None = None) -> AnyAr
 
 def largest_by(values: AnyArray, codes: AnyArray, size: int) -> AnyArray:
     """The largest of the non-negative `values` for each code."""
-    if namespace(values, codes) is jnp:
-        return jnp.zeros(size, values.dtype).at[codes].max(values)
-    result = np.zeros(size, values.dtype)
-    np.maximum.at(result, codes, values)
-    return result
+    return largest_at(namespace(values, codes).zeros(size, values.dtype), codes, values)
+
+
+def largest_at(peaks: AnyArray, index: AnyArray, values: AnyArray) -> AnyArray:
+    """`peaks`, raised to the `values` at each index. One that points past the end is left out."""
+    if namespace(peaks, index, values) is jnp:
+        return jnp.asarray(peaks).at[index].max(values, mode="drop", wrap_negative_indices=False)
+    peaks = np.append(peaks, peaks[:1])
+    np.maximum.at(peaks, np.minimum(index, len(peaks) - 1), values)
+    return peaks[:-1]
 
 
 def highest_bit(values: AnyArray) -> AnyArray:
@@ -111,8 +124,8 @@ def highest_bit(values: AnyArray) -> AnyArray:
     return namespace(values).bitwise_count(values).astype(np.int32) - 1
 
 
-def constant(values: AnyArray) -> AnyArray:
-    """`values` with no derivative."""
+def constant(values: Any) -> Any:
+    """An array, or a tree of them, with no derivative."""
     return jax.lax.stop_gradient(values) if is_traced(values) else values
 
 
@@ -152,8 +165,8 @@ def true_positions(flags: AnyArray) -> AnyArray:
 def run_heads(values: AnyArray, opens: AnyArray) -> AnyArray:
     """For each element, the first value of its run. `opens` marks where runs begin."""
     xp = namespace(values, opens)
-    heads = xp.where(opens, xp.arange(len(values), dtype=np.int32), 0)
-    return values[jax.lax.cummax(heads) if xp is jnp else np.maximum.accumulate(heads)]
+    heads = xp.arange(len(values), dtype=np.int32) * opens
+    return xp.take(values, jax.lax.cummax(heads) if xp is jnp else np.maximum.accumulate(heads))
 
 
 def owners(counts: AnyArray, size: int) -> AnyArray:
@@ -169,12 +182,21 @@ def _aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     return buffer[skip : skip + n_bytes].view(dtype).reshape(shape)
 
 
+def aligned(values: np.ndarray) -> np.ndarray:
+    """In memory that JAX takes without a copy, for an array that many calls of a kernel will read."""
+    return (
+        padded(values, values.shape[-1])
+        if values.size > _BLOCK_ITEMS // 16 and values.ctypes.data % _ALIGNMENT
+        else values
+    )
+
+
 def padded(values: AnyArray, size: int, dtype: Any = None) -> AnyArray:
-    """A vector with zeros appended up to `size`."""
+    """A vector with zeros appended up to `size`; on the host, also each row of a matrix."""
     if namespace(values) is jnp:
         return jnp.pad(values.astype(dtype or values.dtype), (0, size - len(values)))
-    result = _aligned((size,), dtype or values.dtype)
-    result[: len(values)], result[len(values) :] = values, 0
+    result, length = _aligned((*values.shape[:-1], size), dtype or values.dtype), values.shape[-1]
+    result[..., :length], result[..., length:] = values, 0
     return result
 
 
@@ -185,7 +207,7 @@ def gathered(values: AnyArray, chosen: AnyArray) -> AnyArray:
     return np.take(values, chosen, axis=0, mode="clip", out=_aligned((len(chosen), *values.shape[1:]), values.dtype))
 
 
-def _row_blocks(n_rows: int, n_columns: int) -> Iterator[slice]:
+def row_blocks(n_rows: int, n_columns: int) -> Iterator[slice]:
     step = max(_BLOCK_ITEMS // max(n_columns, 1), 256)
     return (slice(begin, min(begin + step, n_rows)) for begin in range(0, n_rows, step))
 
@@ -209,7 +231,7 @@ def padded_columns(X: AnyArray | list[np.ndarray], n_rows: int, size: int, dtype
         for target, column in zip(result, X, strict=True):
             target[:n_rows] = column
     else:
-        for rows in _row_blocks(n_rows, X.shape[1]):
+        for rows in row_blocks(n_rows, X.shape[1]):
             result[:, rows] = X[rows].T
     return result
 
@@ -225,7 +247,7 @@ def padded_scores(X: np.ndarray | list[np.ndarray], coef: np.ndarray, size: int)
     # A centre from among the rows leaves a constant column exactly zero, so rounding cannot rank equal rows.
     centre = np.sort(block([0, n_rows // 2, -1]).astype(np.float64), axis=0)[1]
     with np.errstate(all="ignore"):
-        for rows in _row_blocks(n_rows, len(coef)):
+        for rows in row_blocks(n_rows, len(coef)):
             result[rows] = (block(rows) - centre) @ coef
     return result
 
@@ -234,7 +256,7 @@ def update_blocks(update: Callable[[AnyArray, slice], AnyArray], columns: AnyArr
     """Replace each block of rows of (columns, rows) by `update(block, rows)`: in place, unless it is a JAX array."""
     if namespace(columns) is jnp:
         return update(columns, slice(None))
-    for rows in _row_blocks(columns.shape[1], len(columns)):
+    for rows in row_blocks(columns.shape[1], len(columns)):
         block = columns[:, rows]
         block[...] = update(block, rows)
     return columns
@@ -246,10 +268,10 @@ def working_dtype(values: AnyArray) -> Any:
     return jax.dtypes.canonicalize_dtype(np.float32 if floating and values.dtype.itemsize < 8 else np.float64)
 
 
-def full_among(tree: Any, fill: Any, dtype: Any, shape: tuple[int, ...]) -> jax.Array:
+def full_among(tree: Any, fill: Any, dtype: Any, shape: tuple[int, ...]) -> AnyArray:
     """`jnp.full`. Inside a `shard_map` its type varies over devices wherever `tree` does, as a loop's start must."""
     if not jax.sharding.get_abstract_mesh().manual_axes:
-        return jnp.full(shape, fill, dtype)
+        return (jnp if inside_transform() else namespace(tree)).full(shape, fill, dtype)
     return jnp.full_like(sum(leaf.sum() for leaf in jax.tree.leaves(constant(tree))), fill, dtype, shape)
 
 

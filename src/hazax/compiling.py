@@ -1,4 +1,9 @@
-"""How kernels are compiled: by platform, quickly where the data is small, and only so many at a time."""
+"""What is compiled, and how: by platform, in pieces that many fits share, and only so many programs at a time.
+
+People fit most models once, and a program takes longer to compile than a table of 100,000 rows takes to fit. So on host
+data a `stepwise` function runs as Python, and compiles only the `row_kernel`s that it calls. Those know the rows but
+not the columns, so few programs serve every model. Traced or device data makes the same text one program.
+"""
 
 import functools
 import math
@@ -6,29 +11,23 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import numpy as np
 from jax import lax
 
-from hazax.arrays import inside_transform
+from hazax.arrays import inside_transform, namespace, on_host
 from hazax.forking import check_not_forked
 
 # A fit's program holds megabytes and hundreds of memory maps, and Linux ends a process that has 65,530 maps.
 _MOST_PROGRAMS = 96
-# On arrays within this length and size, optimising the code would save under a millisecond a call.
-_SHORT, _SMALL = 900, 10_000
-_UNOPTIMISED: dict[str, Any] = {
-    "xla_backend_optimization_level": 0,
-    "xla_cpu_enable_concurrency_optimized_scheduler": False,
-    "xla_cpu_parallel_codegen_split_count": 2,
-    "xla_disable_hlo_passes": "simplify-while-loops,while-loop-constant-sinking,while-loop-invariant-code-motion,"
-    "reshape-mover,cpu-parallel-task-assigner",
-}
+# These compile a row kernel in two thirds of the time, to code that is no slower.
+_QUICKLY: dict[str, Any] = {"xla_backend_optimization_level": 1}
 if jax.__version_info__ < (0, 11):
-    _UNOPTIMISED["xla_cpu_use_fusion_emitters"] = False
+    _QUICKLY["xla_cpu_use_fusion_emitters"] = False
 
 
 def by_platform(on_cpu: Callable[..., Any], elsewhere: Callable[..., Any], *arguments: Any) -> Any:
     """Choose between two schedules of one computation."""
-    if jax.default_backend() == "cpu":  # no accelerator exists, so spare tracing its branch
+    if jax.default_backend() == "cpu" or is_host(arguments):  # spare tracing the accelerator's branch
         return on_cpu(*arguments)
     return lax.platform_dependent(*arguments, cpu=on_cpu, default=elsewhere)
 
@@ -44,27 +43,70 @@ def _over_lanes(count: int, is_batched: Any, flags: jax.Array) -> tuple[jax.Arra
     return in_every_lane(flags.all()), False
 
 
+def _computes_on_cpu() -> bool:
+    device = jax.default_device.value
+    return (jax.default_backend() if device is None else getattr(device, "platform", device)) == "cpu"
+
+
+def is_host(*trees: Any) -> bool:
+    """Whether this is NumPy data, outside any transform, with no accelerator to send it to."""
+    return not inside_transform() and namespace(*trees) is np and _computes_on_cpu()
+
+
+def _shapes(tree: Any) -> tuple[tuple[int, ...], ...]:
+    return tuple(leaf.shape for leaf in jax.tree.leaves(tree) if hasattr(leaf, "dtype"))
+
+
 @functools.lru_cache(maxsize=_MOST_PROGRAMS)
 def _program(function: Callable[..., Any], static: tuple[str, ...], quickly: bool, shapes: Any) -> Any:
     """JAX keeps a program for as long as its function lives, so each set of shapes gets a function of its own."""
     own = functools.wraps(function)(lambda *args, **kwargs: function(*args, **kwargs))
-    return jax.jit(own, static_argnames=static, compiler_options=_UNOPTIMISED if quickly else None)
+    return jax.jit(own, static_argnames=static, compiler_options=_QUICKLY if quickly else None)
 
 
-def kernel(function: Callable[..., Any], static: tuple[str, ...] = (), hot: bool = False) -> Callable[..., Any]:
-    """`jax.jit`, which forgets the programs that have gone unused for longest.
+def _run(function: Callable[..., Any], static: tuple[str, ...], quickly: bool, args: Any, kwargs: Any) -> Any:
+    check_not_forked()
+    return _program(function, static, quickly, _shapes((args, kwargs)))(*args, **kwargs)
 
-    A `hot` kernel runs for long or very often even on small data, so its code is always optimised.
-    """
+
+def kernel(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Callable[..., Any]:
+    """`jax.jit`, which forgets the programs that have gone unused for longest."""
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        check_not_forked()
-        arrays = [leaf for leaf in jax.tree.leaves((args, kwargs)) if hasattr(leaf, "dtype")]
-        shapes = tuple(array.shape for array in arrays)
-        is_small = all(math.prod(shape) <= _SMALL and max(shape, default=0) <= _SHORT for shape in set(shapes))
-        quickly = is_small and not hot and not inside_transform() and jax.default_backend() == "cpu"
-        return _program(function, static, quickly, shapes)(*args, **kwargs)
+        return _run(function, static, False, args, kwargs)
 
     call.static = static  # type: ignore[attr-defined]
+    return call
+
+
+def _longest_axis(tree: Any) -> int:
+    return max((max(shape, default=0) for shape in _shapes(tree)), default=0)
+
+
+def stepwise(function: Callable[..., Any], static: tuple[str, ...] = (), up_to: float = math.inf) -> Callable[..., Any]:
+    """A `kernel` whose text also runs on NumPy. It does, on host data whose longest axis is `up_to` this."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if not is_host(args, kwargs):
+            return _run(function, static, False, args, kwargs)
+        if up_to < math.inf and _longest_axis((args, kwargs)) > up_to:
+            return on_host(_run(function, static, True, args, kwargs))
+        with np.errstate(all="ignore"):  # as in a program, where such values are masked or set a status
+            return function(*args, **kwargs)
+
+    call.static = static  # type: ignore[attr-defined]
+    return call
+
+
+def row_kernel(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Callable[..., Any]:
+    """A pass over the rows. On host data it is a program of its own, which answers in NumPy."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if not is_host(args, kwargs):
+            return function(*args, **kwargs)
+        return on_host(_run(function, static, True, args, kwargs))
+
     return call

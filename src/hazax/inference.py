@@ -11,7 +11,10 @@ from hazax.linalg import dot, with_unit_diagonal
 _RANK_NOISE = 200  # in units of eps
 
 
-def _special() -> Any:
+def special_functions(xp: Any = np) -> Any:
+    """SciPy's, or JAX's."""
+    if xp is not np:
+        return jax.scipy.special
     from scipy import special  # slow to import, and most pure functions do not need it
 
     return special
@@ -27,7 +30,7 @@ class ChiSquareTest(NamedTuple):
 
 def chi_square_tail(statistic: AnyArray, df: AnyArray) -> AnyArray:
     xp = namespace(statistic)
-    tail = (_special() if xp is np else jax.scipy.special).gammaincc(xp.asarray(df / 2, statistic.dtype), statistic / 2)
+    tail = special_functions(xp).gammaincc(xp.asarray(df / 2, statistic.dtype), statistic / 2)
     return xp.where(df > 0, tail, 1)
 
 
@@ -50,10 +53,10 @@ def normal_quantile(level: float) -> float:
     """The z of a two-sided interval."""
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
-    return float(_special().ndtri((1 + level) / 2))
+    return float(special_functions().ndtri((1 + level) / 2))
 
 
 def z_test(estimate: np.ndarray, error: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """z and its two-sided p-value. An estimate that cannot vary is no evidence."""
     z = np.divide(estimate, error, out=np.zeros_like(estimate), where=error > 0)
-    return z, 2 * _special().ndtr(-np.abs(z))
+    return z, 2 * special_functions().ndtr(-np.abs(z))

@@ -38,7 +38,7 @@ def unless_bad(status: AnyArray, result: Any) -> Any:
     def spoil(values: AnyArray) -> AnyArray:
         if not jnp.issubdtype(values.dtype, np.floating):
             return values
-        return values * jnp.where(status == 0, 1, jnp.nan).astype(values.dtype)
+        return values * namespace(status, values).where(status == 0, 1, np.nan).astype(values.dtype)
 
     return jax.tree.map(spoil, result)
 

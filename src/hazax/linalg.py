@@ -10,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from hazax.arrays import AnyArray, constant, namespace, update_blocks
-from hazax.compiling import by_platform, in_every_lane
+from hazax.arrays import AnyArray, constant, namespace, row_blocks, update_blocks
+from hazax.compiling import by_platform, in_every_lane, is_host
+from hazax.control import while_loop
 
 _CPU_BLOCK_ITEMS = 1 << 18  # a block of this many numbers stays in cache
 _ACCELERATOR_COLUMNS = 8
@@ -36,17 +37,59 @@ def square_root(covariance: AnyArray) -> AnyArray:
     return axes * xp.sqrt(xp.maximum(spectrum, 0)) * unit[:, None]
 
 
-def whitening(matrix: Array) -> Array:
+def whitening(matrix: AnyArray) -> AnyArray:
     """W with WᵀW = A⁻¹, or NaN unless A is positive definite. Products through W lose half the digits that A⁻¹ does."""
-    factor = lax.linalg.cholesky(matrix, symmetrize_input=False)
-    return lax.linalg.triangular_solve(factor, jnp.eye(len(matrix), dtype=matrix.dtype), left_side=True, lower=True)
+    if namespace(matrix) is jnp:
+        factor = lax.linalg.cholesky(matrix, symmetrize_input=False)
+        identity = jnp.eye(len(matrix), dtype=matrix.dtype)
+        return lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True)
+    try:
+        # Transposed, the factor is its own LU decomposition, so `inv` pivots nothing and only substitutes.
+        return np.linalg.inv(np.linalg.cholesky(matrix).T).T
+    except np.linalg.LinAlgError:
+        return np.full_like(matrix, np.nan)
 
 
-def map_columns(function: Callable[[Array], Any], columns: Array, into: Array | None = None) -> Any:
+def conjugate_gradients(
+    product: Callable[[AnyArray], AnyArray],
+    target: AnyArray,
+    guess: Callable[[AnyArray], AnyArray],
+    tol: float,
+    most: int,
+) -> AnyArray:
+    """The x whose `product` is `target`, to a relative residual of `tol`. `guess` is a rough inverse."""
+
+    def unfinished(state: Any) -> AnyArray:
+        return (dot(state[1], state[1]) > tol**2 * dot(target, target)) & (state[4] < most)
+
+    def step(state: Any) -> Any:
+        x, residual, direction, size, count = state
+        image = product(direction)
+        length = size / dot(direction, image)
+        residual = residual - length * image
+        new_size = dot(residual, guessed := guess(residual))
+        return x + length * direction, residual, guessed + new_size / size * direction, new_size, count + 1
+
+    first = guess(target)
+    return while_loop(unfinished, step, (0 * target, target, first, dot(target, first), 0))[0]
+
+
+def _map_on_host(function: Callable[[np.ndarray], Any], columns: np.ndarray, into: np.ndarray | None) -> Any:
+    parts, tree = jax.tree.flatten(function(columns[0] if len(columns) else np.zeros(columns.shape[1:], columns.dtype)))
+    results = [np.empty((len(columns), *part.shape), part.dtype) for part in parts] if into is None else [into]
+    for j, column in enumerate(columns):
+        for result, part in zip(results, jax.tree.leaves(function(column)) if j else parts, strict=True):
+            result[j] = part
+    return jax.tree.unflatten(tree, results)
+
+
+def map_columns(function: Callable[[AnyArray], Any], columns: AnyArray, into: AnyArray | None = None) -> Any:
     """Apply `function` to each of the (columns, rows), a few at a time so that the workspace stays small.
 
     `into` is an array of the result's shape whose memory may be reused.
     """
+    if is_host(columns):
+        return _map_on_host(function, columns, into)
 
     def one_by_one(columns: Array) -> Any:
         if into is None or not len(columns):
@@ -76,17 +119,30 @@ def _blocked_gram(columns: Array, weights: Array) -> Array:
     return lax.fori_loop(0, -(-n // width), add_block, jnp.zeros_like(columns, shape=(p, p)))
 
 
-@jax.custom_jvp
-def gram(columns: Array, weights: Array) -> Array:
+def gram(columns: AnyArray, weights: AnyArray) -> AnyArray:
     """C diag(weights) Cᵀ."""
     chex.assert_shape(columns, (None, len(weights)))
+    if not is_host(columns, weights):
+        return _traced_gram(columns, weights)
+    total = np.zeros((len(columns),) * 2, columns.dtype)
+    for rows in row_blocks(len(weights), len(columns)):
+        if weights[rows].min() >= 0:  # BLAS takes half the time over a product that it knows to be symmetric
+            root = columns[:, rows] * np.sqrt(weights[rows])
+            total += root @ root.T
+        else:
+            total += _whole_gram(columns[:, rows], weights[rows])
+    return total
+
+
+@jax.custom_jvp
+def _traced_gram(columns: Array, weights: Array) -> Array:
     return by_platform(_blocked_gram, _whole_gram, columns, weights)
 
 
-@gram.defjvp
+@_traced_gram.defjvp
 def _gram_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     # Reverse mode through the loop would add up one design-sized array for every block.
-    return gram(*primals), jax.jvp(_whole_gram, primals, tangents)[1]
+    return _traced_gram(*primals), jax.jvp(_whole_gram, primals, tangents)[1]
 
 
 def markov_exponential(generator: Array, time: Array, most_squarings: int = 24) -> Array:

@@ -119,7 +119,7 @@ def _run_mapped(function: Callable[..., Any], mesh: Any, specs: Any, apart: bool
     return jax.shard_map(function, mesh=mesh, in_specs=specs[0], out_specs=specs[1], check_vma=not apart)(*leaves)
 
 
-_mapped = kernel(_run_mapped, static=("function", "mesh", "specs", "apart"), hot=True)
+_mapped = kernel(_run_mapped, static=("function", "mesh", "specs", "apart"))
 
 
 def collected(values: jax.Array) -> np.ndarray:

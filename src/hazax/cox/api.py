@@ -1,12 +1,10 @@
-"""The public Cox likelihood, its derivatives and its maximum. Each checks its input and calls a compiled kernel."""
+"""The public Cox likelihood, its derivatives and its maximum. Each checks its input and calls a kernel."""
 
 from functools import partial
 from typing import Any
 
-import jax.numpy as jnp
-from jax import Array
-
-from hazax.compiling import kernel
+from hazax.arrays import AnyArray, namespace
+from hazax.compiling import stepwise
 from hazax.cox.design import Rows
 from hazax.cox.fitting import Fit, derivatives_at, differentiable_fit, score_at
 from hazax.cox.inputs import checked_model, checker_for, on_same_devices
@@ -20,20 +18,22 @@ from hazax.risk.sharded import over_shards
 
 
 @over_shards
-@kernel
-def _log_likelihood(eta: Array, weights: Array, risk: RiskSets, status: Array, method: TieMethod) -> Array:
-    return unless_bad(status, settled_value(method.likelihood(risk, weights), jnp.where(weights > 0, eta, 0))[0])
+@stepwise
+def _log_likelihood(eta: AnyArray, weights: AnyArray, risk: RiskSets, status: AnyArray, method: TieMethod) -> AnyArray:
+    return unless_bad(
+        status, settled_value(method.likelihood(risk, weights), namespace(eta, weights).where(weights > 0, eta, 0))[0]
+    )
 
 
 @over_shards
-@kernel
-def _score(coef: Array, rows: Rows, status: Array, method: TieMethod) -> Array:
+@stepwise
+def _score(coef: AnyArray, rows: Rows, status: AnyArray, method: TieMethod) -> AnyArray:
     return unless_bad(status, score_at(coef, rows, method))
 
 
 @over_shards
-@kernel
-def _information(coef: Array, rows: Rows, status: Array, method: TieMethod) -> Array:
+@stepwise
+def _information(coef: AnyArray, rows: Rows, status: AnyArray, method: TieMethod) -> AnyArray:
     return unless_bad(status, derivatives_at(coef, rows, method).information)
 
 

@@ -4,14 +4,13 @@ from functools import partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-from jax import Array
 
-from hazax.arrays import AnyArray, padded_columns
+from hazax.arrays import AnyArray, namespace, padded_columns
 from hazax.checks import check_matrix
-from hazax.compiling import kernel
+from hazax.compiling import stepwise
 from hazax.cox.hazard import Baseline, Uncertainty, baseline_hazard
 from hazax.cox.inputs import checker_for
+from hazax.cox.likelihood import PartialLikelihood
 from hazax.cox.ties import check_ties
 from hazax.inputs import checked_vector, checked_weights, unless_bad
 from hazax.interop.adapter import adapted
@@ -22,13 +21,13 @@ from hazax.risk.sums import RiskSums
 
 
 @over_shards
-@partial(kernel, static=("efron",))
-def _hazard(eta: Array, weights: Array, risk: RiskSets, columns: Array | None, efron: bool) -> Any:
-    sums = RiskSums(jnp.where(weights > 0, eta, 0), weights, risk)
-    means = (
-        None if columns is None else map_columns(lambda column: sums.mean(jnp.where(weights > 0, column, 0)), columns)
-    )
-    hazard, uncertainty = baseline_hazard(eta, weights, risk, efron, means)
+@partial(stepwise, static=("efron",))
+def _hazard(eta: AnyArray, weights: AnyArray, risk: RiskSets, columns: AnyArray | None, efron: bool) -> Any:
+    xp, means = namespace(eta, weights), None
+    if columns is not None:
+        sums = RiskSums.of(xp.where(weights > 0, eta, 0), weights, risk)
+        means = map_columns(lambda column: sums.mean(xp.where(weights > 0, column, 0)), columns)
+    hazard, uncertainty = baseline_hazard(PartialLikelihood(risk, weights, efron), eta, means)
     return hazard.log_cumulative_hazard, hazard.log_jump, None if columns is None else uncertainty
 
 

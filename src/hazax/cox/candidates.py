@@ -3,10 +3,9 @@
 from typing import Any
 
 import numpy as np
-from jax import Array
 
 from hazax.arrays import AnyArray, gathered, is_sparse, namespace
-from hazax.compiling import kernel
+from hazax.compiling import stepwise
 from hazax.interop.exchange import take_in
 from hazax.linalg import dot, map_columns
 
@@ -23,9 +22,9 @@ def blanked(columns: Candidates, weights: AnyArray) -> Candidates:
     return columns if xp is np and weights.all() else xp.where(weights > 0, columns, 0)
 
 
-@kernel
-def _dense_moments(columns: Array, shares: Array) -> tuple[Array, Array]:
-    def of_column(column: Array) -> tuple[Array, Array]:
+@stepwise
+def _dense_moments(columns: AnyArray, shares: AnyArray) -> tuple[AnyArray, AnyArray]:
+    def of_column(column: AnyArray) -> tuple[AnyArray, AnyArray]:
         deviations = column - (mean := dot(column, shares))
         return mean, dot(deviations**2, shares) - dot(deviations, shares) ** 2
 
@@ -53,13 +52,13 @@ def spread(columns: Candidates, weights: AnyArray) -> AnyArray:
     return xp.sqrt(xp.where(varies, variance, xp.maximum(mean**2, 1)))
 
 
-@kernel
-def _dense_product(left: Array, right: Array) -> Array:
+@stepwise
+def _dense_product(left: AnyArray, right: AnyArray) -> AnyArray:
     return dot(left, right)
 
 
-@kernel
-def _dense_scores(residuals: Array, columns: Array) -> Array:
+@stepwise
+def _dense_scores(residuals: AnyArray, columns: AnyArray) -> AnyArray:
     return dot(residuals, columns.T)
 
 

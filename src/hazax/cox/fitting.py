@@ -6,11 +6,10 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero, zero_from_primal
 
-from hazax.arrays import namespace
-from hazax.compiling import kernel
+from hazax.arrays import AnyArray, namespace
+from hazax.compiling import is_host, stepwise
 from hazax.cox.design import Rows
 from hazax.cox.likelihood import Derivatives
 from hazax.cox.ties import TieMethod
@@ -26,31 +25,40 @@ from hazax.risk.sharded import over_shards
 class Fit(NamedTuple):
     """The result of `cox.fit`."""
 
-    coef: Array
-    covariance: Array
+    coef: AnyArray
+    covariance: AnyArray
     """A⁻¹ J A⁻¹, with J the information and A = J + 2 · penalty · I. Without a penalty this is J⁻¹."""
-    log_likelihood: Array
+    log_likelihood: AnyArray
     """At `coef`, without the penalty."""
-    converged: Array
-    status: Array
+    converged: AnyArray
+    status: AnyArray
     """A `hazax.Status`."""
-    n_iter: Array
-    kkt: Array
+    n_iter: AnyArray
+    kkt: AnyArray
     """maxⱼ abs(penalised scoreⱼ) / √(Aⱼⱼ · weighted events), which `tol` bounds."""
 
 
-def problem_for(rows: Rows, method: TieMethod, penalty: Array, unit: Any = 1) -> Problem:
-    """Minimise −ℓ / unit. The by-product of its curvature is the slots' means."""
-    model = method.likelihood(rows.risk, rows.weights)
-    events = rows.risk.total(model.event_weights.sum())
-    removed = events * jnp.max(rows.centres**2, axis=1)
+def problem_for(rows: Rows, model: Any, penalty: AnyArray, unit: Any = 1) -> Problem:
+    """Minimise −ℓ / unit, of the rows' likelihood `model`. The by-product of its curvature is the slots' means."""
+    xp, events = namespace(rows), rows.risk.total(model.event_weights.sum())
+    removed = events * (rows.centres**2).max(axis=1)
 
-    def value_and_gradient(coef: Array) -> tuple[Array, Array]:
-        value, residuals = jax.value_and_grad(model.value)(rows.linear_predictor(coef))
+    latest: list[Any] = [None]  # the solver takes its Hessian where it took its last gradient
+
+    def value_and_gradient(coef: AnyArray) -> tuple[AnyArray, AnyArray]:
+        eta = rows.linear_predictor(coef)
+        if is_host(coef):
+            latest[:] = coef, eta, (at := model.slopes(eta))
+            value, residuals = at.log_likelihood, model.event_weights - at.expected
+        else:
+            value, residuals = model.value_and_residuals(eta)
         return -value / unit, -rows.project(residuals) / unit
 
-    def curvature(coef: Array, old_means: Array | None) -> tuple[Curvature, Array]:
-        at = model.derivatives(rows.linear_predictor(coef), rows.columns, old_means)
+    def curvature(coef: AnyArray, old_means: AnyArray | None) -> tuple[Curvature, AnyArray]:
+        if latest[0] is coef:
+            at = model.derivatives(latest[1], rows.columns, old_means, latest[2])
+        else:
+            at = model.derivatives(rows.linear_predictor(coef), rows.columns, old_means)
         parts = (
             -at.log_likelihood,
             -rows.project(at.residuals),
@@ -59,34 +67,36 @@ def problem_for(rows: Rows, method: TieMethod, penalty: Array, unit: Any = 1) ->
         )
         return Curvature(*(part / unit for part in parts)), at.means
 
-    return Problem(value_and_gradient, curvature, jnp.where(events > 0, events, 1) / unit, rows.reach, penalty)
+    return Problem(value_and_gradient, curvature, xp.where(events > 0, events, 1) / unit, rows.reach, penalty)
 
 
-def unless_eventless(status: Array, rows: Rows, penalty: Array) -> Array:
-    has_events = rows.risk.largest(jnp.max(rows.risk.event * jnp.sign(lax.stop_gradient(rows.weights)))) > 0
-    return jnp.where(has_events | (penalty > 0), status, np.int32(Status.NO_EVENTS))
+def unless_eventless(status: AnyArray, rows: Rows, penalty: AnyArray) -> AnyArray:
+    xp = namespace(status, rows)
+    has_events = rows.risk.largest(xp.max(rows.risk.event & (rows.weights > 0)).astype(np.int32)) > 0
+    return xp.where(has_events | (penalty > 0), status, np.int32(Status.NO_EVENTS))
 
 
-def solve_with_means(rows: Rows, penalty: Array, controls: Controls, method: TieMethod) -> tuple[Solution, Array]:
+def solve_with_means(rows: Rows, penalty: AnyArray, controls: Controls, model: Any) -> tuple[Solution, AnyArray]:
     """Minimise the negative penalised log likelihood, and give the slots' means there. Not differentiable."""
     chex.assert_shape(rows.columns, (len(controls.init), rows.risk.n_rows))
     chex.assert_rank([penalty, controls.tol, controls.max_iter], 0)
-    means = jnp.zeros((len(rows.columns), rows.risk.n_slots), rows.weights.dtype)
-    problem = problem_for(rows, method, penalty)
+    means = namespace(rows).zeros((len(rows.columns), rows.risk.n_slots), rows.weights.dtype)
+    problem = problem_for(rows, model, penalty)
     solution, means = minimize(problem, controls.init, reachable_tol(controls.tol), controls.max_iter, means)
     return solution._replace(status=unless_eventless(solution.status, rows, penalty)), means
 
 
-@kernel
-def solve(rows: Rows, penalty: Array, controls: Controls, method: TieMethod) -> Solution:
-    return solve_with_means(rows, penalty, controls, method)[0]
+@stepwise
+def solve(rows: Rows, penalty: AnyArray, controls: Controls, method: TieMethod) -> Solution:
+    return solve_with_means(rows, penalty, controls, method.likelihood(rows.risk, rows.weights))[0]
 
 
-def score_at(coef: Array, rows: Rows, method: TieMethod) -> Array:
-    return rows.project(jax.grad(method.likelihood(rows.risk, rows.weights).value)(rows.linear_predictor(coef)))
+def score_at(coef: AnyArray, rows: Rows, method: TieMethod) -> AnyArray:
+    model = method.likelihood(rows.risk, rows.weights)
+    return rows.project(model.value_and_residuals(rows.linear_predictor(coef))[1])
 
 
-def derivatives_at(coef: Array, rows: Rows, method: TieMethod) -> Derivatives:
+def derivatives_at(coef: AnyArray, rows: Rows, method: TieMethod) -> Derivatives:
     return method.likelihood(rows.risk, rows.weights).derivatives(rows.linear_predictor(coef), rows.columns)
 
 
@@ -98,20 +108,23 @@ def model_covariance(inverse: Any, information: Any, penalty: Any) -> Any:
 
 
 class _Maximum(NamedTuple):
-    coef: Array
-    log_likelihood: Array
-    information: Array
-    inverse: Array
-    status: Array
-    n_iter: Array
-    kkt: Array
+    coef: AnyArray
+    log_likelihood: AnyArray
+    information: AnyArray
+    inverse: AnyArray
+    status: AnyArray
+    n_iter: AnyArray
+    kkt: AnyArray
+
+
+def _as_maximum(solution: Solution) -> _Maximum:
+    point, plain = solution.final, solution.final.unpenalised
+    return _Maximum(point.x, -plain.value, plain.hessian, point.inverse, solution.status, solution.n_iter, solution.kkt)
 
 
 @jax.custom_jvp
-def _maximum(rows: Rows, penalty: Array, controls: Controls, method: TieMethod) -> _Maximum:
-    solution = batched_under_vmap(solve, rows.risk.n_rows)(rows, penalty, controls, method)
-    point, plain = solution.final, solution.final.unpenalised
-    return _Maximum(point.x, -plain.value, plain.hessian, point.inverse, solution.status, solution.n_iter, solution.kkt)
+def _maximum(rows: Rows, penalty: AnyArray, controls: Controls, method: TieMethod) -> _Maximum:
+    return _as_maximum(batched_under_vmap(solve, rows.risk.n_rows)(rows, penalty, controls, method))
 
 
 def _maximum_jvp(primals: Any, tangents: Any) -> tuple[_Maximum, _Maximum]:
@@ -123,16 +136,16 @@ def _maximum_jvp(primals: Any, tangents: Any) -> tuple[_Maximum, _Maximum]:
     moves = {name: moves[name] for name in inputs if not isinstance(moves[name], SymbolicZero)}
     moving = {name: inputs[name] for name in moves}
 
-    def unpack(moved: dict[str, Array]) -> tuple[Rows, Array]:
+    def unpack(moved: dict[str, AnyArray]) -> tuple[Rows, AnyArray]:
         now = inputs | moved
         return rows._replace(columns=now["columns"], offset=now["offset"], weights=now["weights"]), now["penalty"]
 
-    def penalised_score(moved: dict[str, Array]) -> Array:
+    def penalised_score(moved: dict[str, AnyArray]) -> AnyArray:
         rows, penalty = unpack(moved)
         return score_at(best.coef, rows, method) - 2 * penalty * best.coef
 
     @jax.checkpoint  # most callers differentiate only the coefficients, and should not pay to linearise this
-    def summaries(coef: Array, moved: dict[str, Array]) -> tuple[Array, Array, Array]:
+    def summaries(coef: AnyArray, moved: dict[str, AnyArray]) -> tuple[AnyArray, AnyArray, AnyArray]:
         rows, penalty = unpack(moved)
         at = derivatives_at(coef, rows, method)
         return at.log_likelihood, at.information, at.information + 2 * penalty * jnp.eye(len(coef), dtype=coef.dtype)
@@ -148,7 +161,7 @@ _maximum.defjvp(_maximum_jvp, symbolic_zeros=True)
 
 
 @jax.custom_jvp
-def known_maximum(rows: Rows, penalty: Array, controls: Controls, method: TieMethod) -> Array:
+def known_maximum(rows: Rows, penalty: AnyArray, controls: Controls, method: TieMethod) -> AnyArray:
     """`controls.init`, which is the maximum already, with the derivatives of a maximum."""
     return controls.init
 
@@ -157,12 +170,16 @@ known_maximum.defjvp(lambda *arguments: tuple(part.coef for part in _maximum_jvp
 
 
 @over_shards
-@kernel
-def differentiable_fit(rows: Rows, penalty: Array, controls: Controls, input_status: Array, method: TieMethod) -> Fit:
+@stepwise
+def differentiable_fit(
+    rows: Rows, penalty: AnyArray, controls: Controls, input_status: AnyArray, method: TieMethod
+) -> Fit:
+    xp = namespace(rows, input_status)
     # A bad lane must not keep the others waiting.
-    controls = controls._replace(max_iter=jnp.where(input_status == 0, controls.max_iter, 0))
-    best = _maximum(rows, penalty, controls, method)
-    status = jnp.where(input_status == 0, best.status, input_status).astype(jnp.int32)
+    controls = controls._replace(max_iter=xp.where(input_status == 0, controls.max_iter, 0))
+    arguments = (rows, penalty, controls, method)
+    best = _as_maximum(solve(*arguments)) if is_host(arguments) else _maximum(*arguments)
+    status = xp.where(input_status == 0, best.status, input_status).astype(np.int32)
     covariance = model_covariance(best.inverse, best.information, penalty)
     result = Fit(best.coef, covariance, best.log_likelihood, status == Status.CONVERGED, status, best.n_iter, best.kkt)
     return unless_bad(status >= Status.NO_EVENTS, result)

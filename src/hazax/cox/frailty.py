@@ -5,21 +5,19 @@ exact Hessian products. The information of b is close to diag(E) − EEᵀ / ΣE
 That form preconditions the steps, and gives the log-normal model its determinant and most of its trace.
 """
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array, lax
-from jax.scipy.sparse.linalg import cg
-from jax.scipy.special import digamma, gammaln
+import numpy as np
 
-from hazax.compiling import kernel
+from hazax.arrays import AnyArray, namespace
+from hazax.compiling import stepwise
+from hazax.control import fori_loop, tree_where, while_loop
 from hazax.cox.design import Rows
 from hazax.cox.ties import TieMethod
-from hazax.linalg import map_columns
-from hazax.optimize.line_search import MOST_BACKTRACKS, is_acceptable, shortening, tree_where
+from hazax.inference import special_functions
+from hazax.linalg import conjugate_gradients, map_columns, whitening
+from hazax.optimize.line_search import MOST_BACKTRACKS, is_acceptable, shortening
 from hazax.risk.units import Units
 
 _MOST_PRODUCTS = 500
@@ -31,72 +29,80 @@ class FrailtyProblem(NamedTuple):
     method: TieMethod
     clusters: Units
 
-    def linear_predictor(self, x: Array) -> Array:
-        """x is the coefficients, and then the log frailties."""
-        p = len(self.rows.columns)
-        return self.rows.linear_predictor(x[:p]) + x[p:][self.clusters.codes]
 
-    def objective(self, x: Array, variance: Array, gamma: bool) -> Array:
-        logs, model = x[len(self.rows.columns) :], self.method.likelihood(self.rows.risk, self.rows.weights)
-        return jnp.sum(jnp.expm1(logs) - logs if gamma else logs**2 / 2) / variance - model.value(
-            self.linear_predictor(x)
-        )
+class _Objective:
+    """The negative penalised log likelihood at one variance, of x: the coefficients, and then the log frailties."""
 
+    def __init__(self, data: FrailtyProblem, variance: AnyArray, gamma: bool):
+        self.rows, self.clusters, self.variance, self.gamma = data.rows, data.clusters, variance, gamma
+        self.xp, self.p = namespace(data), len(data.rows.columns)
+        self.model = data.method.likelihood(data.rows.risk, data.rows.weights)
+        self.events = data.clusters.totals(self.model.event_weights)
 
-class _ApproximateInformation:
-    """The penalised information, with its block for the frailties in the approximate form."""
+    def along(self, x: AnyArray) -> AnyArray:
+        """The linear predictor, without the offset."""
+        return x[: self.p] @ self.rows.columns + x[self.p :][self.clusters.codes]
 
-    def __init__(self, data: FrailtyProblem, x: Array, variance: Array, gamma: bool):
-        rows, self._p = data.rows, len(data.rows.columns)
-        model, eta = data.method.likelihood(rows.risk, rows.weights), data.linear_predictor(x)
-        slope, bend = jax.linearize(jax.grad(model.value), eta)
+    def project(self, values: AnyArray, prior: AnyArray) -> AnyArray:
+        """The transpose of `along`, with the prior's part added for the frailties."""
+        return self.xp.concatenate([self.rows.columns @ values, self.clusters.totals(values) + prior])
 
-        def of_column(column: Array) -> tuple[Array, Array]:
-            bent = -bend(column)
-            return rows.columns @ bent, data.clusters.totals(bent)
-
-        own, cross = map_columns(of_column, rows.columns)
-        self.events = data.clusters.totals(model.event_weights)
-        expected, prior = self.events - data.clusters.totals(slope), (jnp.exp(x[self._p :]) if gamma else 1) / variance
-        self._diagonal, self._shares = expected + prior, expected / (expected + prior)
-        self._slack = jnp.sum(self._shares * prior)
-        self._responses = jax.vmap(self._frailty_solve)(cross)
-        self.covariance = jnp.linalg.inv(own - cross @ self._responses.T)
-        self.log_determinant = jnp.log(variance * self._diagonal).sum() + jnp.log(self._slack / expected.sum())
-
-    def _frailty_solve(self, vector: Array) -> Array:
-        return vector / self._diagonal + self._shares * (self._shares @ vector) / self._slack
-
-    def solve(self, vector: Array) -> Array:
-        coef = self.covariance @ (vector[: self._p] - self._responses @ vector[self._p :])
-        return jnp.concatenate([coef, self._frailty_solve(vector[self._p :]) - coef @ self._responses])
-
-    def frailty_variances(self) -> Array:
-        through_coef = jnp.sum(self._responses * (self.covariance @ self._responses), axis=0)
-        return 1 / self._diagonal + self._shares**2 / self._slack + through_coef
+    def at(self, x: AnyArray) -> tuple[AnyArray, AnyArray, Any]:
+        """The value, the gradient, and the likelihood's slopes."""
+        logs, slopes = x[self.p :], self.model.slopes(self.along(x) + self.rows.offset)
+        pull = self.xp.expm1(logs) if self.gamma else logs
+        value = (pull - logs if self.gamma else logs**2 / 2).sum() / self.variance - slopes.log_likelihood
+        return value, self.project(slopes.expected - self.model.event_weights, pull / self.variance), slopes
 
 
-def _newton_solver(
-    objective: Callable[[Array], Array], x: Array, arrow: _ApproximateInformation, tol: float
-) -> Callable[[Array], Array]:
-    product = jax.linearize(jax.grad(objective), x)[1]
-    return lambda vector: cg(product, vector, M=arrow.solve, tol=tol, maxiter=_MOST_PRODUCTS)[0]
+class _Information:
+    """The penalised information at x: as exact products, and with the frailties' block in the approximate form."""
 
+    def __init__(self, objective: _Objective, x: AnyArray, slopes: Any):
+        xp, rows, clusters, variance = objective.xp, objective.rows, objective.clusters, objective.variance
+        self._objective, self._p, self._product = objective, objective.p, objective.model.information_product(slopes)
+        self._prior = (xp.exp(x[self._p :]) if objective.gamma else 1) / variance
 
-def _frailty_variances(data: FrailtyProblem, objective: Callable[[Array], Array], x: Array, variance: Array) -> Array:
-    """The diagonal of the inverse information: the approximate form's, corrected by probes of random sign.
+        def of_column(column: AnyArray) -> tuple[AnyArray, AnyArray]:
+            bent = self._product(column)
+            return rows.columns @ bent, clusters.totals(bent)
 
-    On small data each cluster has a probe of its own, and the result is exact.
-    """
-    arrow, p, size = _ApproximateInformation(data, x, variance, False), len(data.rows.columns), len(data.clusters.room)
-    solve, signs = _newton_solver(objective, x, arrow, 1e-8), jax.random.rademacher(jax.random.key(0), (size,), x.dtype)
-    count = jnp.minimum(jnp.max(jnp.asarray(data.clusters.codes)) + 1, max(_PROBED_ROWS // data.rows.risk.n_rows, 1))
+        (own, cross), expected = map_columns(of_column, rows.columns), clusters.totals(slopes.expected)
+        self._diagonal, self._shares = expected + self._prior, expected / (expected + self._prior)
+        self._slack = xp.sum(self._shares * self._prior)
+        self._responses = self._frailty_solve(cross)
+        half = whitening(own - cross @ self._responses.T)
+        self._covariance = half.T @ half
+        self.log_determinant = xp.log(variance * self._diagonal).sum() + xp.log(self._slack / expected.sum())
 
-    def corrected(index: Array, variances: Array) -> Array:
-        probe = jnp.pad(signs * (jnp.arange(size) % count == index), (p, 0))
-        return variances + (probe * (solve(probe) - arrow.solve(probe)))[p:]
+    def _frailty_solve(self, vectors: AnyArray) -> AnyArray:
+        return vectors / self._diagonal + self._shares * (vectors @ self._shares)[..., None] / self._slack
 
-    return lax.fori_loop(0, count, corrected, arrow.frailty_variances())
+    def roughly_solve(self, vector: AnyArray) -> AnyArray:
+        coef = self._covariance @ (vector[: self._p] - self._responses @ vector[self._p :])
+        return self._objective.xp.concatenate([coef, self._frailty_solve(vector[self._p :]) - coef @ self._responses])
+
+    def _times(self, vector: AnyArray) -> AnyArray:
+        return self._objective.project(self._product(self._objective.along(vector)), self._prior * vector[self._p :])
+
+    def solve(self, vector: AnyArray, tol: float) -> AnyArray:
+        return conjugate_gradients(self._times, vector, self.roughly_solve, tol, _MOST_PRODUCTS)
+
+    def frailty_variances(self) -> AnyArray:
+        """The diagonal of the inverse: the approximate form's, corrected by probes of random sign.
+
+        On small data each cluster has a probe of its own, and the result is exact.
+        """
+        xp, clusters, size = self._objective.xp, self._objective.clusters, len(self._diagonal)
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], size)
+        count = xp.minimum(clusters.codes.max() + 1, max(_PROBED_ROWS // self._objective.rows.risk.n_rows, 1))
+
+        def corrected(index: AnyArray, variances: AnyArray) -> AnyArray:
+            probe = xp.concatenate([xp.zeros(self._p), signs * (xp.arange(size) % count == index)])
+            return variances + (probe * (self.solve(probe, 1e-8) - self.roughly_solve(probe)))[self._p :]
+
+        through_coef = xp.sum(self._responses * (self._covariance @ self._responses), axis=0)
+        return fori_loop(count, corrected, 1 / self._diagonal + self._shares**2 / self._slack + through_coef)
 
 
 class Profile(NamedTuple):
@@ -111,49 +117,49 @@ class Profile(NamedTuple):
     n_iter: Any
 
 
-@partial(kernel, static=("gamma",), hot=True)
-def profile(data: FrailtyProblem, init: Array, variance: Array, tol: Array, max_iter: Array, gamma: bool) -> Profile:
-    objective = partial(data.objective, variance=variance, gamma=gamma)
+@partial(stepwise, static=("gamma",))
+def profile(
+    data: FrailtyProblem, init: AnyArray, variance: AnyArray, tol: AnyArray, max_iter: AnyArray, gamma: bool
+) -> Profile:
+    objective = _Objective(data, variance, gamma)
+    xp, events, size = objective.xp, objective.events, objective.events.sum()
 
-    def unfinished(state: Any) -> Array:
+    def unfinished(state: Any) -> AnyArray:
         return (state[1] > tol) & (state[2] < max_iter)
 
     def step(state: Any) -> Any:
         x, _, count, _ = state
-        arrow, (value, gradient) = _ApproximateInformation(data, x, variance, gamma), jax.value_and_grad(objective)(x)
-        size = arrow.events.sum()
-        kkt = jnp.sqrt(jnp.abs(gradient @ arrow.solve(gradient)) / size)
-        move = -_newton_solver(objective, x, arrow, 1e-5)(jnp.where(kkt > tol, gradient, 0))
+        value, gradient, slopes = objective.at(x)
+        information = _Information(objective, x, slopes)
+        kkt = xp.sqrt(abs(gradient @ information.roughly_solve(gradient)) / size)
+        move = -information.solve(xp.where(kkt > tol, gradient, 0), 1e-5)
 
         def attempt(trial: Any) -> Any:
             _, tries, length = trial
-            new_value, new_slope = jax.jvp(objective, (x + length * move,), (length * move,))
+            new_value, new_gradient, _ = objective.at(x + length * move)
             rise, slope = new_value - value, length * (gradient @ move)
-            accept = is_acceptable(rise, slope, new_slope, jnp.abs(value) + size)
-            return accept, tries + 1, jnp.where(accept, length, length * shortening(rise, slope))
+            accept = is_acceptable(rise, slope, length * (new_gradient @ move), abs(value) + size)
+            return accept, tries + 1, xp.where(accept, length, length * shortening(rise, slope))
 
-        found, _, length = lax.while_loop(lambda t: ~t[0] & (t[1] < MOST_BACKTRACKS), attempt, (kkt <= tol, 0, 1.0))
-        facts = (arrow.events, arrow.log_determinant, value)
-        return tree_where(found, x + length * move, x), kkt, count + 1, facts
+        found, _, length = while_loop(lambda t: ~t[0] & (t[1] < MOST_BACKTRACKS), attempt, (kkt <= tol, 0, 1.0))
+        return tree_where(found, x + length * move, x), kkt, count + 1, (information.log_determinant, value)
 
-    blank = jnp.zeros(len(data.clusters.room))
-    x, kkt, count, facts = lax.while_loop(unfinished, step, (init, jnp.inf, 0, (blank, 0.0, 0.0)))
-    (events, log_determinant, value), logs, shape = facts, x[len(data.rows.columns) :], 1 / variance
+    x, kkt, count, (log_determinant, value) = while_loop(unfinished, step, (init, np.inf, 0, (0.0, 0.0)))
+    logs, shape = x[objective.p :], 1 / variance
     if not gamma:  # REML's equation, to which an empty cluster adds nothing
-        imbalance = jnp.sum(logs**2 + _frailty_variances(data, objective, x, variance) - variance) * shape**2
-        return Profile(x, imbalance, -value - log_determinant / 2, kkt, count)
-    shrinkage = jnp.log1p(events * variance)
-    slope = jnp.sum(logs - jnp.expm1(logs) - shrinkage + digamma(shape + events) - digamma(shape))
-    integrated = (
-        events - shape * shrinkage - events * jnp.log(shape + events) + gammaln(shape + events) - gammaln(shape)
-    )
+        variances = _Information(objective, x, objective.at(x)[2]).frailty_variances()
+        return Profile(x, xp.sum(logs**2 + variances - variance) * shape**2, -value - log_determinant / 2, kkt, count)
+    shrinkage, special = xp.log1p(events * variance), special_functions(xp)
+    slope = xp.sum(logs - xp.expm1(logs) - shrinkage + special.digamma(shape + events) - special.digamma(shape))
+    integrated = events - shape * shrinkage - events * xp.log(shape + events)
+    integrated += special.gammaln(shape + events) - special.gammaln(shape)
     return Profile(x, -slope * shape**2, integrated.sum() - value, kkt, count)
 
 
-@partial(kernel, static=("gamma",))
-def covariance(data: FrailtyProblem, x: Array, variance: Array, gamma: bool) -> Array:
+@partial(stepwise, static=("gamma",))
+def covariance(data: FrailtyProblem, x: AnyArray, variance: AnyArray, gamma: bool) -> AnyArray:
     """The coefficients' block of the exact inverse of the penalised information."""
-    objective, p = partial(data.objective, variance=variance, gamma=gamma), len(data.rows.columns)
-    solve = _newton_solver(objective, x, _ApproximateInformation(data, x, variance, gamma), 1e-10)
-    block = lax.map(lambda j: solve(jnp.zeros_like(x).at[j].set(1))[:p], jnp.arange(p))
+    objective = _Objective(data, variance, gamma)
+    information, p = _Information(objective, x, objective.at(x)[2]), objective.p
+    block = map_columns(lambda axis: information.solve(axis, 1e-10)[:p], objective.xp.eye(p, len(x)))
     return (block + block.T) / 2

@@ -1,16 +1,11 @@
 """The baseline hazard, and its uncertainty."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax.numpy as jnp
-from jax import Array
-
-from hazax.arrays import AnyArray, changes
-from hazax.compiling import kernel
-from hazax.cox.likelihood import PartialLikelihood
+from hazax.arrays import AnyArray, changes, namespace
+from hazax.compiling import stepwise
+from hazax.cox.likelihood import PartialLikelihood, Terms
 from hazax.linalg import map_columns
-from hazax.risk.index import RiskSets
 from hazax.risk.scan import lowest, running_scale, running_sum
 from hazax.risk.sums import RiskSums, add_up
 
@@ -41,40 +36,39 @@ class Uncertainty(NamedTuple):
     """(columns, steps): the mean covariates of the rows at risk, weighted by risk."""
 
 
-def _tie_totals(model: PartialLikelihood, sums: RiskSums, term: Callable[[Array, Array], Array]) -> Array:
-    """Per slot, Σ mean weight · term(Efron's factor, r/d) over its events, less what Breslow's factor of 1 gives."""
-    if (ties := model.efron) is None:
-        return jnp.zeros_like(sums.logs)
-    factors = ties.factors(model.log_share(sums.logs, sums.shift))
-    excess = term(factors, ties.gone) - term(jnp.ones_like(factors), jnp.zeros_like(factors))
-    by_tie = model.risk.total(add_up(excess, ties.owner, len(ties.slots)))
-    return add_up(ties.mean_weights * by_tie, ties.slots, len(sums.logs))
+def _tie_totals(terms: Terms, sums: RiskSums) -> list[AnyArray]:
+    """Per slot, what Efron's factors f add to Σ mean weight · 1/f, to the same of 1/f², and to the survivors' part."""
+    if (ties := terms.efron) is None:
+        return [0 * terms.slot_weights] * 3
+    inverse = 1 / ties.factors(ties.log_share(sums.logs, sums.shift))
+    square = inverse * inverse
+    excesses = (inverse - 1, square - 1, inverse - (1 - ties.gone) * square)
+    by_tie = (terms.risk.total(add_up(excess, ties.owner, len(ties.slots))) for excess in excesses)
+    return [add_up(ties.mean_weights * totals, ties.slots, len(sums.logs)) for totals in by_tie]
 
 
-def baseline_hazard(
-    eta: Array, weights: Array, risk: RiskSets, efron: bool, means: Array | None = None
-) -> tuple[Baseline, Uncertainty]:
+def baseline_hazard(model: PartialLikelihood, eta: AnyArray, means: Any = None) -> tuple[Baseline, Uncertainty]:
     """A jump is Σ weight / denominator over a slot's events. `means` is passed on to the uncertainty."""
-    model, sums = PartialLikelihood(risk, weights, efron), RiskSums(jnp.where(weights > 0, eta, 0), weights, risk)
-    has_events = model.slot_weights > 0
-    numerators = jnp.where(has_events, model.slot_weights + _tie_totals(model, sums, lambda factor, _: 1 / factor), 1)
-    jumps = jnp.where(has_events, jnp.log(numerators) - sums.logs - sums.shift, lowest(eta.dtype))
+    xp, risk = namespace(eta, model.weights), model.risk
+    sums = model.sums(xp.where(model.weights > 0, eta, 0))
+    by_slot = (model.terms.slot_weights, sums.logs, sums.shift, *_tie_totals(model.terms, sums))
+    weights, log_totals, shift, excess, square_excess, survivors = (values[: risk.n_slots] for values in by_slot)
+    numerators = xp.where(weights > 0, weights + excess, 1)
+    jumps = xp.where(weights > 0, xp.log(numerators) - log_totals - shift, lowest(eta.dtype))
     top, decay = running_scale(jumps, changes(risk.slot_label))
-    logs = top + jnp.log(running_sum(decay, jnp.exp(jumps - top)))
-    squares = model.slot_weights + _tie_totals(model, sums, lambda factor, _: factor**-2)
-    survivors = _tie_totals(model, sums, lambda factor, gone: (factor - 1 + gone) / factor**2)
-    uncertainty = Uncertainty(squares / numerators**2, survivors / numerators, means)
+    logs = top + xp.log(running_sum(decay, xp.exp(jumps - top)))
+    uncertainty = Uncertainty((weights + square_excess) / numerators**2, survivors / numerators, means)
     return Baseline(risk.slot_time, risk.slot_label, logs, jumps, risk.labels), uncertainty
 
 
-@kernel
-def accumulated(baseline: Baseline, uncertainty: Uncertainty) -> tuple[Array, Array]:
+@stepwise
+def accumulated(baseline: Baseline, uncertainty: Uncertainty) -> tuple[AnyArray, AnyArray]:
     """Per step, v and the (columns, steps) m such that log H at x has variance v + (x − m)ᵀ Σ (x − m)."""
-    logs = baseline.log_cumulative_hazard
-    earlier = jnp.where(changes(baseline.stratum), 0, jnp.exp(jnp.minimum(jnp.roll(logs, 1) - logs, 0)))
-    latest = jnp.exp(baseline.log_jump - logs)
+    xp, logs = namespace(baseline, uncertainty), baseline.log_cumulative_hazard
+    earlier = xp.where(changes(baseline.stratum), 0, xp.exp(xp.minimum(xp.roll(logs, 1) - logs, 0)))
+    latest = xp.exp(baseline.log_jump - logs)
 
-    def running_mean(means: Array) -> Array:
-        return running_sum(earlier, latest * (means + uncertainty.survivors_part * (jnp.roll(means, -1) - means)))
+    def running_mean(means: AnyArray) -> AnyArray:
+        return running_sum(earlier, latest * (means + uncertainty.survivors_part * (xp.roll(means, -1) - means)))
 
     return running_sum(earlier**2, latest**2 * uncertainty.jump_variance), map_columns(running_mean, uncertainty.means)

@@ -6,138 +6,233 @@ is that column's mean over the slot, and its curvature is their covariance. Auto
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
 
+from hazax.arrays import AnyArray, aligned, namespace, padded
+from hazax.compiling import is_host, row_kernel
 from hazax.linalg import gram, map_columns
 from hazax.memory import check_information_fits
 from hazax.risk.index import RiskSets
-from hazax.risk.sums import RiskSums, add_events, add_up, read
+from hazax.risk.room import shared_size, with_room
+from hazax.risk.sums import RiskSums, add_events, add_up, is_moderate, read
 
 
 class Derivatives(NamedTuple):
-    log_likelihood: Array
-    residuals: Array
+    log_likelihood: AnyArray
+    residuals: AnyArray
     """Per row, the slope of ℓ in its linear predictor."""
-    information: Array
-    moments: Array
+    information: AnyArray
+    moments: AnyArray
     """Per column, the second moment from which the information was left by subtraction."""
-    means: Array
+    means: AnyArray
     """(columns, slots): the mean over each slot, weighted by risk."""
 
 
-class EfronTies:
+class EfronTies(NamedTuple):
     """Efron's r-th denominator of d is Breslow's times 1 − r/d + r/d · share, the survivors' share of the risk.
 
-    Arrays here have an entry for each slot with tied events, so untied data pays nothing.
+    Arrays here have an entry for each tied slot, or for each of its events but one, so untied data pays nothing.
     """
 
-    def __init__(self, risk: RiskSets, died: Array, slot_weights: Array):
-        self._risk, (self.slots, self.owner, rank) = risk, risk.ties
-        deaths = add_events(died.astype(slot_weights.dtype), risk)
-        self.deaths = jnp.maximum(read(deaths, self.slots), 1)
-        self.mean_weights = read(slot_weights, self.slots) / self.deaths
-        tied = read(self.deaths, self.owner, 1)
-        self.gone = jnp.where(rank < tied, rank / tied, 0)
+    slots: AnyArray
+    deaths: AnyArray
+    mean_weights: AnyArray
+    owner: AnyArray
+    gone: AnyArray
+    """r/d."""
 
-    def rise(self, values: Array) -> Array:
+    @classmethod
+    def of(cls, risk: RiskSets, died: AnyArray, slot_weights: AnyArray) -> "EfronTies":
+        xp, (slots, owner, rank) = namespace(died, slot_weights), risk.ties
+        deaths = xp.maximum(read(add_events(died.astype(slot_weights.dtype), risk), slots), 1)
+        tied = read(deaths, owner, 1)
+        gone = xp.where(rank < tied, rank.astype(tied.dtype) / tied, 0)
+        return cls(slots, deaths, read(slot_weights, slots) / deaths, owner, gone)
+
+    def rise(self, values: AnyArray) -> AnyArray:
         """From each tied slot to its survivors, along the last axis."""
-        here, after = (jnp.take(values, self.slots + step, axis=-1, mode="clip") for step in (0, 1))
+        xp = namespace(values, self.slots)
+        here, after = (xp.take(values, self.slots + step, axis=-1, mode="clip") for step in (0, 1))
         return after - here
 
-    def factors(self, log_share: Array) -> Array:
-        return 1 - self.gone + self.gone * read(jnp.exp(log_share), self.owner)
+    def log_share(self, logs: AnyArray, shift: AnyArray) -> AnyArray:
+        return namespace(logs, self.deaths).where(self.deaths > 1, self.rise(shift) + self.rise(logs), 0)
 
-    def correction(self, log_share: Array) -> Array:
-        return self._risk.total(jnp.sum(read(self.mean_weights, self.owner) * jnp.log(self.factors(log_share))))
+    def factors(self, log_share: AnyArray) -> AnyArray:
+        return 1 - self.gone + self.gone * read(namespace(log_share).exp(log_share), self.owner)
+
+    def correction(self, log_share: AnyArray, risk: RiskSets) -> AnyArray:
+        logs = namespace(log_share).log(self.factors(log_share))
+        return risk.total((read(self.mean_weights, self.owner) * logs).sum())
+
+    @row_kernel
+    def bend(self, sums: RiskSums) -> AnyArray:
+        """The second derivative of the correction in each log share."""
+        share = self.log_share(sums.logs, sums.shift)
+        return jax.jvp(jax.grad(partial(self.correction, risk=sums.risk)), (share,), (jnp.ones_like(share),))[1]
+
+
+class Slopes(NamedTuple):
+    """The first derivatives at one eta."""
+
+    log_likelihood: AnyArray
+    load: AnyArray
+    """Per slot, the slope of −ℓ in the log of its risk sum."""
+    expected: AnyArray
+    """Per row, its weight times its expected number of events."""
+    sums: RiskSums
+
+
+class Terms(NamedTuple):
+    """All of the likelihood that does not depend on eta."""
+
+    risk: RiskSets
+    weights: AnyArray
+    event_weights: AnyArray
+    slot_weights: AnyArray
+    efron: EfronTies | None
+
+    @classmethod
+    def of(cls, risk: RiskSets, weights: AnyArray, efron: bool, emphasis: AnyArray | None) -> "Terms":
+        died = risk.event & (weights > 0)
+        event_weights = namespace(died, weights).where(died, weights, 0)
+        if emphasis is not None:
+            event_weights = event_weights * read(emphasis, risk.event_slot)
+        slot_weights = add_events(event_weights, risk)
+        return cls(
+            risk, weights, event_weights, slot_weights, EfronTies.of(risk, died, slot_weights) if efron else None
+        )
+
+    def from_logs(self, logs: AnyArray, eta: AnyArray, shift: AnyArray, moderate: bool | None = None) -> AnyArray:
+        """The shifts are taken from the numerators, so that no large terms are left to cancel."""
+        numerators = eta if moderate is True else eta - read(shift, self.risk.event_slot)
+        numerators = namespace(numerators).where(self.risk.event & (self.weights > 0), numerators, 0)
+        value = self.risk.total((self.event_weights * numerators).sum()) - (self.slot_weights * logs).sum()
+        if self.efron is None:
+            return value
+        return value - self.efron.correction(self.efron.log_share(logs, shift), self.risk)
+
+    @partial(row_kernel, static=("moderate",))
+    def slopes(self, eta: AnyArray, moderate: bool | None) -> Slopes:
+        """Its `sums` come without the index."""
+        sums = RiskSums.of(eta, self.weights, self.risk, moderate)
+        value, slope = jax.value_and_grad(self.from_logs)(sums.logs, eta, sums.shift, moderate)
+        return Slopes(value, -slope, sums.share_out(-slope), sums._replace(risk=None))
 
 
 class PartialLikelihood:
-    """The likelihood of one outcome under one set of weights. Whatever does not depend on eta is computed once.
+    """The likelihood of one outcome under one set of weights. `emphasis` multiplies each slot's term.
 
-    `emphasis` multiplies each slot's term.
+    On the host its `terms` are padded to a size that other data share. Rows and slots come and go without that padding.
     """
 
-    def __init__(self, risk: RiskSets, weights: Array, efron: bool, emphasis: Array | None = None):
-        self.risk, self.weights, self._died = risk, weights, risk.event & (weights > 0)
-        self.event_weights = jnp.where(self._died, weights, 0)
-        if emphasis is not None:
-            self.event_weights *= read(emphasis, risk.event_slot)
-        self.slot_weights = add_events(self.event_weights, risk)
-        self.efron = EfronTies(risk, self._died, self.slot_weights) if efron else None
+    def __init__(self, risk: RiskSets, weights: AnyArray, efron: bool, emphasis: AnyArray | None = None):
+        self.risk, self.weights, self._is_host = risk, weights, is_host(risk, weights, emphasis)
+        if self._is_host:
+            risk = with_room(risk, shared_size(risk.n_rows))
+            weights, emphasis = (
+                padded(weights, risk.n_rows),
+                None if emphasis is None else padded(emphasis, risk.n_slots),
+            )
+        self.terms = Terms.of(risk, weights, efron, emphasis)
+        if self._is_host:
+            self.terms = jax.tree.map(aligned, self.terms)
+        self.event_weights = self._own(self.terms.event_weights)
 
-    def log_share(self, logs: Array, shift: Array) -> Array:
-        assert self.efron is not None
-        return jnp.where(self.efron.deaths > 1, self.efron.rise(shift) + self.efron.rise(logs), 0)
+    def _wide(self, values: AnyArray) -> AnyArray:
+        return padded(values, self.terms.risk.n_rows) if len(values) < self.terms.risk.n_rows else values
 
-    def _from_logs(self, logs: Array, eta: Array, shift: Array) -> Array:
-        """The shifts are taken from the numerators, so that no large terms are left to cancel."""
-        numerators = jnp.where(self._died, eta - read(shift, self.risk.event_slot), 0)
-        value = self.risk.total(jnp.sum(self.event_weights * numerators)) - jnp.sum(self.slot_weights * logs)
-        return value if self.efron is None else value - self.efron.correction(self.log_share(logs, shift))
+    def _own(self, values: AnyArray) -> AnyArray:
+        return values[: self.risk.n_rows]
 
-    def value(self, eta: Array) -> Array:
-        sums = RiskSums(eta, self.weights, self.risk)
-        return self._from_logs(sums.logs, eta, sums.shift)
+    def _moderate(self, eta: AnyArray) -> bool | None:
+        return is_moderate(eta, self.risk) if self._is_host else None
 
-    def _slope(self, sums: RiskSums, eta: Array) -> tuple[Array, Array]:
-        return jax.value_and_grad(self._from_logs)(sums.logs, eta, sums.shift)
+    def sums(self, eta: AnyArray) -> RiskSums:
+        """Over the rows and slots of `terms`."""
+        return RiskSums.of(self._wide(eta), self.terms.weights, self.terms.risk, self._moderate(eta))
 
-    def _tie_bend(self, sums: RiskSums) -> Array:
-        """The second derivative of Efron's correction in each log share."""
-        assert self.efron is not None
-        share = self.log_share(sums.logs, sums.shift)
-        return jax.jvp(jax.grad(self.efron.correction), (share,), (jnp.ones_like(share),))[1]
+    def value(self, eta: AnyArray) -> AnyArray:
+        sums = self.sums(eta)
+        return self.terms.from_logs(sums.logs, self._wide(eta), sums.shift, self._moderate(eta))
 
-    def expected(self, eta: Array) -> Array:
-        """Per row, its weight times its expected number of events."""
-        sums = RiskSums(eta, self.weights, self.risk)
-        return sums.share_out(-self._slope(sums, eta)[1])
+    def slopes(self, eta: AnyArray) -> Slopes:
+        at = self.terms.slopes(self._wide(eta), self._moderate(eta))
+        return at._replace(expected=self._own(at.expected), sums=at.sums._replace(risk=self.terms.risk))
 
-    def derivatives(self, eta: Array, columns: Array, old_means: Array | None = None) -> Derivatives:
+    def value_and_residuals(self, eta: AnyArray) -> tuple[AnyArray, AnyArray]:
+        """ℓ, and its slope in each row's eta."""
+        at = self.slopes(eta)
+        return at.log_likelihood, self.event_weights - at.expected
+
+    def derivatives(
+        self, eta: AnyArray, columns: AnyArray, old_means: Any = None, at: Slopes | None = None
+    ) -> Derivatives:
+        """`at` has the slopes at this eta, if they are known."""
         check_information_fits(len(columns))
-        sums = RiskSums(eta, self.weights, self.risk)
-        value, slope = self._slope(sums, eta)
-        expected, means = sums.share_out(-slope), map_columns(sums.mean, columns, old_means)
-        second_moments = self.risk.total(gram(columns, expected))
-        information = second_moments + gram(means, slope)
-        if self.efron is not None:
-            information += gram(self.efron.rise(means), self._tie_bend(sums))
-        return Derivatives(value, self.event_weights - expected, information, jnp.diag(second_moments), means)
+        at, ties, n_slots = at or self.slopes(eta), self.terms.efron, self.risk.n_slots
+        means = map_columns(lambda column: at.sums.mean(self._wide(column))[:n_slots], columns, old_means)
+        second_moments = self.risk.total(gram(columns, at.expected))
+        information = second_moments - gram(means, at.load[:n_slots])
+        if ties is not None:
+            n_tied = len(self.risk.ties.slots)
+            information += gram(ties._replace(slots=ties.slots[:n_tied]).rise(means), ties.bend(at.sums)[:n_tied])
+        residuals = self.event_weights - at.expected
+        return Derivatives(at.log_likelihood, residuals, information, second_moments.diagonal(), means)
 
-    def attribution(self, eta: Array) -> Callable[[Array], tuple[Array, Array]]:
+    def _shares_of_means(self, at: Slopes) -> Callable[[AnyArray], AnyArray]:
+        """A function from a column's slot means to each row's share of them, as the second derivative weighs them."""
+        ties, n_slots = self.terms.efron, self.terms.risk.n_slots
+        bend = None if ties is None else ties.bend(at.sums)
+
+        def shares(means: AnyArray) -> AnyArray:
+            amounts = at.load * means
+            if ties is not None:
+                bent = bend * ties.rise(means)
+                amounts += add_up(bent, ties.slots, n_slots) - add_up(bent, ties.slots + 1, n_slots)
+            return self._own(at.sums.share_out(amounts))
+
+        return shares
+
+    def information_product(self, at: Slopes) -> Callable[[AnyArray], AnyArray]:
+        """A function that multiplies a vector of the rows by the negative Hessian in eta."""
+        shares = self._shares_of_means(at)
+        return lambda column: at.expected * column - shares(at.sums.mean(self._wide(column)))
+
+    def attribution(self, eta: AnyArray) -> Callable[[AnyArray], tuple[AnyArray, AnyArray]]:
         """A function from a column to each row's part of its score, and to the mean that each slot's events expect.
 
         A row's part is the slope of the score in the log of its weight: its weighted score residual.
         """
-        sums, ties, n_slots = RiskSums(eta, self.weights, self.risk), self.efron, self.risk.n_slots
-        load = -self._slope(sums, eta)[1]
-        residuals = self.event_weights - sums.share_out(load)
-        bend = None if ties is None else self._tie_bend(sums)
+        at, ties, slot_weights = self.slopes(eta), self.terms.efron, self.terms.slot_weights
+        xp, shares, event_slot = namespace(at.load), self._shares_of_means(at), self.risk.event_slot
+        residuals = self.event_weights - at.expected
+        if ties is not None:
+            whole = read(slot_weights, ties.slots)
+            survivors_part = read(at.load, ties.slots + 1) / xp.where(whole != 0, whole, 1)
 
-        def of_column(column: Array) -> tuple[Array, Array]:
-            means = sums.mean(column)
-            amounts, event_means = load * means, jnp.where(self.slot_weights != 0, means, 0)
-            if ties is not None and bend is not None:
-                rise, whole = ties.rise(means), read(self.slot_weights, ties.slots)
-                survivors_part = read(load, ties.slots + 1) / jnp.where(whole != 0, whole, 1)
-                event_means += add_up(survivors_part * rise, ties.slots, n_slots)
-                amounts += add_up(bend * rise, ties.slots, n_slots) - add_up(bend * rise, ties.slots + 1, n_slots)
-            at_event = self.event_weights * read(event_means, self.risk.event_slot)
-            return residuals * column - at_event + sums.share_out(amounts), event_means
+        def of_column(column: AnyArray) -> tuple[AnyArray, AnyArray]:
+            means = at.sums.mean(self._wide(column))
+            event_means = xp.where(slot_weights != 0, means, 0)
+            if ties is not None:
+                event_means += add_up(survivors_part * ties.rise(means), ties.slots, len(means))
+            event_means = event_means[: self.risk.n_slots]
+            return residuals * column - self.event_weights * read(event_means, event_slot) + shares(means), event_means
 
         return of_column
 
 
-def settled_value(model: Any, eta: Array) -> tuple[Array, Array]:
+def settled_value(model: Any, eta: AnyArray) -> tuple[AnyArray, AnyArray]:
     """ℓ, and the weight of the events. Where each event is alone at risk, ℓ does not depend on eta at all.
 
     Autodiff would give rounding noise there, which an optimiser such as Adam scales up into whole steps.
     """
-    weights, total = model.event_weights, model.risk.total
-    value, alone = model.value(eta), -total(jnp.sum(weights * jnp.log(jnp.where(weights > 0, weights, 1))))
-    noise = 4 * jnp.finfo(eta.dtype).eps * (total(jnp.sum(weights * (1 + jnp.abs(eta)))) + jnp.abs(alone))
-    return jnp.where(jnp.abs(value - alone) <= noise, alone, value), total(weights.sum())
+    xp, weights, total = namespace(eta, model.event_weights), model.event_weights, model.risk.total
+    value, alone = model.value(eta), -total(xp.sum(weights * xp.log(xp.where(weights > 0, weights, 1))))
+    noise = 4 * np.finfo(eta.dtype).eps * (total(xp.sum(weights * (1 + abs(eta)))) + abs(alone))
+    return xp.where(abs(value - alone) <= noise, alone, value), total(weights.sum())

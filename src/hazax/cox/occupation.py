@@ -11,7 +11,7 @@ from hazax.linalg import markov_exponential
 _CERTAIN = 1e5  # larger jumps of a hazard are scaled down together, which changes no probability
 
 
-@partial(kernel, static=("pairs",), hot=True)
+@partial(kernel, static=("pairs",))
 def state_probabilities(
     log_jumps: Array, etas: Array, start: Array, steps: Array, pairs: tuple[tuple[int, int], ...]
 ) -> Array:

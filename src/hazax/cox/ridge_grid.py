@@ -1,10 +1,9 @@
 """The automatic grid of ridge penalties."""
 
-import jax.numpy as jnp
 import numpy as np
 
-from hazax.arrays import on_host
-from hazax.compiling import kernel
+from hazax.arrays import namespace, on_host
+from hazax.compiling import stepwise
 from hazax.cox.design import Rows
 from hazax.cox.fitting import problem_for
 from hazax.cox.ties import TieMethod
@@ -16,9 +15,10 @@ _EXTREME = 200  # the ends of the automatic grid shrink every direction by under
 
 
 @over_shards
-@kernel
+@stepwise
 def _null_curvature(rows: Rows, method: TieMethod) -> Curvature:
-    return problem_for(rows, method, jnp.zeros(())).curvature(jnp.zeros(len(rows.columns)), None)[0]
+    xp, model = namespace(rows), method.likelihood(rows.risk, rows.weights)
+    return problem_for(rows, model, xp.zeros(())).curvature(xp.zeros(len(rows.columns)), None)[0]
 
 
 def automatic_grid(rows: Rows, method: TieMethod, count: int) -> np.ndarray:

@@ -1,19 +1,19 @@
-"""Cross-validate ridge penalties as one compiled program. A fold is a vector of weights on one index and one X."""
+"""Cross-validate ridge penalties. A fold is a vector of weights on one index and one X."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
 
-from hazax.arrays import AnyArray, cast, namespace
+from hazax.arrays import AnyArray, cast, constant, namespace
 from hazax.checks import Checker, check_choice
-from hazax.compiling import kernel
+from hazax.compiling import is_host, stepwise
+from hazax.control import scan, tree_where
 from hazax.cox.design import Rows
 from hazax.cox.fitting import known_maximum, problem_for, unless_eventless
-from hazax.cox.fold_scores import CV_SCORES, Fold, fold_score
+from hazax.cox.fold_scores import CV_SCORES, Fold, fold_scorer
 from hazax.cox.inputs import checked_model
 from hazax.cox.ties import WORKSPACE_MIB, TieMethod
 from hazax.cox.wide import narrowed
@@ -23,9 +23,8 @@ from hazax.interop.adapter import adapted
 from hazax.interop.exchange import take_in
 from hazax.lanes import isolated
 from hazax.linalg import dot
-from hazax.optimize.batching import fits_within, in_batches, with_batch_size
+from hazax.optimize.batching import fits_within, for_fits, in_batches, with_batch_size
 from hazax.optimize.controls import Controls, checked_controls, reachable_tol
-from hazax.optimize.line_search import tree_where
 from hazax.optimize.newton import Curvature, minimize
 from hazax.risk.index import RiskSets
 from hazax.risk.sharded import over_shards
@@ -35,19 +34,19 @@ from hazax.sharding import Shards, share_out
 class CrossValidation(NamedTuple):
     """The result of `cox.cross_validate`. Each array begins with the axes (folds, penalties)."""
 
-    scores: Array
-    coefs: Array
-    converged: Array
-    status: Array
+    scores: AnyArray
+    coefs: AnyArray
+    converged: AnyArray
+    status: AnyArray
 
 
-def _descend_penalties(rows: Rows, penalties: Array, controls: Controls, method: TieMethod, width: int) -> Any:
+def _descend_penalties(rows: Rows, penalties: AnyArray, controls: Controls, method: TieMethod, width: int) -> Any:
     """Fit `width` penalties at a time, each batch from the solution and the Hessian that the last one left."""
-    with_means = problem_for(rows, method, penalties[0])
+    xp, with_means = namespace(rows), problem_for(rows, method.likelihood(rows.risk, rows.weights), penalties[0])
     shared = with_means._replace(curvature=lambda coef, _: (with_means.curvature(coef, None)[0], None))
 
-    def batch(last: tuple[Array, Curvature], penalties: Array) -> tuple[Any, tuple[Array, Array]]:
-        def one(penalty: Array) -> tuple[tuple[Array, Curvature], Array]:
+    def batch(last: tuple[AnyArray, Curvature], penalties: AnyArray) -> tuple[Any, tuple[AnyArray, AnyArray]]:
+        def one(penalty: AnyArray) -> tuple[tuple[AnyArray, Curvature], AnyArray]:
             problem, tol = shared._replace(penalty=penalty), reachable_tol(controls.tol)
             solution = minimize(problem, last[0], tol, controls.max_iter, None, borrowed=last[1])[0]
             return (solution.final.x, solution.final.unpenalised), unless_eventless(solution.status, rows, penalty)
@@ -56,9 +55,9 @@ def _descend_penalties(rows: Rows, penalties: Array, controls: Controls, method:
         end = jax.tree.map(lambda values: values[-1], ends)
         return tree_where(status[-1] == Status.CONVERGED, end, last), (ends[0], status)
 
-    batches = jnp.pad(penalties, (0, -len(penalties) % width), mode="edge").reshape(-1, width)
-    fits = lax.scan(batch, (controls.init, shared.curvature(controls.init, None)[0]), batches)[1]
-    return jax.tree.map(lambda values: lax.collapse(values, 0, 2)[: len(penalties)], fits)
+    batches = xp.pad(penalties, (0, -len(penalties) % width), mode="edge").reshape(-1, width)
+    fits = scan(batch, (controls.init, shared.curvature(controls.init, None)[0]), batches)[1]
+    return jax.tree.map(lambda values: values.reshape(batches.size, *values.shape[2:])[: len(penalties)], fits)
 
 
 def _judged(
@@ -67,41 +66,49 @@ def _judged(
     fold: Fold,
     controls: Controls,
     method: TieMethod,
-    coef: Array,
-    penalty: Array,
-    status: Array,
+    coef: AnyArray,
+    penalty: AnyArray,
+    status: AnyArray,
 ) -> CrossValidation:
     training = rows._replace(weights=rows.weights * fold[0])
     coef = known_maximum(training, penalty, controls._replace(init=coef), method)
-    score = fold_score(rows.linear_predictor(coef), rows.weights, rows.risk, method, fold, cv_score)
+    return _scored(fold_scorer(rows.weights, rows.risk, method, fold, cv_score), rows, coef, status)
+
+
+def _scored(scorer: Callable[..., Any], rows: Rows, coef: AnyArray, status: AnyArray) -> CrossValidation:
+    score = scorer(rows.linear_predictor(coef))
     return unless_bad(status >= Status.NO_EVENTS, CrossValidation(score, coef, status == Status.CONVERGED, status))
 
 
 @over_shards
-@partial(kernel, static=("cv_score", "workspace_mib"), hot=True)
+@partial(stepwise, static=("cv_score", "workspace_mib"))
 def sweep(
     rows: Rows,
-    folds: tuple[Array, Array],
-    penalties: Array,
+    folds: tuple[AnyArray, AnyArray],
+    penalties: AnyArray,
     controls: Controls,
     method: TieMethod,
     cv_score: str,
     workspace_mib: float,
 ) -> CrossValidation:
     """`controls.init` has a row for each fold."""
-    order = jnp.argsort(-lax.stop_gradient(penalties))
+    xp = namespace(rows, penalties)
+    order = xp.argsort(-constant(penalties))
 
-    def run(size: int, folds: tuple[Array, Array], penalties: Array) -> CrossValidation:
+    def run(size: int, folds: tuple[AnyArray, AnyArray], penalties: AnyArray) -> CrossValidation:
         together = max(min(size, len(folds[0])), 1)
         width = int(np.clip(size // together, 1, len(penalties)))
 
-        def one_fold(item: tuple[tuple[Array, Array], Array]) -> CrossValidation:
+        def one_fold(item: tuple[tuple[AnyArray, AnyArray], AnyArray]) -> CrossValidation:
             fold, start = item[0], controls._replace(init=item[1])
             training = rows._replace(weights=rows.weights * fold[0])
-            coefs, status = _descend_penalties(*lax.stop_gradient((training, penalties, start)), method, width)
+            coefs, status = _descend_penalties(*constant((training, penalties, start)), method, width)
+            if is_host(coefs):  # no derivative is wanted, and one scorer serves all the fits
+                scorer = fold_scorer(rows.weights, rows.risk, method, fold, cv_score)
+                return in_batches(lambda fit: _scored(scorer, rows, *fit), 1, (coefs, status))
 
             @jax.checkpoint  # or reverse mode would keep vectors of the rows for every fit
-            def judged(fit: tuple[Array, Array, Array]) -> CrossValidation:
+            def judged(fit: tuple[AnyArray, AnyArray, AnyArray]) -> CrossValidation:
                 return isolated(partial(_judged, cv_score), rows, fold, start, method, *fit)
 
             return in_batches(judged, width, (coefs, penalties, status))
@@ -110,7 +117,7 @@ def sweep(
 
     most = fits_within(workspace_mib, *rows.columns.shape)
     result = with_batch_size(run, rows.risk.n_rows, most, folds, penalties[order])
-    return jax.tree.map(lambda values: values[:, jnp.argsort(order)], result)
+    return jax.tree.map(lambda values: values[:, xp.argsort(order)], result)
 
 
 def _checked_masks(train: AnyArray, test: AnyArray, n_rows: int, checker: Checker) -> tuple[AnyArray, AnyArray]:
@@ -168,10 +175,15 @@ def cross_validate(
     controls = checked_controls(np.zeros((len(train), len(rows.columns)), dtype), tol, max_iter)
     controls = controls._replace(max_iter=controls.max_iter * xp.asarray(status == 0))
     split = {"penalties": cast(penalties, dtype)}
-    common = {"rows": rows, "folds": folds, "controls": controls, "method": method}
+    common = {
+        "rows": for_fits(len(train) * len(penalties), rows),
+        "folds": folds,
+        "controls": controls,
+        "method": method,
+    }
     result = share_out(
         sweep, None if rows.risk.shards else shards, split, common, 1, cv_score=cv_score, workspace_mib=workspace_mib
     )
     coefs = result.coefs if basis is None else dot(result.coefs, basis.T)
-    statuses = jnp.where(status == 0, result.status, status).astype(np.int32)
+    statuses = namespace(status, result).where(status == 0, result.status, status).astype(np.int32)
     return unless_bad(status, CrossValidation(result.scores, coefs, statuses == Status.CONVERGED, statuses))

@@ -5,14 +5,13 @@ the end of its stratum, and the Cox engine does the rest without any row being r
 """
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
 
-from hazax.arrays import AnyArray, changes, namespace, padded
-from hazax.compiling import kernel
+from hazax.arrays import AnyArray, changes, constant, namespace, padded
+from hazax.compiling import row_kernel, stepwise
 from hazax.cox.design import Rows
 from hazax.cox.likelihood import PartialLikelihood
 from hazax.linalg import dot, map_columns
@@ -38,22 +37,25 @@ class Censoring(NamedTuple):
         line = timeline(time, censored, None, strata)
         return cls(*(padded(values, size) for values in (line.stop_moment, censored, changes(line.moment_label))))
 
-    def hazard(self, weights: Array) -> Array:
-        continues = ~jnp.roll(self.opens, -1) * 1.0
+    def hazard(self, weights: AnyArray) -> AnyArray:
+        xp = namespace(self, weights)
+        continues = ~xp.roll(self.opens, -1) * 1.0
         at_risk = running_sum(continues, add_up(weights, self.moment, len(weights)), reverse=True)
-        return add_up(weights * self.censored, self.moment, len(weights)) / jnp.where(at_risk > 0, at_risk, 1)
+        return add_up(weights * self.censored, self.moment, len(weights)) / xp.where(at_risk > 0, at_risk, 1)
 
 
-def _weighted(risk: RiskSets, uncensored: Array) -> RiskSets:
+def _weighted(risk: RiskSets, uncensored: AnyArray) -> RiskSets:
     """With the factors that follow from G at each row's time."""
-    at_slots = add_events(uncensored, risk) / jnp.maximum(add_events(jnp.ones_like(uncensored), risk), 1)
-    factors = (jnp.stack([jnp.ones_like(values), values]) for values in (1 / uncensored, at_slots))
+    xp = namespace(uncensored)
+    at_slots = add_events(uncensored, risk) / xp.maximum(add_events(xp.ones_like(uncensored), risk), 1)
+    factors = (xp.stack([xp.ones_like(values), values]) for values in (1 / uncensored, at_slots))
     return dataclasses.replace(risk, cover=Cover(*risk.cover[:3], *factors))
 
 
-@kernel
-def _with_censoring_weights(risk: RiskSets, censoring: Censoring, weights: Array) -> tuple[Array, Array]:
-    left = jnp.where(censoring.opens, 1, jnp.roll(1 - censoring.hazard(weights), 1))
+@stepwise
+def _with_censoring_weights(risk: RiskSets, censoring: Censoring, weights: AnyArray) -> tuple[AnyArray, AnyArray]:
+    xp = namespace(censoring, weights)
+    left = xp.where(censoring.opens, 1, xp.roll(1 - censoring.hazard(weights), 1))
     cover = _weighted(risk, running_product(left, censoring.opens)[censoring.moment]).cover
     return cover.piece_factors, cover.level_factors
 
@@ -76,19 +78,32 @@ def subdistribution_sets(risk: RiskSets, competing: AnyArray, censoring: Censori
     return dataclasses.replace(risk, cover=Cover(*cover[:3], *factors))
 
 
-@kernel
-def sandwich(coef: Array, rows: Rows, censoring: Censoring, inverse: Array, units: Units) -> Array:
-    """Each row moves the score through its own terms, and through the censoring weights of the others."""
-    eta, risk = rows.linear_predictor(coef), rows.risk
+@row_kernel
+def _censoring_pullback(eta: AnyArray, weights: AnyArray, risk: RiskSets, censoring: Censoring) -> Any:
+    """The transposed slope of the rows' residuals in each row's influence on the censoring weights."""
 
-    def residuals(influence: Array) -> Array:
-        total = running_sum(~censoring.opens * 1.0, censoring.hazard(rows.weights * influence))[censoring.moment]
-        moved = _weighted(risk, jnp.exp(jax.lax.stop_gradient(total) - total)).cover
+    def residuals(influence: AnyArray) -> AnyArray:
+        total = running_sum(~censoring.opens * 1.0, censoring.hazard(weights * influence))[censoring.moment]
+        moved = _weighted(risk, jnp.exp(constant(total) - total)).cover
         factors = (risk.cover.piece_factors * moved.piece_factors, risk.cover.level_factors * moved.level_factors)
         weighted = dataclasses.replace(risk, cover=Cover(*risk.cover[:3], *factors))
-        return -PartialLikelihood(weighted, rows.weights, False).expected(eta)
+        return -PartialLikelihood(weighted, weights, False).slopes(eta).expected
 
-    through_censoring = jax.vjp(residuals, jnp.ones_like(eta))[1]
-    attribute = PartialLikelihood(risk, rows.weights, False).attribution(eta)
-    scores = map_columns(lambda column: units.totals(attribute(column)[0] + through_censoring(column)[0]), rows.columns)
+    return jax.vjp(residuals, jnp.ones_like(eta))[1]
+
+
+@row_kernel
+def _pulled_back(pullback: Any, column: AnyArray) -> AnyArray:
+    return pullback(column)[0]
+
+
+@stepwise
+def sandwich(coef: AnyArray, rows: Rows, censoring: Censoring, inverse: AnyArray, units: Units) -> AnyArray:
+    """Each row moves the score through its own terms, and through the censoring weights of the others."""
+    eta = rows.linear_predictor(coef)
+    pullback = _censoring_pullback(eta, rows.weights, rows.risk, censoring)
+    attribute = PartialLikelihood(rows.risk, rows.weights, False).attribution(eta)
+    scores = map_columns(
+        lambda column: units.totals(attribute(column)[0] + _pulled_back(pullback, column)), rows.columns
+    )
     return outer_product(dot(inverse, scores))

@@ -6,29 +6,40 @@ from functools import partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-from jax import Array
 
-from hazax.arrays import AnyArray, cast
+from hazax.arrays import AnyArray, cast, namespace, on_host, padded
 from hazax.checks import Checker, check_shape
-from hazax.compiling import kernel
+from hazax.compiling import is_host, kernel, stepwise
 from hazax.cox.likelihood import settled_value
 from hazax.cox.ties import WORKSPACE_MIB, TieMethod, tie_method
 from hazax.indexing import outcome_columns, with_harmless_padding
 from hazax.inputs import checked_weights, unless_bad
 from hazax.interop.adapter import adapted
 from hazax.risk.index import RiskSets, build
+from hazax.risk.room import shared_size, with_room
+
+_BATCH_SIZES = (320, 1100)  # finer than for a fit, as a training loop pays for the padding at every step
 
 
-@partial(kernel, hot=True)
-def _value(eta: Array, weights: Array, risk: RiskSets, status: Array, method: TieMethod) -> Array:
-    eta = jnp.where(weights > 0, eta, 0)
+def _value(eta: AnyArray, weights: AnyArray, risk: RiskSets, status: AnyArray, method: TieMethod) -> AnyArray:
+    xp = namespace(eta, weights)
+    eta = xp.where(weights > 0, eta, 0)
     value, events = settled_value(method.likelihood(risk, weights), eta)
     # An overflow in mixed precision is an ordinary step, which loss scaling skips when it sees the result.
-    return unless_bad(status | ~jnp.isfinite(eta).all(), (0 - value) / jnp.where(events > 0, events, 1))
+    return unless_bad(status | ~xp.isfinite(eta).all(), (0 - value) / xp.where(events > 0, events, 1))
 
 
-_value_and_slope = kernel(jax.value_and_grad(_value), hot=True)
+_plain_value, _compiled_value_and_slope = stepwise(_value), kernel(jax.value_and_grad(_value))
+
+
+def _value_and_slope(eta: AnyArray, weights: AnyArray, risk: RiskSets, status: AnyArray, method: TieMethod) -> Any:
+    """Host batches are padded, so that those of about one length share a program."""
+    if not is_host(eta, weights, risk, method):
+        return _compiled_value_and_slope(eta, weights, risk, status, method)
+    size = next((size for size in _BATCH_SIZES if size >= len(eta)), shared_size(len(eta)))
+    arguments = (padded(eta, size), padded(weights, size), with_room(risk, size), status, method)
+    value, slope = on_host(_compiled_value_and_slope(*arguments))
+    return value, slope[: len(eta)]
 
 
 def _run(
@@ -84,4 +95,6 @@ def loss(
     Returns:
         A scalar, in at least float32. It is NaN if a score is not finite.
     """
-    return _run(_value, eta, time, event, ties, start, strata, weights, max_ties=max_ties, workspace_mib=workspace_mib)
+    return _run(
+        _plain_value, eta, time, event, ties, start, strata, weights, max_ties=max_ties, workspace_mib=workspace_mib
+    )

@@ -5,19 +5,18 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
 
 from hazax.arrays import AnyArray, inside_transform, is_traced, namespace, placed, written
-from hazax.compiling import kernel
+from hazax.compiling import stepwise
+from hazax.control import cond, fori_loop, map_items
 from hazax.cox import candidates
 from hazax.cox.design import Rows, centred
 from hazax.cox.fitting import derivatives_at, problem_for
 from hazax.cox.ties import TieMethod
 from hazax.errors import Status
 from hazax.interop.exchange import take_in
-from hazax.linalg import dot
+from hazax.linalg import dot, whitening
 from hazax.memory import check_fits
 from hazax.optimize.controls import reachable_tol
 from hazax.optimize.line_search import RUNNING
@@ -28,6 +27,7 @@ from hazax.risk.index import RiskSets
 CHUNK = 10
 """Penalty strengths solved between two checks of all the columns."""
 _WHOLE_CHUNK = 128
+_MOST_HOST_COLUMNS = 40
 _SMALL_COLUMNS, _SMALL_ITEMS = 640, 1 << 22  # within both, a working set saves less than it costs to compile
 _FAR = 8  # a coefficient that moves no linear predictor by this much is not on its way to infinity
 _WORK_AT_ONCE = 10**9  # numbers of the design, over all the strengths between two chances to interrupt
@@ -57,18 +57,19 @@ class Sample(NamedTuple):
         return centred(candidates.dense(self.columns, chosen), self.offset, self.weights, self.risk)
 
 
-@partial(kernel, hot=True)
-def _residuals(etas: Array, count: Array, offset: Array, weights: Array, risk: RiskSets, method: TieMethod) -> Array:
+@stepwise
+def _residuals(
+    etas: AnyArray, count: AnyArray, offset: AnyArray, weights: AnyArray, risk: RiskSets, method: TieMethod
+) -> AnyArray:
     """The slope of ℓ in the first `count` of the (fits, rows) linear predictors."""
-    model = method.likelihood(risk, weights)
+    xp, model = namespace(etas), method.likelihood(risk, weights)
 
-    def one(index: Array, residuals: Array) -> Array:
-        eta = jnp.where(weights > 0, etas[index] + offset, 0)
-        return residuals.at[index].set(
-            jax.grad(model.value)(eta - dot(eta, weights) / jnp.maximum(weights.sum(), 1e-30))
-        )
+    def one(index: AnyArray, residuals: AnyArray) -> AnyArray:
+        eta = xp.where(weights > 0, etas[index] + offset, 0)
+        centred = eta - dot(eta, weights) / xp.maximum(weights.sum(), 1e-30)
+        return written(residuals, index, model.value_and_residuals(centred)[1])
 
-    return lax.fori_loop(0, count, one, jnp.zeros_like(etas))
+    return fori_loop(count, one, xp.zeros_like(etas))
 
 
 def gradients(sample: Sample, etas: AnyArray, count: AnyArray) -> AnyArray:
@@ -77,32 +78,41 @@ def gradients(sample: Sample, etas: AnyArray, count: AnyArray) -> AnyArray:
     return candidates.scores(residuals, sample.columns) / sample.weights.sum()
 
 
-@partial(kernel, static=("with_etas",), hot=True)
+@partial(stepwise, static=("with_etas",))
 def _follow(
-    rows: Rows, method: TieMethod, penalty: Penalty, init: Array, alphas: Array, *controls: Array, with_etas: bool
-) -> tuple[Solutions, Array | None]:
+    rows: Rows,
+    method: TieMethod,
+    penalty: Penalty,
+    init: AnyArray,
+    alphas: AnyArray,
+    *controls: AnyArray,
+    with_etas: bool,
+) -> tuple[Solutions, AnyArray | None]:
     count, tols, max_iter = controls
-    problem = problem_for(rows, method, jnp.zeros((), init.dtype), unit=rows.weights.sum())
+    problem = problem_for(
+        rows, method.likelihood(rows.risk, rows.weights), np.zeros((), init.dtype), unit=rows.weights.sum()
+    )
     solutions = follow(problem, penalty, init, alphas, count, reachable_tol(tols), max_iter)
     return solutions, dot(solutions.x, rows.columns) if with_etas else None
 
 
-@kernel
-def _at_infinity(rows: Rows, method: TieMethod, coefs: Array, suspects: Array) -> Array:
+@stepwise
+def _at_infinity(rows: Rows, method: TieMethod, coefs: AnyArray, suspects: AnyArray) -> AnyArray:
     """Per solution, whether the likelihood has lost its curvature along some of the suspect coefficients."""
-    identity = jnp.eye(coefs.shape[1], dtype=coefs.dtype)
-    least = max(1e-8, 30 * float(jnp.finfo(coefs.dtype).eps))
+    xp = namespace(coefs)
+    identity = xp.eye(coefs.shape[1], dtype=coefs.dtype)
+    least = max(1e-8, 30 * float(np.finfo(coefs.dtype).eps))
 
-    def is_flat(coef: Array, suspect: Array) -> Array:
-        at_zero, here = lax.map(lambda x: derivatives_at(x, rows, method).information, jnp.stack([0 * coef, coef]))
-        left = jnp.where(suspect & suspect[:, None], here - least * at_zero, identity)
-        return jnp.isnan(jnp.linalg.cholesky(left)).any()
+    def is_flat(coef: AnyArray, suspect: AnyArray) -> AnyArray:
+        at_zero, here = map_items(lambda x: derivatives_at(x, rows, method).information, xp.stack([0 * coef, coef]))
+        left = xp.where(suspect & suspect[:, None], here - least * at_zero, identity)
+        return xp.isnan(whitening(left)).any()
 
-    def judge(item: tuple[Array, Array]) -> Array:
-        is_far = jnp.any(item[1] & (jnp.abs(item[0]) * rows.reach > _FAR))
-        return lax.cond(is_far, is_flat, lambda *_: False, *item)
+    def judge(item: tuple[AnyArray, AnyArray]) -> AnyArray:
+        is_far = xp.any(item[1] & (xp.abs(item[0]) * rows.reach > _FAR))
+        return cond(is_far, is_flat, lambda *_: False, *item)
 
-    return lax.map(judge, (coefs, suspects))
+    return map_items(judge, (coefs, suspects))
 
 
 def _with_separation(found: Solutions, rows: Rows, method: TieMethod, penalty: Penalty, alphas: AnyArray) -> Solutions:
@@ -147,7 +157,9 @@ def _advance(
     working = Penalty(penalty.shape, xp.asarray(penalty.factor)[chosen], xp.asarray(penalty.scale)[chosen])
     controls = (strengths, count, tols, max_iter)
     rows = sample.rows(chosen)
-    found, etas = _follow(rows, sample.method, working, at.coef[chosen], *controls, with_etas=size < p)
+    # A JAX array makes the solver one program. With many columns its pivots would spend too long in Python.
+    init = jax.numpy.asarray(at.coef[chosen]) if size > _MOST_HOST_COLUMNS else at.coef[chosen]
+    found, etas = _follow(rows, sample.method, working, init, *controls, with_etas=size < p)
     found = _with_separation(jax.tree.map(take_in, found), rows, sample.method, working, strengths)
     coefs = written(xp.zeros((p, chunk), at.coef.dtype), chosen, found.x.T).T
 
@@ -223,7 +235,7 @@ def solve_path(
     at = _Progress(blank, np.int32(0), start[0], pressure, np.int32(0), np.int32(_WHOLE_CHUNK))
     advance = partial(_advance, sample, penalty, alphas, tols, max_iter)
     if inside_transform():
-        at = lax.while_loop(lambda now: now.done < len(alphas), partial(advance, min(max_active, p)), at)
+        at = jax.lax.while_loop(lambda now: now.done < len(alphas), partial(advance, min(max_active, p)), at)
     else:
         while (done := int(at.done)) < len(alphas):
             at = advance(_size_for(sample, penalty, at), at)

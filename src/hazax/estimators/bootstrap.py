@@ -1,5 +1,6 @@
 """Draw resamples of the units, refit to each, and summarise the refits."""
 
+import math
 import os
 import warnings
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from hazax.errors import Status
 from hazax.estimators.cov_type import dependence_doubt
 from hazax.estimators.result import CoxResult
 from hazax.interop.exchange import take_in
-from hazax.optimize.batching import fits_within
+from hazax.optimize.batching import fits_within, for_fits
 from hazax.optimize.controls import Controls
 from hazax.risk.sizes import row_capacity
 from hazax.sharding import Shards, share_out
@@ -101,7 +102,9 @@ def refit(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The coefficients and status of each resample. Batches are drawn in order, so the cores change no result."""
     n_batches = min(2 * -(-count * sampler.n_rows // (2 * _PICKS_AT_ONCE)), count)
-    common, fits = {"rows": rows, "penalty": np.float64(result.penalty), "controls": controls}, []
+    # Under exact ties each resample would have a plan, and so a program, of its own.
+    batched = for_fits(math.inf if result.ties == "exact" else count, rows)
+    common, fits = {"rows": batched, "penalty": np.float64(result.penalty), "controls": controls}, []
 
     def fit_batch(batch: tuple[np.ndarray, np.ndarray | None], *_: Any) -> list[np.ndarray]:
         max_ties = _largest_tie(rows, *batch) if result.ties == "exact" else None

@@ -21,6 +21,7 @@ from hazax.estimators.extremes import warn_of_extremes
 from hazax.estimators.fitting import kept_curves
 from hazax.estimators.inference import Inference
 from hazax.estimators.predictions import HazardRatios
+from hazax.estimators.progress import watching_the_solver
 from hazax.estimators.regression import WithInference
 from hazax.estimators.result import CoxResult, Setting
 from hazax.estimators.summary import Summary, heading_of, summary_of
@@ -82,9 +83,9 @@ class FineGray(WithInference, HazardRatios):
         )
 
         start = checked_coef("init_coef", init, rows.columns, cohort.checker)
-        solution, centre, _, hazard = estimate(
-            rows, np.float64(0), checked_controls(start, self.tol, self.max_iter), TieMethod()
-        )
+        controls = checked_controls(start, self.tol, self.max_iter)
+        with watching_the_solver():
+            solution, centre, _, hazard = estimate(rows, np.float64(0), controls, TieMethod())
         solution, names = on_host(solution), cohort.recipe.coding.names
         extreme, final = warn_of_extremes(cohort, rows.reach), solution.final
         convergence = verdict(solution, names, "strata" in values, "or fit a simpler model.", extreme)

@@ -17,6 +17,7 @@ from hazax.estimators.convergence import constant_error, verdict
 from hazax.estimators.cov_type import COV_TYPES, check_cluster, choose_covariance
 from hazax.estimators.covariance import Prepared, infer
 from hazax.estimators.extremes import warn_of_extremes
+from hazax.estimators.progress import watching_the_solver
 from hazax.estimators.result import CoxResult, Curves, Setting
 from hazax.interop.exchange import take_in
 from hazax.optimize.controls import checked_controls
@@ -87,8 +88,8 @@ def fit_prepared(data: Prepared, cohort: Cohort, options: Options, init: Any, se
     start = start if basis is None else start @ basis
     controls = checked_controls(start, options.tol, options.max_iter)
     penalty = np.float64(options.penalty)
-    # Kernels run in the background, so each is started before the host work that it can overlap with.
-    solution, centre, eta, hazard = estimate(rows, penalty, controls, method)
+    with watching_the_solver():
+        solution, centre, eta, hazard = estimate(rows, penalty, controls, method)
     fingerprint = _fingerprint(cohort, rows)
     solution, centre = on_host((solution, centre))
     convergence = verdict(

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hazax.arrays import on_host, padded
-from hazax.compiling import kernel
+from hazax.compiling import stepwise
 from hazax.data.cohort import Cohort, checked_columns, dense_columns
 from hazax.errors import CoxFitNumericalError
 from hazax.estimators.convergence import verdict
 from hazax.estimators.cov_type import CovarianceChoice, units_for
 from hazax.estimators.extremes import warn_of_extremes
 from hazax.estimators.inference import Inference
+from hazax.estimators.progress import watching_the_solver
 from hazax.estimators.result import Result, Setting
 from hazax.inference import chi_square_test
 from hazax.interop.devices import move_to
@@ -105,7 +106,7 @@ def padded_data(cohort: Cohort, outcome: dict[str, np.ndarray], device: str) -> 
     return dense_columns(columns, None, device), Data(None, **move_to(device, rows))
 
 
-@kernel
+@stepwise
 def _sandwich(likelihood: Likelihood, vector: Any, inverse: Any, units: Any) -> Any:
     return outer_product(dot(inverse, likelihood.unit_scores(vector, units)))
 
@@ -146,7 +147,8 @@ def fit_parametric(
         if np.shape(init) != coef_at.shape or not np.isfinite(init).all():
             raise ValueError(f"init_coef must be finite, with the shape {coef_at.shape} of coef_.")
         start[coef_at] = init
-    solution = on_host(solve(likelihood, checked_controls(start, tol, max_iter)))
+    with watching_the_solver():
+        solution = on_host(solve(likelihood, checked_controls(start, tol, max_iter)))
     extreme, final = warn_of_extremes(cohort, likelihood.reach), solution.final
     convergence = verdict(solution, names, False, _REMEDY, extreme)
 

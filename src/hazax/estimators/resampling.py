@@ -19,6 +19,7 @@ from hazax.estimators.cov_type import units_for
 from hazax.inference import normal_quantile, z_test
 from hazax.interop.devices import computing_on, shards_for
 from hazax.interop.exchange import Home
+from hazax.optimize.batching import for_fits
 from hazax.optimize.controls import checked_controls
 
 
@@ -77,6 +78,7 @@ class CoxResampling(CoxAssessment):
             controls = checked_controls(result.coef * result.convergence.converged, self.tol, self.max_iter)
             units = units_for(inference.unit_role, cohort, device) if robust else None
             method, penalty = self._tie_method(rows, cohort), np.float64(result.penalty)
+            rows, extra = for_fits(len(extra.columns), (rows, extra))
             fits = on_host(fit_candidates(rows, extra, penalty, controls, method, units, 0, result.workspace_mib))
         error = fits.standard_error * inference.small_sample_factor**0.5
         z, p = (np.where(np.isnan(fits.coef), np.nan, values) for values in z_test(fits.coef, error))

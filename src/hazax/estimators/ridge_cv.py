@@ -18,6 +18,7 @@ from hazax.estimators.fitting import Options, fit_prepared, prepared
 from hazax.estimators.progress import progress_bar
 from hazax.estimators.result import CoxResult, Setting
 from hazax.estimators.selection import Folds, Selecting, checked_grid, choose_penalty, scorable_folds
+from hazax.optimize.batching import for_fits
 from hazax.optimize.controls import checked_controls
 
 _WORK_AT_ONCE = 2e8  # numbers of the design, over all the fits between two chances to interrupt
@@ -71,7 +72,8 @@ class CoxPHCV(Selecting, CoxPH):
 
     def _scores(self, data: Prepared, folds: Folds, grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Sweep the grid from the top in equal chunks, each of which starts where the last one ended."""
-        order, rows, n_folds = np.argsort(-grid), data.rows, len(folds.train)
+        order, n_folds = np.argsort(-grid), len(folds.train)
+        rows = for_fits(n_folds * len(grid), data.rows)
         n_chunks = min(int(len(grid) * n_folds * rows.columns.size // _WORK_AT_ONCE) + 1, -(-len(grid) // 4))
         chunks = np.pad(grid[order], (0, -len(grid) % n_chunks), "edge").reshape(n_chunks, -1)
         controls, results = checked_controls(np.zeros((n_folds, len(rows.columns))), self.tol, self.max_iter), []

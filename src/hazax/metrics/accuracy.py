@@ -1,15 +1,15 @@
 """How close predicted probabilities are to what happened."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from hazax.arrays import AnyArray, cast, concrete_value, constant, is_traced, largest_by, namespace, totals
 from hazax.checks import check_count, check_shape
-from hazax.compiling import kernel
+from hazax.compiling import stepwise
 from hazax.errors import Status
 from hazax.inputs import unless_bad
 from hazax.interop.exchange import take_in
@@ -19,6 +19,7 @@ from hazax.nonparametric.estimates import kaplan_meier
 from hazax.nonparametric.steps import Steps, probability_limits
 from hazax.risk.index import build
 
+_NUMPY_ROWS = 50_000
 _ROUNDING = 1e-4  # by which a probability from float32 sums may pass 0 or 1
 
 
@@ -44,11 +45,17 @@ def _checked_survival(survival: AnyArray, outcome: Outcome, n_times: int) -> Any
     return survival
 
 
-@kernel
+@partial(stepwise, up_to=_NUMPY_ROWS)
 def _brier(
-    survival: Array, time: Array, event: Array, times: Any, weights: Array, cases: Array, uncensored: Array
-) -> Array:
-    errors = jnp.where(
+    survival: AnyArray,
+    time: AnyArray,
+    event: AnyArray,
+    times: Any,
+    weights: AnyArray,
+    cases: AnyArray,
+    uncensored: AnyArray,
+) -> AnyArray:
+    errors = namespace(survival, time, event, times, cases, uncensored).where(
         outlives(time[:, None], event[:, None], times), (1 - survival) ** 2 / uncensored, survival**2 * cases[:, None]
     )
     return dot(weights, errors) / weights.sum()
@@ -89,12 +96,12 @@ def integrated_brier_score(
 class Calibration(NamedTuple):
     """Per bin of predicted survival. A bin that is empty, or was not followed until the horizon, has NaN."""
 
-    predicted: Array
-    observed: Array
+    predicted: AnyArray
+    observed: AnyArray
     """The Kaplan-Meier estimate."""
-    lower: Array
-    upper: Array
-    count: Array  # type: ignore[assignment]
+    lower: AnyArray
+    upper: AnyArray
+    count: AnyArray  # type: ignore[assignment]
 
 
 @metric

@@ -1,21 +1,24 @@
 """How well scores put events in order."""
 
+from functools import partial
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
 
 from hazax.arrays import AnyArray, cast, constant, namespace, run_heads
 from hazax.checks import Checker, check_shape
-from hazax.compiling import kernel
+from hazax.compiling import stepwise
+from hazax.control import map_items
 from hazax.indexing import outcome_columns, with_harmless_padding
 from hazax.inputs import checked_vector, checked_weights, unless_bad
 from hazax.interop.exchange import take_in
+from hazax.linalg import dot
 from hazax.metrics.censoring import Outcome, metric, outlives
 from hazax.risk.index import build
 from hazax.risk.pairs import concordance, ranked
 from hazax.risk.scan import running_total
+
+_NUMPY_ROWS = 50_000
 
 
 @metric
@@ -76,17 +79,20 @@ def uno_concordance(
     return outcome.where_scorable(cast(index, risk_score.dtype).reshape(1))[0]
 
 
-@kernel
-def _areas(times: Any, time: Array, event: Array, weights: Array, cases: Array, low: Array, high: Array) -> Array:
+@partial(stepwise, up_to=_NUMPY_ROWS)
+def _areas(
+    times: Any, time: AnyArray, event: AnyArray, weights: AnyArray, cases: AnyArray, low: AnyArray, high: AnyArray
+) -> AnyArray:
     """The rows are in order of score, and those from `low` to `high` tie. NaN without cases or without controls."""
+    xp = namespace(times, weights, cases, low)
 
-    def at(horizon: Any) -> Array:
+    def at(horizon: Any) -> AnyArray:
         alive = outlives(time, event, horizon)
-        controls, failed = jnp.where(alive, weights, 0), jnp.where(alive, 0, cases)
-        below = jnp.pad(running_total(controls), (1, 0))
-        return jnp.dot(failed, below[low] + below[high], precision="highest") / (2 * failed.sum() * below[-1])
+        controls, failed = xp.where(alive, weights, 0), xp.where(alive, 0, cases)
+        below = xp.pad(running_total(controls), (1, 0))
+        return dot(failed, below[low] + below[high]) / (2 * failed.sum() * below[-1])
 
-    return lax.map(at, times)
+    return map_items(at, times)
 
 
 def _auc(score: AnyArray, times: AnyArray, outcome: Outcome, cases: AnyArray) -> AnyArray:

@@ -290,7 +290,7 @@ class Model(_Pytree):
         return unless_bad(checker.status, finished(draw(model.bound_to(X), checked_key(key), X, study)))
 
 
-@functools.partial(kernel, static=("method",), hot=True)
+@functools.partial(kernel, static=("method",))
 def _curves(model: Model, times: Array, X: Array, method: str) -> Array:
     return jnp.swapaxes(getattr(model, method)(jnp.broadcast_to(times[:, None], (len(times), len(X))), X), 0, 1)
 

@@ -5,13 +5,12 @@ from functools import partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-from jax import Array
+import numpy as np
 from jax.custom_derivatives import zero_from_primal
 
-from hazax.arrays import padded_columns
+from hazax.arrays import AnyArray, namespace, padded_columns
 from hazax.checks import Checker
-from hazax.compiling import kernel
+from hazax.compiling import is_host, stepwise
 from hazax.errors import Status
 from hazax.inputs import unless_bad
 from hazax.linalg import dot, with_unit_diagonal
@@ -43,15 +42,20 @@ class Fit:
     names: tuple[str, ...] = dataclasses.field(metadata={"static": True})
 
 
-def _inverse(information: Array) -> Array:
+def _inverse(information: AnyArray) -> AnyArray:
     scaled, unit = with_unit_diagonal(information)
-    return jnp.linalg.inv(scaled) / unit / unit[:, None]
+    try:
+        return namespace(scaled).linalg.inv(scaled) / unit / unit[:, None]
+    except np.linalg.LinAlgError:  # JAX gives what is not finite
+        return np.full_like(scaled, np.nan)
 
 
-@jax.custom_jvp
-def _maximum(likelihood: Likelihood, controls: Controls) -> tuple[Array, ...]:
+def _solution(likelihood: Likelihood, controls: Controls) -> tuple[AnyArray, ...]:
     solution = solve(likelihood, controls)
     return solution.final.x, solution.status, solution.n_iter, solution.kkt
+
+
+_maximum = jax.custom_jvp(_solution)
 
 
 @_maximum.defjvp
@@ -62,14 +66,14 @@ def _maximum_jvp(primals: Any, tangents: Any) -> tuple[Any, Any]:
     return best, (unless_bad(facts[0], move), *map(zero_from_primal, facts))
 
 
-@kernel
-def _fit(likelihood: Likelihood, controls: Controls, input_status: Array) -> Fit:
+@stepwise
+def _fit(likelihood: Likelihood, controls: Controls, input_status: AnyArray) -> Fit:
     layout, matrix = likelihood.layout, likelihood.layout.uncentring(likelihood.centre)
     init = dot(layout.uncentring(-likelihood.centre), controls.init)
-    vector, status, n_iter, kkt = _maximum(
+    vector, status, n_iter, kkt = (_solution if is_host(likelihood, controls) else _maximum)(
         likelihood, Controls(init, controls.tol, controls.max_iter * (input_status == 0))
     )
-    status = jnp.where(input_status == 0, status, input_status).astype(jnp.int32)
+    status = namespace(status).where(input_status == 0, status, input_status).astype(np.int32)
     at, estimates = likelihood.curvature(vector), dot(matrix, vector)
     model, covariance = layout.model(likelihood.template, estimates), dot(dot(matrix, _inverse(at.hessian)), matrix.T)
     result = Fit(

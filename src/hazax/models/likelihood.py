@@ -14,27 +14,75 @@ import numpy as np
 from jax import Array, lax
 
 from hazax.arrays import AnyArray, constant, namespace
-from hazax.compiling import kernel
+from hazax.compiling import is_host, row_kernel, stepwise
+from hazax.control import cond, map_items
 from hazax.errors import Status
-from hazax.linalg import dot, gram, shifted, with_unit_diagonal
+from hazax.linalg import dot, gram, shifted, whitening, with_unit_diagonal
 from hazax.models.base import Model
 from hazax.models.data import Data
 from hazax.models.parameters import Layout
 from hazax.optimize.controls import Controls, reachable_tol, rounding_noise
 from hazax.optimize.newton import Curvature, Problem, Solution, minimize
+from hazax.risk.sizes import SHORT
 from hazax.risk.units import Units
 
 
-def _made_positive(hessian: Array) -> Array:
+def _made_positive(hessian: AnyArray) -> AnyArray:
     """With its negative eigenvalues reflected, so that Newton's step goes downhill where the function is not convex."""
-    scaled, unit = with_unit_diagonal(hessian)
+    xp, (scaled, unit) = namespace(hessian), with_unit_diagonal(hessian)
 
-    def reflected() -> Array:
-        spectrum, axes = jnp.linalg.eigh(scaled)
-        return dot(axes * jnp.abs(spectrum), axes.T) * unit * unit[:, None]
+    def reflected() -> AnyArray:
+        spectrum, axes = xp.linalg.eigh(scaled)
+        return dot(axes * abs(spectrum), axes.T) * unit * unit[:, None]
 
-    slack = jnp.finfo(unit.dtype).eps ** 0.5 * jnp.eye(len(unit), dtype=unit.dtype)
-    return lax.cond(jnp.isfinite(jnp.linalg.cholesky(scaled + slack)).all(), lambda: hessian, reflected)
+    slack = np.finfo(unit.dtype).eps ** 0.5 * xp.eye(len(unit), dtype=unit.dtype)
+    return cond(xp.isfinite(whitening(scaled + slack)).all() | ~xp.isfinite(scaled).all(), lambda: hessian, reflected)
+
+
+@functools.partial(jax.tree_util.register_dataclass, data_fields=["template", "data", "strata"], meta_fields=["layout"])
+@dataclasses.dataclass(frozen=True)
+class _Rows:
+    """The likelihood as a function of the (predictors, rows) and the other parameters. It knows no columns."""
+
+    layout: Layout
+    template: Model
+    data: Data
+    strata: AnyArray | None
+
+    def terms(self, etas: Array, others: Array) -> Array:
+        """Per row, the negative weighted log likelihood."""
+
+        def of_rows(data: Data, stratum: Array | None) -> Array:
+            return self.layout.of_predictors(self.template, others, stratum).row_likelihood(data)
+
+        data = dataclasses.replace(self.data, X=etas.T)
+        if self.strata is None:
+            rows = of_rows(data, None)
+        else:  # each row is a data set of its own
+            rows = jax.vmap(of_rows)(jax.tree.map(lambda values: values[:, None], data), self.strata)[:, 0]
+        return -self.data.weights * jnp.where(self.data.weights > 0, rows, 0)
+
+    @row_kernel
+    def slopes(self, etas: Array, others: Array) -> tuple[Array, tuple[Array, Array]]:
+        return jax.value_and_grad(lambda *point: self.terms(*point).sum(), (0, 1))(etas, others)
+
+    @row_kernel
+    def bends(self, etas: Array, others: Array) -> tuple[Any, Any]:
+        return _along_each(self.slopes, etas, others)
+
+    @row_kernel
+    def row_slopes(self, etas: Array, others: Array) -> Array:
+        return _along_each(self.terms, etas, others)[1]
+
+
+def _along_each(function: Any, etas: Array, others: Array) -> tuple[Any, Any]:
+    """`function`, and its derivatives in each predictor, for all rows at once, and then in each other parameter."""
+    value, slope = jax.linearize(function, etas, others)
+
+    def along(direction: Array) -> Any:
+        return slope(jnp.broadcast_to(direction[: len(etas), None], etas.shape), direction[len(etas) :])
+
+    return value, lax.map(along, jnp.eye(len(etas) + len(others), dtype=others.dtype))
 
 
 @functools.partial(
@@ -74,81 +122,65 @@ class Likelihood:
     def _split(self, vector: Array) -> tuple[Array, Array]:
         return self.layout.split(vector, self.columns, self.data.offset)
 
-    def _terms(self, etas: Array, others: Array) -> Array:
-        """Per row, the negative weighted log likelihood."""
+    @property
+    def _rows(self) -> _Rows:
+        layout = self.without_covariates().layout
+        template = layout.with_coefficients(self.template, np.zeros((len(layout.coefficients), 0), self.columns.dtype))
+        return _Rows(layout, template, dataclasses.replace(self.data, offset=None), self.strata)
 
-        def of_rows(data: Data, stratum: Array | None) -> Array:
-            return self.layout.of_predictors(self.template, others, stratum).row_likelihood(data)
+    def _joined(self, by_row: AnyArray, others: AnyArray) -> AnyArray:
+        """Along the last axis: the slopes in all the coefficients, from (..., predictors, rows), and the others."""
+        slopes = dot(by_row, self.columns.T).reshape(*by_row.shape[:-2], by_row.shape[-2] * len(self.columns))
+        return namespace(slopes).concatenate([slopes, others], axis=-1)
 
-        data = dataclasses.replace(self.data, X=etas.T)
-        if self.strata is None:
-            rows = of_rows(data, None)
-        else:  # each row is a data set of its own
-            rows = jax.vmap(of_rows)(jax.tree.map(lambda values: values[:, None], data), self.strata)[:, 0]
-        return -self.data.weights * jnp.where(self.data.weights > 0, rows, 0)
-
-    def _slopes(self, etas: Array, others: Array) -> tuple[Array, tuple[Array, Array]]:
-        return jax.value_and_grad(lambda *point: self._terms(*point).sum(), (0, 1))(etas, others)
-
-    def _joined(self, by_row: Array, others: Array) -> Array:
-        return jnp.concatenate([dot(self.columns, by_row.T).T.ravel(), others])
-
-    def value(self, vector: Array) -> Array:
-        return self._terms(*self._split(vector)).sum()
-
-    def value_and_gradient(self, vector: Array) -> tuple[Array, Array]:
-        value, slopes = self._slopes(*self._split(vector))
+    def value_and_gradient(self, vector: AnyArray) -> tuple[AnyArray, AnyArray]:
+        etas, others = self._split(vector)
+        # On a short table the second derivatives cost less than a further program would.
+        is_short = is_host(etas) and etas.shape[1] <= SHORT
+        value, slopes = self._rows.bends(etas, others)[0] if is_short else self._rows.slopes(etas, others)
         return value, self._joined(*slopes)
 
-    def _along_each(self, function: Any, etas: Array, others: Array) -> tuple[Any, Any]:
-        """`function`, and its derivatives in each predictor, for all rows at once, and then in each other parameter."""
-        value, slope = jax.linearize(function, etas, others)
-
-        def along(direction: Array) -> Any:
-            return slope(jnp.broadcast_to(direction[: len(etas), None], etas.shape), direction[len(etas) :])
-
-        return value, lax.map(along, jnp.eye(len(etas) + len(others), dtype=others.dtype))
-
-    def curvature(self, vector: Array) -> Curvature:
+    def curvature(self, vector: AnyArray) -> Curvature:
         (etas, others), (p, _) = self._split(vector), self.columns.shape
-        count, ((value, slopes), (_, (by_row, shared))) = len(etas), self._along_each(self._slopes, etas, others)
+        xp, count = namespace(etas), len(etas)
+        (value, slopes), (_, (by_row, shared)) = self._rows.bends(etas, others)
         pairs = {(a, b): gram(self.columns, by_row[a, b]) for a in range(count) for b in range(a + 1)}
-        lower = jax.vmap(self._joined)(by_row[count:], shared[count:])
+        lower = self._joined(by_row[count:], shared[count:])
         upper = [
             [*(pairs[max(a, b), min(a, b)] for b in range(count)), lower[:, a * p : (a + 1) * p].T]
             for a in range(count)
         ]
-        hessian = jnp.block([*upper, [lower]])
-        removed = [jnp.abs(by_row[a, a]).sum() * self.centre**2 for a in range(count)]
-        noise = rounding_noise(jnp.abs(jnp.diag(hessian)), jnp.concatenate([*removed, jnp.zeros_like(others)]))
+        hessian = xp.block([*upper, [lower]])
+        removed = [abs(by_row[a, a]).sum() * self.centre**2 for a in range(count)]
+        noise = rounding_noise(abs(hessian.diagonal()), xp.concatenate([*removed, xp.zeros_like(others)]))
         return Curvature(value, self._joined(*slopes), (hessian + hessian.T) / 2, noise)
 
-    def unit_scores(self, vector: Array, units: Units) -> Array:
+    def unit_scores(self, vector: AnyArray, units: Units) -> AnyArray:
         """(parameters, units)."""
         etas, others = self._split(vector)
-        slopes = self._along_each(self._terms, etas, others)[1]
-        scores = jnp.concatenate([*(self.columns * slope for slope in slopes[: len(etas)]), slopes[len(etas) :]])
-        return lax.map(units.totals, scores)
+        slopes = self._rows.row_slopes(etas, others)
+        scores = [*(self.columns * slope for slope in slopes[: len(etas)]), slopes[len(etas) :]]
+        return map_items(units.totals, namespace(slopes).concatenate(scores))
 
 
-@kernel
-def mean_log_likelihood(likelihood: Likelihood, vector: Array) -> Array:
-    return -likelihood.value(vector) / likelihood.data.weights.sum()
+@stepwise
+def mean_log_likelihood(likelihood: Likelihood, vector: AnyArray) -> AnyArray:
+    return -likelihood.value_and_gradient(vector)[0] / likelihood.data.weights.sum()
 
 
-@kernel
+@stepwise
 def solve(likelihood: Likelihood, controls: Controls) -> Solution:
     """Not differentiable."""
-    data, layout, dtype = likelihood.data, likelihood.layout, controls.init.dtype
+    xp, data, layout = namespace(likelihood, controls), likelihood.data, likelihood.layout
 
-    def curvature(vector: Array, _: None) -> tuple[Curvature, None]:
+    def curvature(vector: AnyArray, _: None) -> tuple[Curvature, None]:
         at = likelihood.curvature(vector)
         return at._replace(hessian=_made_positive(at.hessian)), None
 
-    events = jnp.sum(data.weights * (data.event != 0))
-    reach = jnp.tile(likelihood.reach, len(layout.coefficients))
-    reach = jnp.pad(reach, (0, len(controls.init) - len(reach)), constant_values=1)
-    size, no_penalty = jnp.where(events > 0, events, 1), jnp.zeros((), dtype)
+    events = xp.sum(data.weights * (data.event != 0))
+    reach = xp.tile(likelihood.reach, len(layout.coefficients))
+    reach = xp.pad(reach, (0, len(controls.init) - len(reach)), constant_values=1)
+    size, no_penalty = xp.where(events > 0, events, 1), xp.zeros((), controls.init.dtype)
     problem = Problem(likelihood.value_and_gradient, curvature, size, reach, no_penalty)
     solution = minimize(problem, controls.init, reachable_tol(controls.tol), controls.max_iter, None)[0]
-    return solution._replace(status=jnp.where(events > 0, solution.status, np.int32(Status.NO_EVENTS)))
+    return solution._replace(status=xp.where(events > 0, solution.status, np.int32(Status.NO_EVENTS)))

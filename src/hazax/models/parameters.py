@@ -90,9 +90,13 @@ class Layout(NamedTuple):
     def of_predictors(self, template: Model, others: AnyArray, stratum: AnyArray = None) -> Any:
         """The model whose covariates are the linear predictors themselves, one for each vector of coefficients."""
         vector = namespace(others).pad(others, (self.n_coefficients, 0))
-        values, tree = jax.tree.flatten(self.model(template, vector, stratum))
-        for leaf, selector in zip(self.coefficients, np.eye(len(self.coefficients), dtype=others.dtype), strict=True):
-            values[leaf.position] = selector
+        selectors = np.eye(len(self.coefficients), dtype=others.dtype)
+        return self.with_coefficients(self.model(template, vector, stratum), selectors)
+
+    def with_coefficients(self, model: Model, vectors: AnyArray) -> Any:
+        values, tree = jax.tree.flatten(model)
+        for leaf, vector in zip(self.coefficients, vectors, strict=True):
+            values[leaf.position] = vector
         return jax.tree.unflatten(tree, values)
 
     def _levels(self) -> list[Leaf | None]:

@@ -12,7 +12,7 @@ from hazax.models.base import Model
 from hazax.models.parameters import Layout
 
 
-@partial(kernel, static=("layout",), hot=True)
+@partial(kernel, static=("layout",))
 def survival_limits(
     layout: Layout,
     template: Model,

@@ -1,6 +1,5 @@
 """Turn what happens to subjects into what a study sees: entry, censoring, rounding and padding."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -68,7 +67,7 @@ def _previous(values: Array) -> Array:
     return jnp.concatenate([jnp.zeros_like(values[:1]), values[:-1]])
 
 
-@partial(kernel, hot=True)
+@kernel
 def draw(model: Any, key: Array, X: Array, study: Study) -> Data:
     """A row for each episode of each subject. Those that the study does not see are padding."""
     course, censored, entry = course_and_censoring(model, key, X, study)

@@ -7,9 +7,6 @@ enters or leaves. So the sum of its square over units follows from running sums 
 import itertools
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
-from jax import Array
-
 from hazax.arrays import AnyArray, changes, namespace
 from hazax.risk.index import RiskSets
 from hazax.risk.scan import running_sum
@@ -20,9 +17,9 @@ from hazax.sorting import stable_order
 class Part(NamedTuple):
     """The influence multiplier(t) · Σ gain · (dN − Y dN̄ / Ȳ) over the slots up to t, N counting the `marked` events."""
 
-    marked: Array
-    gain: Array
-    multiplier: Array
+    marked: AnyArray
+    gain: AnyArray
+    multiplier: AnyArray
 
 
 class Visits(NamedTuple):
@@ -49,23 +46,24 @@ def visits_of(risk: RiskSets, units: AnyArray | None) -> Visits:
     return Visits(order, changes(units[order]) | changes(risk.slot_label[xp.minimum(slots[order], risk.n_slots - 1)]))
 
 
-def jackknife_variance(table: Any, visits: Visits, parts: list[Part]) -> Array:
-    risk, weights = table.risk, jnp.where(table.risk.first < table.risk.end, table.weights, 0)
-    moves, bases, while_at_risk = [], [], jnp.zeros_like(table.at_risk)
+def jackknife_variance(table: Any, visits: Visits, parts: list[Part]) -> AnyArray:
+    xp = table.xp
+    risk, weights = table.risk, xp.where(table.risk.first < table.risk.end, table.weights, 0)
+    moves, bases, while_at_risk = [], [], xp.zeros_like(table.at_risk)
     for marked, gain, multiplier in parts:
         jumps = gain * table.of_events(marked) / table.at_risk
         total = table.accumulated(jumps)
-        at_exit = marked * read(gain, risk.event_slot) - read(total, jnp.maximum(risk.end - 1, 0))
-        moves.append(jnp.concatenate([weights * read(total - jumps, risk.first), weights * at_exit]))
+        at_exit = marked * read(gain, risk.event_slot) - read(total, xp.maximum(risk.end - 1, 0))
+        moves.append(xp.concatenate([weights * read(total - jumps, risk.first), weights * at_exit]))
         bases.append(multiplier)
         while_at_risk -= multiplier * total
-    moves.append(jnp.concatenate([weights, -weights]))
+    moves.append(xp.concatenate([weights, -weights]))
     bases.append(while_at_risk)
 
     moves, slots = [move[visits.order] for move in moves], _slots(risk)[visits.order]
     states = [running_sum((~visits.opens).astype(move.dtype), move) for move in moves]
-    variance = jnp.zeros_like(table.at_risk)
+    variance = xp.zeros_like(table.at_risk)
     for a, b in itertools.combinations_with_replacement(range(len(moves)), 2):
         change = moves[a] * states[b] + (states[a] - moves[a]) * moves[b]
         variance += (1 + (a != b)) * bases[a] * bases[b] * table.accumulated(add_up(change, slots, risk.n_slots))
-    return jnp.maximum(variance, 0)
+    return xp.maximum(variance, 0)

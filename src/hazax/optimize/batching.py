@@ -8,9 +8,11 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from hazax.compiling import by_platform
+from hazax.compiling import by_platform, is_host
+from hazax.control import map_items
 
 _CPU_BATCH_ROWS = 1 << 13  # beyond this a batch only spills out of the cache, and waits longer for its slowest fit
+_MOST_HOST_FITS = 600  # each spends about 3 ms in Python
 _CPU_LANES = 8  # XLA compiles a scan as one native loop only while each step touches under 1 KiB
 _BYTES_PER_NUMBER = 40  # of a fit's workspace, for each entry of its design and 10 more columns
 
@@ -20,11 +22,16 @@ def fits_within(workspace_mib: float, n_columns: int, n_rows: int) -> int:
     return int(workspace_mib * 2**20) // (_BYTES_PER_NUMBER * (n_columns + 10) * (n_rows + 3 * n_columns))
 
 
+def for_fits(n_fits: float, arguments: Any) -> Any:
+    """`arguments`, as JAX arrays if one program for all the fits would save more than it takes to compile."""
+    return jax.tree.map(jnp.asarray, arguments) if n_fits > _MOST_HOST_FITS and is_host(arguments) else arguments
+
+
 def in_batches(fit_one: Callable[[Any], Any], size: int, items: Any) -> Any:
     """`vmap` over `size` items at a time."""
     count = len(jax.tree.leaves(items)[0])
     if min(size, count) <= 1:
-        return lax.map(fit_one, items)
+        return map_items(fit_one, items)
     if size >= count:
         return jax.vmap(fit_one)(items)
     # A last, smaller batch would be compiled separately, so it is filled with repeats.
@@ -35,6 +42,8 @@ def in_batches(fit_one: Callable[[Any], Any], size: int, items: Any) -> Any:
 
 def with_batch_size(run: Callable[..., Any], n_rows: int, most: int, *arguments: Any) -> Any:
     """`run(size, *arguments)`, where size fits of `n_rows` rows each, at most `most`, suit the device."""
+    if is_host(arguments):
+        return run(1, *arguments)
     return by_platform(partial(run, min(most, _CPU_LANES, _CPU_BATCH_ROWS // n_rows)), partial(run, most), *arguments)
 
 

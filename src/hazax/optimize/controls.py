@@ -2,9 +2,7 @@
 
 from typing import NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from hazax.arrays import AnyArray, cast, is_traced, namespace
 
@@ -20,13 +18,13 @@ class Controls(NamedTuple):
     max_iter: AnyArray
 
 
-def reachable_tol(tol: Array) -> Array:
-    return tol if tol.dtype == jnp.float64 else jnp.maximum(tol, _TIGHTEST_FLOAT32_TOL)
+def reachable_tol(tol: AnyArray) -> AnyArray:
+    return tol if tol.dtype == np.float64 else namespace(tol).maximum(tol, _TIGHTEST_FLOAT32_TOL)
 
 
-def rounding_noise(moments: Array, removed: Array) -> Array:
+def rounding_noise(moments: AnyArray, removed: AnyArray) -> AnyArray:
     """In a Hessian's diagonal, from its second moments and what centring took from them."""
-    eps = jnp.finfo(moments.dtype).eps
+    eps = np.finfo(moments.dtype).eps
     return _SUM_NOISE * eps * moments + (_DATA_NOISE * eps) ** 2 * removed
 
 

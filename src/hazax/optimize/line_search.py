@@ -1,10 +1,8 @@
 """The backtracking rule that the solvers share."""
 
-from typing import Any
+import numpy as np
 
-import jax
-import jax.numpy as jnp
-from jax import Array
+from hazax.arrays import AnyArray, namespace
 
 MOST_BACKTRACKS = 60
 RUNNING = -1
@@ -13,20 +11,18 @@ RUNNING = -1
 _SUFFICIENT_DECREASE = 0.1
 
 
-def tree_where(condition: Array, if_true: Any, if_false: Any) -> Any:
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
-
-
-def is_acceptable(rise: Array, slope: Array, new_slope: Array, magnitude: Array) -> Array:
+def is_acceptable(rise: AnyArray, slope: AnyArray, new_slope: AnyArray, magnitude: AnyArray) -> AnyArray:
     """Whether a step lowered the objective enough. The slopes are along the whole step, at its two ends."""
     # Near the minimum the decrease is lost in the value's rounding, but the slope still shows it.
-    level = jnp.abs(rise) <= jnp.finfo(rise.dtype).eps ** (2 / 3) * magnitude
-    decreased = jnp.where(
+    xp = namespace(rise, slope)
+    level = xp.abs(rise) <= np.finfo(rise.dtype).eps ** (2 / 3) * magnitude
+    decreased = xp.where(
         level, new_slope <= (2 * _SUFFICIENT_DECREASE - 1) * slope, rise <= _SUFFICIENT_DECREASE * slope
     )
-    return decreased & jnp.isfinite(new_slope)
+    return decreased & xp.isfinite(new_slope)
 
 
-def shortening(rise: Array, slope: Array) -> Array:
+def shortening(rise: AnyArray, slope: AnyArray) -> AnyArray:
     """The share of a refused step to try next: the vertex of the parabola through its ends."""
-    return jnp.clip(jnp.nan_to_num(slope / (2 * (slope - rise))), 0.1, 0.5)
+    xp = namespace(rise, slope)
+    return xp.fmin(xp.fmax(slope / (2 * (slope - rise)), 0.1), 0.5)

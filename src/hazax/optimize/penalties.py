@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from hazax.arrays import AnyArray, is_traced
+from hazax.arrays import AnyArray, is_traced, namespace
 from hazax.checks import check_choice
 
 _CONCAVE = {"scad": (1.0, 3.7), "mcp": (0.0, 3.0)}  # the knee, and the usual gamma
@@ -69,16 +68,16 @@ class Penalty(NamedTuple):
         level = alpha * self.factor
         return (level == 0) | ((self.shape.concavity > 0) & (self.scale * abs(x) >= self.shape.gamma * level))
 
-    def concavity(self, x: Array, alpha: Array) -> Array:
+    def concavity(self, x: AnyArray, alpha: AnyArray) -> AnyArray:
         """The curvature of q at x."""
-        size, level = self.scale * jnp.abs(x), alpha * self.factor
+        xp, size, level = namespace(x), self.scale * abs(x), alpha * self.factor
         is_bent = (size > self.shape.knee * level) & (size < self.shape.gamma * level)
-        return jnp.where(is_bent, self.shape.concavity * self.scale**2, 0)
+        return xp.where(is_bent, self.shape.concavity * self.scale**2, 0)
 
-    def smooth(self, x: Array, alpha: Array) -> tuple[Array, Array]:
+    def smooth(self, x: AnyArray, alpha: AnyArray) -> tuple[AnyArray, AnyArray]:
         """The value and the gradient of all but the |x| term."""
-        _, concavity, knee, gamma = self.shape
-        size, level, pull = self.scale * jnp.abs(x), alpha * self.factor, self.ridge(alpha) * x
-        bent = jnp.clip(size, knee * level, gamma * level) - knee * level
+        xp, (_, concavity, knee, gamma) = namespace(self, x, alpha), self.shape
+        size, level, pull = self.scale * xp.abs(x), alpha * self.factor, self.ridge(alpha) * x
+        bent = xp.minimum(xp.maximum(size, knee * level), gamma * level) - knee * level
         relief = concavity * bent * (size - knee * level - bent / 2)
-        return jnp.sum(pull * x / 2 - relief), pull - concavity * bent * self.scale * jnp.sign(x)
+        return xp.sum(pull * x / 2 - relief), pull - concavity * bent * self.scale * xp.sign(x)

@@ -5,12 +5,11 @@ each row leaves a *mark* of +weight at `outlives` and one of −weight at `first
 is that of the marks beyond k. With marks in order of score, the concordant ones are the inversions of that sequence.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
 
 from hazax.arrays import (
     AnyArray,
@@ -19,18 +18,21 @@ from hazax.arrays import (
     is_traced,
     largest_by,
     namespace,
+    permuted,
     run_heads,
     running_count,
     starting_true,
 )
-from hazax.compiling import kernel
+from hazax.compiling import stepwise
+from hazax.control import fori_loop
 from hazax.risk.index import RiskSets
-from hazax.risk.scan import Parts, prefix, running_total
+from hazax.risk.scan import running_total, totals_within_runs
 from hazax.risk.slots import timeline
 from hazax.risk.sums import add_up
 from hazax.sorting import sort_order, sort_within_runs, stable_order
 
 _SCORE_TIE = 1e-12
+_NUMPY_MARKS = 20_000  # beyond this, the compiled count repays its compilation within a few fits
 
 
 class Spans(NamedTuple):
@@ -77,13 +79,13 @@ def _numbered_by_group(spans: Spans) -> tuple[AnyArray, AnyArray]:
 class _Marks(NamedTuple):
     """In order of group, score and slot."""
 
-    keys: Array
+    keys: AnyArray
     """2 · slot, plus 1 for an event."""
-    weights: Array
-    opens: Array
+    weights: AnyArray
+    opens: AnyArray
     """Where a new set of tied scores begins."""
-    n_bits: Array
-    leads: Array | None
+    n_bits: AnyArray
+    leads: AnyArray | None
     """The weights as the event of a pair, where those differ."""
 
 
@@ -105,70 +107,68 @@ def _marks(spans: Spans, weights: AnyArray, leads: AnyArray | None, order: AnyAr
     )
 
 
-def _within_runs(a: Parts, b: Parts) -> Parts:
-    """Scan (opens a run, a sum within the run, any further sums over all runs)."""
-    return a[0] | b[0], jnp.where(b[0], 0, a[1]) + b[1], *map(jnp.add, a[2:], b[2:])
-
-
-def _pair_total(chosen: Array, left: Array, right: Array) -> Array:
+def _pair_total(chosen: AnyArray, left: AnyArray, right: AnyArray) -> AnyArray:
     """In the widest float there is, since counts of pairs overflow int32."""
-    return jnp.sum(jnp.where(chosen, left.astype(float) * right.astype(float), 0))
+    return ((left * chosen).astype(float) * right).sum()
 
 
-def _inversions(marks: _Marks) -> Array:
+def _inversions(marks: _Marks) -> AnyArray:
     """Σ over events of their weight times the weight of the earlier marks in later slots.
 
     A radix sort from the highest bit: such a pair is counted at the first bit where its slots differ.
     """
+    xp = namespace(marks)
+    position = xp.arange(len(marks.keys), dtype=np.int32)
 
-    def split(step: Array, state: tuple[Any, Array]) -> tuple[Any, Array]:
+    def split(step: AnyArray, state: tuple[Any, AnyArray]) -> tuple[Any, AnyArray]:
         (keys, weights, leads), total = state
         bit = marks.n_bits - step
         high = (keys >> bit) & 1
-        opens = (keys ^ lax.pad(keys, np.int32(0), [(1, -1, 0)])) >> bit > 1
-        _, later, highs = prefix(_within_runs, (False, 0, 0), (opens, high * weights, high))
-        total += _pair_total((high == 0) & (keys & 1 == 1), weights if leads is None else leads, later)
-        position = jnp.arange(len(keys), dtype=jnp.int32)
-        target = jnp.where(high == 1, len(keys) - highs[-1] + highs - 1, position - highs)
+        opens = (keys ^ xp.concatenate([keys[:1], keys[:-1]])) >> bit > 1
+        later, highs = totals_within_runs(opens, high * weights, high)
+        total += _pair_total(keys & ~high & 1, weights if leads is None else leads, later)
+        lows = position - highs  # arithmetic stands in for a choice, which no CPU could predict
+        target = lows + high * (len(keys) - 1 - highs[-1] + highs - lows)
+        return jax.tree.map(lambda values: permuted(values, target), (keys, weights, leads)), total
 
-        def moved(values: Array) -> Array:
-            return jnp.zeros_like(values).at[target].set(values, unique_indices=True, wrap_negative_indices=False)
-
-        return jax.tree.map(moved, (keys, weights, leads)), total
-
-    return lax.fori_loop(0, marks.n_bits, split, ((marks.keys, marks.weights, marks.leads), jnp.zeros((), float)))[1]
+    return fori_loop(marks.n_bits, split, ((marks.keys, marks.weights, marks.leads), xp.zeros((), float)))[1]
 
 
-def _ordered_weight(marks: _Marks) -> Array:
+def _ordered_weight(marks: _Marks) -> AnyArray:
     """The weight of the concordant pairs, plus half that of the tied ones."""
     # An event's key is the largest of its slot, so a mark ties with the events of its set that have smaller keys.
     keys, weights, opens, _, leads = marks
-    events = jnp.where(keys & 1, weights if leads is None else leads, 0)
-    in_set, in_key = (prefix(_within_runs, (False, 0), (runs, events))[1] for runs in (opens, opens | changes(keys)))
+    events = namespace(keys).where(keys & 1, weights if leads is None else leads, 0)
+    in_set, in_key = (totals_within_runs(runs, events)[0] for runs in (opens, opens | changes(keys)))
     return _inversions(marks) + _pair_total(in_set != in_key, weights, in_set - in_key) / 2
 
 
-@kernel
-def _comparable_weight(event: Array, first: Array, end: Array, weights: Array, leads: Array | None = None) -> Array:
+@stepwise
+def _comparable_weight(
+    event: AnyArray, first: AnyArray, end: AnyArray, weights: AnyArray, leads: AnyArray | None = None
+) -> AnyArray:
     size = len(weights) + 1
     marks = add_up(weights, end - event, size) - add_up(weights, first, size)
     beyond = running_total(marks, reverse=True)
     return _pair_total(event, weights if leads is None else leads, beyond[end])
 
 
-@kernel
-def _share(weights: Array, leads: Array | None, *selections: tuple[tuple[Array, Array, Array], _Marks]) -> Array:
+@partial(stepwise, up_to=_NUMPY_MARKS)
+def _share(
+    weights: AnyArray, leads: AnyArray | None, *selections: tuple[tuple[AnyArray, AnyArray, AnyArray], _Marks]
+) -> AnyArray:
     """The concordant share of the pairs of the first selection, less those of the second if there is one."""
+    xp = namespace(weights, selections)
 
-    def totals(spans: tuple[Array, Array, Array], marks: _Marks) -> Array:
+    def totals(spans: tuple[AnyArray, AnyArray, AnyArray], marks: _Marks) -> AnyArray:
         # Unlike their weight, the number of pairs is exactly 0 when there are none.
         number = weight = _comparable_weight(*spans, weights, leads)
         if weights.dtype != np.int32:
             number = _comparable_weight(*spans, *jax.tree.map(lambda x: (x > 0).astype(np.int32), (weights, leads)))
-        return jnp.stack([_ordered_weight(marks), weight, number])
+        return xp.stack([_ordered_weight(marks), weight, number])
 
     ordered, weight, number = totals(*selections[0]) - sum(totals(*selection) for selection in selections[1:])
-    return jnp.where(number > 0, jnp.clip(ordered / jnp.where(number > 0, weight, 1), 0, 1), 0.5)
+    return xp.where(number > 0, xp.clip(ordered / xp.where(number > 0, weight, 1), 0, 1), 0.5)
 
 
 def concordance(

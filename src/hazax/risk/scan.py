@@ -7,12 +7,13 @@ from typing import Any
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from hazax.arrays import full_among
+from hazax.arrays import AnyArray, full_among, namespace, run_heads
 from hazax.compiling import by_platform
 
-Parts = tuple[Array, ...]
+Parts = tuple[AnyArray, ...]
 Operator = Callable[[Parts, Parts], Parts]
 
 _BLOCK = 16
@@ -64,26 +65,71 @@ def lowest(dtype: Any) -> Any:
     return jnp.finfo(dtype).min / 4
 
 
-def running_total(values: Array, reverse: bool = False) -> Array:
+def running_total(values: AnyArray, reverse: bool = False) -> AnyArray:
+    if namespace(values) is np:
+        step = -1 if reverse else 1
+        return np.cumsum(values[::step], dtype=values.dtype)[::step]
     return prefix(lambda a, b: (a[0] + b[0],), (0,), (values,), reverse)[0]
 
 
-def running_sum(decay: Array, values: Array, reverse: bool = False) -> Array:
+def _bidiagonal_solve(decay: np.ndarray, values: np.ndarray, reverse: bool) -> np.ndarray:
+    """`running_sum` of a vector as a triangular system, which LAPACK solves by that very recurrence."""
+    from scipy.linalg import get_lapack_funcs  # slow to import, and one run needs none
+
+    band = np.zeros((2, len(values)), values.dtype, order="F")
+    if reverse:
+        np.negative(decay[:-1], out=band[0, 1:])
+    else:
+        np.negative(decay[1:], out=band[1, :-1])
+    return get_lapack_funcs("tbtrs", (band,))(band, values, uplo="U" if reverse else "L", diag="U")[0]
+
+
+def running_sum(decay: AnyArray, values: AnyArray, reverse: bool = False) -> AnyArray:
     """Solve total[k] = decay[k] · total[k − 1] + values[k]. A decay of 0 starts a new run."""
-    return prefix(lambda a, b: (a[0] * b[0], a[1] * b[0] + b[1]), (1, 0), (decay, values), reverse)[1]
+    if namespace(decay, values) is not np:
+        return prefix(lambda a, b: (a[0] * b[0], a[1] * b[0] + b[1]), (1, 0), (decay, values), reverse)[1]
+    is_one_run = ((decay[:-1] if reverse else decay[1:]) == 1).all()
+    return running_total(values, reverse) if is_one_run else _bidiagonal_solve(decay, values, reverse)
 
 
-def running_product(factors: Array, opens: Array) -> Array:
+def running_product(factors: AnyArray, opens: AnyArray) -> AnyArray:
     """Within the runs that `opens` begins."""
-    return running_sum(jnp.where(opens, 0, factors), jnp.where(opens, factors, 0))
+    xp = namespace(factors, opens)
+    return running_sum(xp.where(opens, 0, factors), xp.where(opens, factors, 0))
 
 
-def running_scale(logs: Array, opens: Array, reverse: bool = False) -> Parts:
-    """The running maximum of `logs` within runs, and the decay that carries a sum from one maximum to the next."""
+def totals_within_runs(opens: AnyArray, values: AnyArray, *others: AnyArray) -> Parts:
+    """The running total of counts or weights within the runs that `opens` begins, and the plain ones of `others`."""
 
+    def combine(a: Parts, b: Parts) -> Parts:
+        return a[0] | b[0], jnp.where(b[0], 0, a[1]) + b[1], *map(jnp.add, a[2:], b[2:])
+
+    if namespace(opens, values) is not np:
+        return prefix(combine, (False, 0, *(0 for _ in others)), (opens, values, *others))[1:]
+    if values.dtype.kind == "f":
+        return running_sum((~opens).astype(values.dtype), values), *map(running_total, others)
+    total = running_total(values)  # integers can be subtracted exactly
+    return total - run_heads(total - values, opens), *map(running_total, others)
+
+
+def _running_maximum(logs: AnyArray, opens: AnyArray, reverse: bool) -> AnyArray:
     def combine(a: Parts, b: Parts) -> Parts:
         return a[0] | b[0], jnp.where(b[0] | (b[1] > a[1]), b[1], a[1])
 
-    top = prefix(combine, (False, lowest(logs.dtype)), (opens, lax.stop_gradient(logs)), reverse)[1]
-    previous = jnp.roll(top, -1 if reverse else 1)
-    return top, jnp.where(opens, 0, jnp.exp(jnp.minimum(previous - top, 0)))
+    if namespace(logs, opens) is not np:
+        return prefix(combine, (False, lowest(logs.dtype)), (opens, lax.stop_gradient(logs)), reverse)[1]
+    step = -1 if reverse else 1
+    logs, opens = logs[::step], opens[::step]
+    if not opens[1:].any():
+        return np.maximum.accumulate(logs)[::step]
+    # Complex numbers are ordered by their real part first, so a later run outranks all before it.
+    pairs = np.cumsum(opens, dtype=np.complex128)
+    pairs.imag = logs
+    return np.maximum.accumulate(pairs).imag.astype(logs.dtype)[::step]
+
+
+def running_scale(logs: AnyArray, opens: AnyArray, reverse: bool = False) -> Parts:
+    """The running maximum of `logs` within runs, and the decay that carries a sum from one maximum to the next."""
+    xp, top = namespace(logs, opens), _running_maximum(logs, opens, reverse)
+    previous = xp.roll(top, -1 if reverse else 1)
+    return top, xp.where(opens, 0, xp.exp(xp.minimum(previous - top, 0)))

@@ -31,7 +31,7 @@ class ExactLikelihood:
         self._untied = PartialLikelihood(risk, weights, False, jnp.where(deaths == 1, emphasis, 0))
 
         # Where every row at risk fails, the outcome was certain and adds exactly nothing.
-        informative = (deaths > 1) & (deaths < RiskSums(jnp.zeros_like(weights), weights, risk).totals)
+        informative = (deaths > 1) & (deaths < RiskSums.of(jnp.zeros_like(weights), weights, risk).totals)
         emphasis, slots = jnp.where(informative, emphasis, 0), risk.ties.slots
         self._certain = (deaths > 1) & ~informative
         self._degrees = read(jnp.where(informative, deaths, 0), slots).astype(jnp.int32)
@@ -68,6 +68,9 @@ class ExactLikelihood:
     def value(self, eta: Array) -> Array:
         tied = jnp.sum(self._numerators * eta) - jnp.sum(self._emphasis * self._log_denominators(eta))
         return self._untied.value(eta) + tied
+
+    def value_and_residuals(self, eta: Array) -> tuple[Array, Array]:
+        return jax.value_and_grad(self.value)(eta)
 
     def _contour_derivatives(self, eta: Array, columns: Array) -> tuple[Array, Array, Array]:
         both = jax.value_and_grad(lambda eta: jnp.sum(self._emphasis * self._by_contour(eta)))
