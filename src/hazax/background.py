@@ -1,34 +1,15 @@
 """Use more cores. Scans, scatters and sorts each run on one, and JAX runs one thread's kernels in turn."""
 
-import contextlib
 import itertools
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from hazax.interop.devices import computing_on
 
 Result = TypeVar("Result")
-
-_WORTH_A_THREAD = 500_000  # rows; below this, the page faults of a new thread cost more than it saves
-
-
-@contextlib.contextmanager
-def in_background(task: Callable[[], Result], device: str, n_rows: int) -> Iterator[Callable[[], Result]]:
-    """Start `task`, and yield a function that waits for its result. The thread ends with the block."""
-    if n_rows < _WORTH_A_THREAD or device != "cpu":
-        result = task()
-        yield lambda: result
-        return
-
-    def run() -> Result:
-        with computing_on(device):  # JAX's settings are per thread
-            return task()
-
-    with ThreadPoolExecutor(1) as thread:
-        yield thread.submit(run).result
 
 
 def map_on_cores(

@@ -5,6 +5,7 @@ data a `stepwise` function runs as Python, and compiles only the `row_kernel`s t
 not the columns, so few programs serve every model. Traced or device data makes the same text one program.
 """
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable
@@ -15,11 +16,15 @@ import numpy as np
 from jax import lax
 
 from hazax.arrays import inside_transform, namespace, on_host
+from hazax.cores import sparing_a_core
 from hazax.forking import check_not_forked
 
 # A fit's program holds megabytes and hundreds of memory maps, and Linux ends a process that has 65,530 maps.
 _MOST_PROGRAMS = 96
-# These compile a row kernel in two thirds of the time, to code that is no slower.
+_THIN = 64  # columns; with more, the products with X are most of the work, and should have every core
+SHORT = 3200
+"""Up to this many rows, the call of a kernel costs about as much as its work."""
+# These compile a row kernel in two thirds of the time. On long tables its code would be up to twice as slow.
 _QUICKLY: dict[str, Any] = {"xla_backend_optimization_level": 1}
 if jax.__version_info__ < (0, 11):
     _QUICKLY["xla_cpu_use_fusion_emitters"] = False
@@ -61,7 +66,8 @@ def _shapes(tree: Any) -> tuple[tuple[int, ...], ...]:
 def _program(function: Callable[..., Any], static: tuple[str, ...], quickly: bool, shapes: Any) -> Any:
     """JAX keeps a program for as long as its function lives, so each set of shapes gets a function of its own."""
     own = functools.wraps(function)(lambda *args, **kwargs: function(*args, **kwargs))
-    return jax.jit(own, static_argnames=static, compiler_options=_QUICKLY if quickly else None)
+    is_short = all(length <= 2 * SHORT for shape in shapes for length in shape)
+    return jax.jit(own, static_argnames=static, compiler_options=_QUICKLY if quickly and is_short else None)
 
 
 def _run(function: Callable[..., Any], static: tuple[str, ...], quickly: bool, args: Any, kwargs: Any) -> Any:
@@ -80,10 +86,6 @@ def kernel(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Callab
     return call
 
 
-def _longest_axis(tree: Any) -> int:
-    return max((max(shape, default=0) for shape in _shapes(tree)), default=0)
-
-
 def stepwise(function: Callable[..., Any], static: tuple[str, ...] = (), up_to: float = math.inf) -> Callable[..., Any]:
     """A `kernel` whose text also runs on NumPy. It does, on host data whose longest axis is `up_to` this."""
 
@@ -91,9 +93,12 @@ def stepwise(function: Callable[..., Any], static: tuple[str, ...] = (), up_to: 
     def call(*args: Any, **kwargs: Any) -> Any:
         if not is_host(args, kwargs):
             return _run(function, static, False, args, kwargs)
-        if up_to < math.inf and _longest_axis((args, kwargs)) > up_to:
-            return on_host(_run(function, static, True, args, kwargs))
-        with np.errstate(all="ignore"):  # as in a program, where such values are masked or set a status
+        shapes = _shapes((args, kwargs))
+        if (longest := max((max(shape, default=0) for shape in shapes), default=0)) > up_to:
+            return on_host(_run(function, static, False, args, kwargs))
+        is_thin = longest > SHORT and all(math.prod(shape) <= _THIN * longest for shape in shapes)
+        # As in a program, what overflows is masked or sets a status.
+        with np.errstate(all="ignore"), sparing_a_core() if is_thin else contextlib.nullcontext():
             return function(*args, **kwargs)
 
     call.static = static  # type: ignore[attr-defined]

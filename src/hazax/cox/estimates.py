@@ -22,7 +22,7 @@ def _for_hazard(model: Any) -> PartialLikelihood:
 @partial(over_shards, row_axes=(None, None, 0, None))
 @stepwise
 def estimate(rows: Rows, penalty: AnyArray, controls: Controls, method: TieMethod) -> tuple[Any, ...]:
-    """The solution and all that follows from it."""
+    """The solution, the centre, the scores from there, and the baseline with its uncertainty."""
     xp, model = namespace(rows), method.likelihood(rows.risk, rows.weights)
     solution, means = solve_with_means(rows, penalty, controls, model)
     centre, eta = scores_about_mean(rows, solution.final.x)

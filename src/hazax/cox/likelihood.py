@@ -15,11 +15,14 @@ import numpy as np
 
 from hazax.arrays import AnyArray, aligned, namespace, padded
 from hazax.compiling import is_host, row_kernel
+from hazax.cores import in_background
 from hazax.linalg import gram, map_columns
 from hazax.memory import check_information_fits
 from hazax.risk.index import RiskSets
 from hazax.risk.room import shared_size, with_room
 from hazax.risk.sums import RiskSums, add_events, add_up, is_moderate, read
+
+_LONG = 50_000  # rows, from which the two halves of the information are worth a core each
 
 
 class Derivatives(NamedTuple):
@@ -176,8 +179,10 @@ class PartialLikelihood:
         """`at` has the slopes at this eta, if they are known."""
         check_information_fits(len(columns))
         at, ties, n_slots = at or self.slopes(eta), self.terms.efron, self.risk.n_slots
-        means = map_columns(lambda column: at.sums.mean(self._wide(column))[:n_slots], columns, old_means)
-        second_moments = self.risk.total(gram(columns, at.expected))
+        is_long = self._is_host and self.risk.n_rows >= _LONG
+        with in_background(partial(gram, columns, at.expected), is_long) as moments:
+            means = map_columns(lambda column: at.sums.mean(self._wide(column))[:n_slots], columns, old_means)
+            second_moments = self.risk.total(moments())
         information = second_moments - gram(means, at.load[:n_slots])
         if ties is not None:
             n_tied = len(self.risk.ties.slots)

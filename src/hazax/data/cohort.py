@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from hazax.arrays import AnyArray, is_sparse, is_spread, namespace, padded, padded_columns, padded_scores, placed
-from hazax.background import in_background
 from hazax.checks import Checker, check_matrix
+from hazax.cores import WORTH_A_THREAD, in_background
 from hazax.cox import candidates
 from hazax.cox.design import Rows, centred
 from hazax.data.columns import rows_of
@@ -124,7 +124,7 @@ class Cohort:
         self, make_columns: Callable[[], Any], device: str, layout: np.ndarray | None = None
     ) -> tuple[Any, AnyArray, AnyArray, RiskSets]:
         values, n_rows, size, checker = move_to(device, self.values), self.n_rows, self.size, self.checker
-        with in_background(make_columns, device, n_rows) as columns:
+        with in_background(make_columns, device == "cpu" and n_rows >= WORTH_A_THREAD) as columns:
             risk = build(values["time"], values["event"], values.get("start"), values.get("strata"), checker, size)
             xp = namespace(values)
             weights = padded(values.get("sample_weight", xp.ones(n_rows)), size, np.float64)

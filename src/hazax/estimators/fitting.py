@@ -90,11 +90,9 @@ def fit_prepared(data: Prepared, cohort: Cohort, options: Options, init: Any, se
     penalty = np.float64(options.penalty)
     with watching_the_solver():
         solution, centre, eta, hazard = estimate(rows, penalty, controls, method)
-    fingerprint = _fingerprint(cohort, rows)
     solution, centre = on_host((solution, centre))
-    convergence = verdict(
-        solution, coding.names, cohort.recipe.strata is not None, extreme=warn_of_extremes(cohort, rows.reach)
-    )
+    extreme = warn_of_extremes(cohort, rows.reach)
+    convergence = verdict(solution, coding.names, cohort.recipe.strata is not None, extreme=extreme)
     inference = index = None
     if options.compute_cindex:
         index = concordance(
@@ -112,7 +110,7 @@ def fit_prepared(data: Prepared, cohort: Cohort, options: Options, init: Any, se
         penalty=float(penalty),
         workspace_mib=options.workspace_mib,
         n_events=count_events(rows.risk.event),
-        fingerprint=fingerprint,
+        fingerprint=_fingerprint(cohort, rows),
         coef=data.expanded(solution.final.x),
         centre=data.expanded(centre),
         log_likelihood=-float(solution.final.unpenalised.value),

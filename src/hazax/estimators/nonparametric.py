@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from hazax.arrays import AnyArray, on_host, padded
-from hazax.background import in_background
 from hazax.checks import Checker, check_choice
+from hazax.cores import WORTH_A_THREAD, in_background
 from hazax.data.cohort import Cohort
 from hazax.data.columns import number_or_vector
 from hazax.data.histories import check_first_events
@@ -96,7 +96,9 @@ class KaplanMeier(Estimator):
         labels, device = cohort.levels["group"], setting.effective_device
         with (
             computing_on(device),
-            in_background(partial(FollowUp.by_group, cohort), device, cohort.n_rows) as sorted_times,
+            in_background(
+                partial(FollowUp.by_group, cohort), device == "cpu" and cohort.n_rows >= WORTH_A_THREAD
+            ) as sorted_times,
         ):
             numbers = self._causes(cohort)
             changed = ({} if numbers is None else {"event": numbers > 0}) | (

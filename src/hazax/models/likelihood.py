@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array, lax
 
 from hazax.arrays import AnyArray, constant, namespace
-from hazax.compiling import is_host, row_kernel, stepwise
+from hazax.compiling import SHORT, is_host, row_kernel, stepwise
 from hazax.control import cond, map_items
 from hazax.errors import Status
 from hazax.linalg import dot, gram, shifted, whitening, with_unit_diagonal
@@ -23,7 +23,6 @@ from hazax.models.data import Data
 from hazax.models.parameters import Layout
 from hazax.optimize.controls import Controls, reachable_tol, rounding_noise
 from hazax.optimize.newton import Curvature, Problem, Solution, minimize
-from hazax.risk.sizes import SHORT
 from hazax.risk.units import Units
 
 

@@ -3,9 +3,10 @@
 import numpy as np
 
 from hazax.arrays import AnyArray, padded
+from hazax.compiling import SHORT
 from hazax.risk.cover import Cover
 from hazax.risk.index import RiskSets, Ties
-from hazax.risk.sizes import SHORT, capacity, row_capacity
+from hazax.risk.sizes import capacity, row_capacity
 
 
 def shared_size(n_rows: int) -> int:

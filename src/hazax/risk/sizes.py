@@ -7,8 +7,6 @@ from hazax.arrays import AnyArray, is_traced
 # Row counts cluster at round numbers, so each step lies a little above one.
 _STEPS = (11, 16, 22, 32, 44, 64, 86, 110)
 _FEWEST_ROWS = 320
-SHORT = 3200
-"""Up to this many rows, a call of a kernel costs about as much as its work."""
 _SHARES = (1 / 32768, 1 / 4096, 1 / 512, 1 / 64, 1 / 8, 1 / 4, 1 / 2, 2 / 3, 1)
 _FEWEST_ITEMS = 1100  # below this, padding costs next to nothing
 

@@ -11,12 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from hazax.arrays import AnyArray, constant, full_among, largest_at, namespace
-from hazax.compiling import in_every_lane, row_kernel
+from hazax.compiling import SHORT, in_every_lane, row_kernel
 from hazax.control import checkpointed, cond, map_items, scan
 from hazax.risk.index import RiskSets
 from hazax.risk.scan import lowest, running_scale, running_sum
 
-_NUMPY_ROWS = 20_000  # beyond this, a compiled sum repays its compilation within a few fits
+_NUMPY_CELLS = 20_000  # beyond this, a compiled scan repays its compilation within a few fits
 
 
 def read(values: AnyArray, index: AnyArray, beyond: float = 0) -> AnyArray:
@@ -33,6 +33,16 @@ def add_up(values: AnyArray, index: AnyArray, size: int, onto: AnyArray = None) 
         return totals if onto is None else onto + totals
     onto = jnp.zeros(size, values.dtype) if onto is None else onto
     return onto.at[index].add(values, mode="drop", wrap_negative_indices=False)
+
+
+def _add_products(factors: AnyArray, values: AnyArray, index: AnyArray, size: int, onto: AnyArray) -> AnyArray:
+    """`add_up` of factors · values. A sparse matrix does that in one pass, in half the time of NumPy's three."""
+    if len(index) <= 2 * SHORT or namespace(factors, values, index) is not np:
+        return add_up(factors * values, index, size, onto)
+    from scipy.sparse import csc_array  # slow to import, and short tables do not need it
+
+    totals = csc_array((factors, index, np.arange(len(index) + 1, dtype=np.int32)), (size + 1, len(index))) @ values
+    return totals[:size] if onto is None else onto + totals[:size]
 
 
 def add_events(values: AnyArray, risk: RiskSets) -> AnyArray:
@@ -123,7 +133,7 @@ class RiskSums(NamedTuple):
         if cover.piece_factors is not None:
             factors, levels = tuple(map(xp.multiply, factors, cover.piece_factors)), cover.level_factors * scale.levels
         sums = cls(risk, factors, scale.decay, levels, scale.slots)
-        totals = sums.sum(1)
+        totals = sums.sum(xp.ones_like(eta))
         is_empty = totals == 0
         totals = xp.where(is_empty, 1, totals)
         return sums._replace(totals=totals, logs=xp.where(is_empty, lowest(eta.dtype), xp.log(totals)))
@@ -131,7 +141,7 @@ class RiskSums(NamedTuple):
     def sum(self, values: AnyArray) -> AnyArray:
         cover, in_cells = self.risk.cover, None
         for piece, factor in zip(cover.cells, self.factors, strict=True):
-            in_cells = add_up(factor * values, piece, len(self.decay), in_cells)
+            in_cells = _add_products(factor, values, piece, len(self.decay), in_cells)
         sums = running_sum(self.decay, self.risk.total(in_cells), reverse=True)
         if cover.lookup is None:
             return sums
@@ -143,7 +153,7 @@ class RiskSums(NamedTuple):
 
     def mean(self, values: AnyArray) -> AnyArray:
         """Per slot, the mean of a value a row, weighted by risk."""
-        return self._mean(values) if len(values) <= _NUMPY_ROWS else self._compiled_mean(values)
+        return self._mean(values) if len(self.decay) <= _NUMPY_CELLS else self._compiled_mean(values)
 
     def _mean(self, values: AnyArray) -> AnyArray:
         return self.sum(values) / self.totals
