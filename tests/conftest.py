@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 os.environ["MPLBACKEND"] = "agg"
-# The suite is mostly compilation, which the older code generator halves. The reference cases use the default one.
-if jax.__version__.startswith("0.10."):
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+# The suite is mostly compilation, which these halve. The reference cases and the notebooks use XLA's defaults.
+older_generator = " --xla_cpu_use_fusion_emitters=false" * jax.__version__.startswith("0.10.")
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0" + older_generator)
 # Further devices show whether results return to the caller's, and take shards.
 jax.config.update("jax_num_cpu_devices", 4)
 

@@ -14,6 +14,7 @@ from hazax.arrays import AnyArray, namespace
 from hazax.compiling import stepwise
 from hazax.control import fori_loop, tree_where, while_loop
 from hazax.cox.design import Rows
+from hazax.cox.likelihood import PartialLikelihood
 from hazax.cox.ties import TieMethod
 from hazax.inference import special_functions
 from hazax.linalg import conjugate_gradients, map_columns, whitening
@@ -36,7 +37,7 @@ class _Objective:
     def __init__(self, data: FrailtyProblem, variance: AnyArray, gamma: bool):
         self.rows, self.clusters, self.variance, self.gamma = data.rows, data.clusters, variance, gamma
         self.xp, self.p = namespace(data), len(data.rows.columns)
-        self.model = data.method.likelihood(data.rows.risk, data.rows.weights)
+        self.model = PartialLikelihood(data.rows.risk, data.rows.weights, data.method.efron)
         self.events = data.clusters.totals(self.model.event_weights)
 
     def along(self, x: AnyArray) -> AnyArray:
@@ -95,7 +96,7 @@ class _Information:
         """
         xp, clusters, size = self._objective.xp, self._objective.clusters, len(self._diagonal)
         signs = np.random.default_rng(0).choice([-1.0, 1.0], size)
-        count = xp.minimum(clusters.codes.max() + 1, max(_PROBED_ROWS // self._objective.rows.risk.n_rows, 1))
+        count = xp.minimum(xp.max(clusters.codes) + 1, max(_PROBED_ROWS // self._objective.rows.risk.n_rows, 1))
 
         def corrected(index: AnyArray, variances: AnyArray) -> AnyArray:
             probe = xp.concatenate([xp.zeros(self._p), signs * (xp.arange(size) % count == index)])

@@ -102,7 +102,7 @@ def sweep(
         def one_fold(item: tuple[tuple[AnyArray, AnyArray], AnyArray]) -> CrossValidation:
             fold, start = item[0], controls._replace(init=item[1])
             training = rows._replace(weights=rows.weights * fold[0])
-            coefs, status = _descend_penalties(*constant((training, penalties, start)), method, width)
+            coefs, status = _descend_penalties(constant(training), constant(penalties), constant(start), method, width)
             if is_host(coefs):  # no derivative is wanted, and one scorer serves all the fits
                 scorer = fold_scorer(rows.weights, rows.risk, method, fold, cv_score)
                 return in_batches(lambda fit: _scored(scorer, rows, *fit), 1, (coefs, status))

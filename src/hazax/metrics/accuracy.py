@@ -101,7 +101,7 @@ class Calibration(NamedTuple):
     """The Kaplan-Meier estimate."""
     lower: AnyArray
     upper: AnyArray
-    count: AnyArray  # type: ignore[assignment]
+    count: AnyArray
 
 
 @metric

@@ -116,9 +116,9 @@ class RiskSums(NamedTuple):
     decay: AnyArray
     levels: AnyArray | None
     shift: AnyArray
-    totals: AnyArray = None
+    totals: AnyArray
     """Per slot, the total risk; 1 if no row is at risk."""
-    logs: AnyArray = None
+    logs: AnyArray
     """Per slot, the log of the total risk, less `shift`."""
 
     @classmethod
@@ -132,7 +132,7 @@ class RiskSums(NamedTuple):
         levels = None if moderate is True else scale.levels
         if cover.piece_factors is not None:
             factors, levels = tuple(map(xp.multiply, factors, cover.piece_factors)), cover.level_factors * scale.levels
-        sums = cls(risk, factors, scale.decay, levels, scale.slots)
+        sums = cls(risk, factors, scale.decay, levels, scale.slots, totals=None, logs=None)
         totals = sums.sum(xp.ones_like(eta))
         is_empty = totals == 0
         totals = xp.where(is_empty, 1, totals)
@@ -153,14 +153,15 @@ class RiskSums(NamedTuple):
 
     def mean(self, values: AnyArray) -> AnyArray:
         """Per slot, the mean of a value a row, weighted by risk."""
-        return self._mean(values) if len(self.decay) <= _NUMPY_CELLS else self._compiled_mean(values)
+        return self._mean(values) if len(self.decay) <= _NUMPY_CELLS else _compiled_mean(self, values)
 
     def _mean(self, values: AnyArray) -> AnyArray:
         return self.sum(values) / self.totals
-
-    _compiled_mean = row_kernel(_mean)
 
     @row_kernel
     def share_out(self, amounts: AnyArray) -> AnyArray:
         """The transpose of `mean`: each slot's amount, divided among its rows in proportion to their risk."""
         return jax.vjp(self.sum, jnp.zeros_like(self.factors[0]))[1](amounts / self.totals)[0]
+
+
+_compiled_mean = row_kernel(RiskSums._mean)
