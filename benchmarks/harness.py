@@ -103,6 +103,11 @@ def _duration(seconds):
     return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
 
 
+def _ratio(theirs, ours):
+    speed = theirs / ours
+    return f"{speed:.{2 if speed < 1 else 1 if speed < 100 else 0}f}×"
+
+
 def run(job, skip=()):
     """Print the job's rows of the table. Returns whether the answers agree."""
     ours, peers = (
@@ -113,11 +118,12 @@ def run(job, skip=()):
     listed = ", ".join(f"{label} {_duration(peer.seconds)}" for label, peer in peers.items()) or "none"
     for label, result in ours.items():
         ratio = difference = "–"
+        first = _duration(result.first_seconds)
         if peers:
             worst = np.max([_difference(result, peer) for peer in peers.values()])
             agreed &= bool(worst <= job.agreement)
-            speed = next(iter(peers.values())).seconds / result.seconds
-            ratio = f"{speed:.{2 if speed < 1 else 1 if speed < 100 else 0}f}×"
+            ratio = _ratio(min(peer.seconds for peer in peers.values()), result.seconds)
+            first += f", {_ratio(min(peer.first_seconds for peer in peers.values()), result.first_seconds)}"
             difference = f"{worst:.0e}" + ("" if worst <= job.agreement else " DISAGREE")
         if peers and job.violation:
             own, *others = (job.violation(job.workload.make(), one.answer) for one in (result, *peers.values()))
@@ -125,7 +131,7 @@ def run(job, skip=()):
             difference += f"; {job.violation_name} {own:.1e} against {min(others):.1e}"
         # On small inputs the compiler's own memory is all that would show.
         memory = "{:.1f}, {:.1f}".format(*result.memory) if job.workload.rows * job.workload.columns >= 2e6 else "–"
-        cells = [job.name, label, _duration(result.seconds), listed, ratio, _duration(result.first_seconds), memory]
+        cells = [job.name, label, _duration(result.seconds), listed, ratio, first, memory]
         print("|", " | ".join([*cells, difference]), "|", flush=True)
         listed = "the same"
     return agreed

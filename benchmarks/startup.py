@@ -1,57 +1,84 @@
-"""A new process that imports a package, fits a formula to 200 rows and prints the summary."""
+"""Whole scripts, each timed in a new process with its imports."""
 
-import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from functools import partial
+from pathlib import Path
 
 import pandas as pd
 from fits import columns_of
 from harness import Contender, Job
 from workloads import Workload
 
-PROGRAMS = {
-    "hazax": """
-import hazax
-model = hazax.CoxPH(ties="efron").fit(formula="Surv(time, event) ~ x1 + x2 + x4 + C(x0) + arm", data=frame)
-print(model.summary(), model.log_likelihood_, sep="\\n")
-""",
-    "lifelines": """
-import lifelines
-model = lifelines.CoxPHFitter().fit(frame, "time", "event", formula="x1 + x2 + x4 + C(x0) + arm")
-model.print_summary()
-print(model.log_likelihood_)
-""",
-}
+SCRIPTS = Path(__file__).parent / "scripts"
+COMMANDS = {"hazax": [sys.executable], "lifelines": [sys.executable], "R": ["Rscript"]}
 
 
-def new_process(data, package, cached=False):
-    table = pd.DataFrame(columns_of(data)).assign(arm=lambda frame: frame.x3.gt(0).map({True: "drug", False: "none"}))
-    program = "import sys, pandas\nframe = pandas.read_csv(sys.stdin)" + PROGRAMS[package]
+def table_of(data):
+    table = pd.DataFrame(columns_of(data))
+    return table.assign(arm=table.x3.gt(0).map({True: "drug", False: "none"})).to_csv(index=False)
 
-    folder = tempfile.TemporaryDirectory()
 
-    def call():
-        cache = {"JAX_COMPILATION_CACHE_DIR": folder.name, "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
-        options = {"capture_output": True, "text": True, "check": True, "env": os.environ | (cache if cached else {})}
-        began, command = time.perf_counter(), [sys.executable, "-c", program]
-        output = subprocess.run(command, input=table.to_csv(), **options).stdout
-        return {"seconds": time.perf_counter() - began, "answer": [json.loads(output.splitlines()[-1])]}
+def run_script(name, package, table, terms, cache=None):
+    """The script's last line holds the numbers on which the packages must agree."""
+    (script,) = SCRIPTS.glob(f"{name}_in_{package}.*")
+    caching = {"JAX_COMPILATION_CACHE_DIR": cache, "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"} if cache else {}
+    options = {"capture_output": True, "text": True, "check": True, "env": os.environ | caching}
+    began = time.perf_counter()
+    output = subprocess.run([*COMMANDS[package], script, *terms], input=table, **options).stdout
+    seconds = time.perf_counter() - began
+    return {"seconds": seconds, "answer": [[float(number)] for number in output.splitlines()[-1].split()]}
+
+
+def new_process(data, name, package, terms):
+    return partial(run_script, name, package, table_of(data), terms)
+
+
+def with_disk_cache(data, name, terms, other_terms):
+    """Every run starts from a cache that holds only what the script compiled for other terms and fewer rows."""
+    folder, table = tempfile.TemporaryDirectory(), table_of(data)
+    cache, filled = Path(folder.name, "cache"), Path(folder.name, "filled")
+    fewer = {field: values[: len(values) * 9 // 10] for field, values in data.items()}
+    run_script(name, "hazax", table_of(fewer), other_terms, str(cache))
+    cache.rename(filled)
+
+    def call(kept=folder):
+        shutil.rmtree(cache, ignore_errors=True)
+        shutil.copytree(filled, cache)
+        return run_script(name, "hazax", table, terms, str(cache))
 
     return call
 
 
+def script_job(title, workload, name, terms, other_terms, peers):
+    plain = partial(new_process, name=name, terms=terms)
+    ours = {
+        "formula, pandas": Contender(partial(plain, package="hazax")),
+        "with JAX's disk cache": Contender(partial(with_disk_cache, name=name, terms=terms, other_terms=other_terms)),
+    }
+    needs = {"lifelines": "lifelines", "R": "Rscript"}
+    return Job(title, workload, ours, {peer: Contender(partial(plain, package=peer), needs[peer]) for peer in peers})
+
+
 JOBS = [
-    Job(
-        "new process, 200 × 5",
+    script_job(
+        "new process, one fit, 200 × 5",
         Workload(200, 5),
-        {
-            "formula, pandas": Contender(partial(new_process, package="hazax")),
-            "with JAX's disk cache": Contender(partial(new_process, package="hazax", cached=True)),
-        },
-        {"lifelines": Contender(partial(new_process, package="lifelines"), "lifelines")},
-    )
+        "fit",
+        ["x1", "x2", "x4", "C(x0)", "arm"],
+        ["x1", "arm"],
+        ["lifelines"],
+    ),
+    script_job(
+        "new process, an analysis, 2,982 × 10",
+        Workload(2982, 10),
+        "analysis",
+        ["x1", "x2", "x4", "x5", "x7", "arm", "x8", "x9"],
+        ["x8", "x7", "x5", "x4", "x2"],
+        ["lifelines", "R"],
+    ),
 ]

@@ -24,7 +24,8 @@ _MOST_PROGRAMS = 96
 _THIN = 64  # columns; with more, the products with X are most of the work, and should have every core
 SHORT = 3200
 """Up to this many rows, the call of a kernel costs about as much as its work."""
-# These compile a row kernel in two thirds of the time. On long tables its code would be up to twice as slow.
+_SMALL = 16 * 2 * SHORT  # numbers in one array
+# These compile in two thirds of the time, to code that is up to twice as slow, which only small data does not notice.
 _QUICKLY: dict[str, Any] = {"xla_backend_optimization_level": 1}
 if jax.__version_info__ < (0, 11):
     _QUICKLY["xla_cpu_use_fusion_emitters"] = False
@@ -63,16 +64,17 @@ def _shapes(tree: Any) -> tuple[tuple[int, ...], ...]:
 
 
 @functools.lru_cache(maxsize=_MOST_PROGRAMS)
-def _program(function: Callable[..., Any], static: tuple[str, ...], quickly: bool, shapes: Any) -> Any:
+def _program(function: Callable[..., Any], static: tuple[str, ...], takes_options: bool, shapes: Any) -> Any:
     """JAX keeps a program for as long as its function lives, so each set of shapes gets a function of its own."""
     own = functools.wraps(function)(lambda *args, **kwargs: function(*args, **kwargs))
-    is_short = all(length <= 2 * SHORT for shape in shapes for length in shape)
-    return jax.jit(own, static_argnames=static, compiler_options=_QUICKLY if quickly and is_short else None)
+    is_small = all(max(shape, default=0) <= 2 * SHORT and math.prod(shape) <= _SMALL for shape in shapes)
+    return jax.jit(own, static_argnames=static, compiler_options=_QUICKLY if takes_options and is_small else None)
 
 
-def _run(function: Callable[..., Any], static: tuple[str, ...], quickly: bool, args: Any, kwargs: Any) -> Any:
+def _run(function: Callable[..., Any], static: tuple[str, ...], args: Any, kwargs: Any) -> Any:
     check_not_forked()
-    return _program(function, static, quickly, _shapes((args, kwargs)))(*args, **kwargs)
+    takes_options = not inside_transform() and jax.default_backend() == "cpu"  # a nested jit may not have its own
+    return _program(function, static, takes_options, _shapes((args, kwargs)))(*args, **kwargs)
 
 
 def kernel(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Callable[..., Any]:
@@ -80,7 +82,7 @@ def kernel(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Callab
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        return _run(function, static, False, args, kwargs)
+        return _run(function, static, args, kwargs)
 
     call.static = static  # type: ignore[attr-defined]
     return call
@@ -92,10 +94,10 @@ def stepwise(function: Callable[..., Any], static: tuple[str, ...] = (), up_to: 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         if not is_host(args, kwargs):
-            return _run(function, static, False, args, kwargs)
+            return _run(function, static, args, kwargs)
         shapes = _shapes((args, kwargs))
         if (longest := max((max(shape, default=0) for shape in shapes), default=0)) > up_to:
-            return on_host(_run(function, static, False, args, kwargs))
+            return on_host(_run(function, static, args, kwargs))
         is_thin = longest > SHORT and all(math.prod(shape) <= _THIN * longest for shape in shapes)
         # As in a program, what overflows is masked or sets a status.
         with np.errstate(all="ignore"), sparing_a_core() if is_thin else contextlib.nullcontext():
@@ -112,6 +114,7 @@ def row_kernel(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Ca
     def call(*args: Any, **kwargs: Any) -> Any:
         if not is_host(args, kwargs):
             return function(*args, **kwargs)
-        return on_host(_run(function, static, True, args, kwargs))
+        with jax.default_device("cpu"):  # each way to name the default device would compile it again
+            return on_host(_run(function, static, args, kwargs))
 
     return call

@@ -114,16 +114,19 @@ class Likelihood:
         return cls(layout, template, columns, centre, reach, dataclasses.replace(data, X=None), strata)
 
     def without_covariates(self) -> "Likelihood":
-        coefficients = tuple(leaf._replace(shape=(0,)) for leaf in self.layout.coefficients)
         empty = {"columns": self.columns[:0], "centre": self.centre[:0], "reach": self.reach[:0]}
-        return dataclasses.replace(self, layout=self.layout._replace(coefficients=coefficients), **empty)
+        return dataclasses.replace(self, layout=self._bare_layout, **empty)
+
+    @property
+    def _bare_layout(self) -> Layout:
+        return self.layout._replace(coefficients=tuple(leaf._replace(shape=(0,)) for leaf in self.layout.coefficients))
 
     def _split(self, vector: Array) -> tuple[Array, Array]:
         return self.layout.split(vector, self.columns, self.data.offset)
 
     @property
     def _rows(self) -> _Rows:
-        layout = self.without_covariates().layout
+        layout = self._bare_layout
         template = layout.with_coefficients(self.template, np.zeros((len(layout.coefficients), 0), self.columns.dtype))
         return _Rows(layout, template, dataclasses.replace(self.data, offset=None), self.strata)
 
