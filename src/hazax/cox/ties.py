@@ -72,5 +72,4 @@ def tie_method(
     if plan.depth == 1 and not plan.chunks:
         return TieMethod()  # with no ties it is Breslow's
     order = sort_order(namespace(risk).where(risk.first < risk.end, -risk.end, 0))
-    # A JAX array, so that the whole fit is one program: the recurrence carries all the columns, and has no host form.
-    return TieMethod(plan=plan, order=jax.numpy.asarray(order, np.int32))
+    return TieMethod(plan=plan, order=order.astype(np.int32))
