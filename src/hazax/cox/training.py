@@ -33,8 +33,8 @@ _plain_value, _compiled_value_and_slope = stepwise(_value), kernel(jax.value_and
 
 
 def _value_and_slope(eta: AnyArray, weights: AnyArray, risk: RiskSets, status: AnyArray, method: TieMethod) -> Any:
-    """Host batches are padded, so that those of about one length share a program."""
-    if not is_host(eta, weights, risk, method):
+    """Host batches are padded, so that those of about one length share a program. Exact ties have a plan for each."""
+    if method.plan is not None or not is_host(eta, weights, risk):
         return _compiled_value_and_slope(eta, weights, risk, status, method)
     size = next((size for size in _BATCH_SIZES if size >= len(eta)), shared_size(len(eta)))
     arguments = (padded(eta, size), padded(weights, size), with_room(risk, size), status, method)
