@@ -127,3 +127,11 @@ def test_events_that_are_alone_at_risk_have_no_gradient_at_all(ties):
         assert not jax.vmap(jax.grad(partial(cox.loss, time=time, event=event, ties=ties, **options)))(etas).any()
     with pytest.warns(UserWarning, match="batch of one row"):
         assert not jax.vmap(jax.grad(partial(cox.loss, time=[1], event=[1], ties=ties)))(etas[:, :1]).any()
+
+
+def test_one_huge_score_does_not_hide_the_other_events():
+    loss = partial(cox.loss, time=[1, 2, 3], event=[1, 1, 1])
+    eta = np.float32([1e8, 0, 0])
+    assert_allclose(loss(eta), np.log(2) / 3, rtol=1e-6)
+    assert_allclose(jax.grad(loss)(eta), [0, -1 / 6, 1 / 6], atol=1e-7)
+    assert loss(np.float32([-3e38, 3e38, 0])) == np.inf

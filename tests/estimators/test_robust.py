@@ -105,3 +105,8 @@ def test_a_screen_adds_each_candidate_to_the_model(frame):
             1e-6,
         )
     assert table.loc["flat", "status"] == "singular"
+
+
+def test_a_screen_of_no_candidates_is_empty(frame):
+    X = frame[["age", "dose"]].to_numpy()
+    assert CoxPH().fit(X, frame.time, frame.event).screen(X[:, :0], X, frame.time, frame.event).empty

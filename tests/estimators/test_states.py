@@ -126,3 +126,9 @@ def test_one_early_row_does_not_choose_the_start():
     early = rows[:1].assign(subject_id=-1, start=0, time=1, event=0, from_state=1, to_state=1)
     model = MultiStateCox().fit(FORMULA, pd.concat([rows, early]), **ROLES)
     assert_allclose(model.predict_state_probabilities(ROW, 0)[0].ravel(), [1, 0, 0])
+
+
+def test_a_start_needs_a_row_for_each_transition(frame):
+    causes = frame.event * (1 + frame.index % 2)
+    with pytest.raises(ValueError, match=r"shape \(2, 2\) of coef_"):
+        hazax.MultiStateCox().fit(frame[["age", "dose"]], frame.time, causes, init_coef=[0, 0])

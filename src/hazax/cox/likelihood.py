@@ -20,7 +20,7 @@ from hazax.linalg import gram, map_columns
 from hazax.memory import check_information_fits
 from hazax.risk.index import RiskSets
 from hazax.risk.room import shared_size, with_room
-from hazax.risk.sums import RiskSums, add_events, add_up, is_moderate, read
+from hazax.risk.sums import RiskSums, add_events, add_up, is_moderate, moderate_limit, read
 
 _LONG = 50_000  # rows, from which the two halves of the information are worth a core each
 
@@ -239,5 +239,6 @@ def settled_value(model: Any, eta: AnyArray) -> tuple[AnyArray, AnyArray]:
     """
     xp, weights, total = namespace(eta, model.event_weights), model.event_weights, model.risk.total
     value, alone = model.value(eta), -total(xp.sum(weights * xp.log(xp.where(weights > 0, weights, 1))))
-    noise = 4 * np.finfo(eta.dtype).eps * (total(xp.sum(weights * (1 + abs(eta)))) + abs(alone))
+    rounded = xp.minimum(abs(eta), moderate_limit(eta.dtype))  # a shift cancels exactly
+    noise = 4 * np.finfo(eta.dtype).eps * (total(xp.sum(weights * (1 + rounded))) + abs(alone))
     return xp.where(abs(value - alone) <= noise, alone, value), total(weights.sum())

@@ -134,6 +134,9 @@ class MultiStateCox(Regression):
         moves = moves_of(cohort, None)
         check_cluster(self.cov_type, cohort)
         choice = choose_covariance(self.cov_type, any_event, len(cohort.recipe.coding.names))
+        shape = (len(moves.pairs), len(cohort.recipe.coding.names))
+        if init is not None and np.shape(init) != shape:
+            raise ValueError(f"init_coef must have the shape {shape} of coef_, a row for each transition.")
         starts = [None] * len(moves.pairs) if init is None else list(init)
 
         def fit_transition(item: tuple[str, Cohort, Any], *_: Any) -> CoxResult:

@@ -24,7 +24,8 @@ def fits_within(workspace_mib: float, n_columns: int, n_rows: int) -> int:
 
 def for_fits(n_fits: float, arguments: Any) -> Any:
     """`arguments`, as JAX arrays if one program for all the fits would save more than it takes to compile."""
-    return jax.tree.map(jnp.asarray, arguments) if n_fits > _MOST_HOST_FITS and is_host(arguments) else arguments
+    suits_host = 0 < n_fits <= _MOST_HOST_FITS  # only a trace knows the shapes of no results
+    return jax.tree.map(jnp.asarray, arguments) if is_host(arguments) and not suits_host else arguments
 
 
 def in_batches(fit_one: Callable[[Any], Any], size: int, items: Any) -> Any:

@@ -95,9 +95,14 @@ def _even_scale(eta: AnyArray, weights: AnyArray, risk: RiskSets) -> _Scale:
     return _Scale(rows, namespace(by_row).where(cover.opens, 0, full(1, shape=())), levels, slots)
 
 
+def moderate_limit(dtype: Any) -> float:
+    """A larger eta than this is shifted."""
+    return math.log(jnp.finfo(dtype).max) / 4
+
+
 def is_moderate(eta: AnyArray, risk: RiskSets) -> AnyArray:
     """Whether exp(eta) needs no shift. On the host that is a plain bool, so the other branch is never compiled."""
-    limit = math.log(jnp.finfo(eta.dtype).max) / 4
+    limit = moderate_limit(eta.dtype)
     if namespace(eta) is np and not risk.axes:
         return bool(-limit < eta.min() <= eta.max() < limit)
     is_extreme = ~(jnp.abs(constant(eta)) < limit).all()
