@@ -176,7 +176,7 @@ def cross_validate(
     controls = controls._replace(max_iter=controls.max_iter * xp.asarray(status == 0))
     split = {"penalties": cast(penalties, dtype)}
     common = {
-        "rows": for_fits(len(train) * len(penalties), rows),
+        "rows": for_fits(len(train) * len(penalties), rows, are_warm=True),
         "folds": folds,
         "controls": controls,
         "method": method,

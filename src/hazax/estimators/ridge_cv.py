@@ -73,7 +73,7 @@ class CoxPHCV(Selecting, CoxPH):
     def _scores(self, data: Prepared, folds: Folds, grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Sweep the grid from the top in equal chunks, each of which starts where the last one ended."""
         order, n_folds = np.argsort(-grid), len(folds.train)
-        rows = for_fits(n_folds * len(grid), data.rows)
+        rows = for_fits(n_folds * len(grid), data.rows, are_warm=True)
         n_chunks = min(int(len(grid) * n_folds * rows.columns.size // _WORK_AT_ONCE) + 1, -(-len(grid) // 4))
         chunks = np.pad(grid[order], (0, -len(grid) % n_chunks), "edge").reshape(n_chunks, -1)
         controls, results = checked_controls(np.zeros((n_folds, len(rows.columns))), self.tol, self.max_iter), []

@@ -12,7 +12,7 @@ from hazax.compiling import by_platform, is_host
 from hazax.control import map_items
 
 _CPU_BATCH_ROWS = 1 << 13  # beyond this a batch only spills out of the cache, and waits longer for its slowest fit
-_MOST_HOST_FITS = 600  # each spends about 3 ms in Python
+_MOST_HOST_FITS = 300  # each spends about 6 ms in Python, or half of that if it starts from the fit before
 _CPU_LANES = 8  # XLA compiles a scan as one native loop only while each step touches under 1 KiB
 _BYTES_PER_NUMBER = 40  # of a fit's workspace, for each entry of its design and 10 more columns
 
@@ -22,9 +22,9 @@ def fits_within(workspace_mib: float, n_columns: int, n_rows: int) -> int:
     return int(workspace_mib * 2**20) // (_BYTES_PER_NUMBER * (n_columns + 10) * (n_rows + 3 * n_columns))
 
 
-def for_fits(n_fits: float, arguments: Any) -> Any:
+def for_fits(n_fits: float, arguments: Any, are_warm: bool = False) -> Any:
     """`arguments`, as JAX arrays if one program for all the fits would save more than it takes to compile."""
-    suits_host = 0 < n_fits <= _MOST_HOST_FITS  # only a trace knows the shapes of no results
+    suits_host = 0 < n_fits <= _MOST_HOST_FITS * (1 + are_warm)  # only a trace knows the shapes of no results
     return jax.tree.map(jnp.asarray, arguments) if is_host(arguments) and not suits_host else arguments
 
 

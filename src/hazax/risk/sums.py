@@ -133,8 +133,10 @@ class RiskSums(NamedTuple):
         moderate = is_moderate(eta, risk) if moderate is None else moderate
         scale = cond(moderate, _even_scale, _running_scale, constant(eta), constant(weights), risk)
         kept = xp.where(weights > 0, weights, 0)  # so that a deleted row has no derivative, even in its weight
-        factors = tuple(kept * xp.exp(eta - shift) for shift in scale.rows)
-        levels = None if moderate is True else scale.levels
+        if moderate is True:  # nothing is shifted, so a row's pieces share its risk
+            factors, levels = (kept * xp.exp(eta),) * len(scale.rows), None
+        else:
+            factors, levels = tuple(kept * xp.exp(eta - shift) for shift in scale.rows), scale.levels
         if cover.piece_factors is not None:
             factors, levels = tuple(map(xp.multiply, factors, cover.piece_factors)), cover.level_factors * scale.levels
         sums = cls(risk, factors, scale.decay, levels, scale.slots, totals=None, logs=None)
