@@ -1,10 +1,11 @@
-"""Memory over 200 fits that each compile a program, and how long Ctrl-C takes to stop a sweep."""
+"""Memory over 200 fits that each compile a program, and how long Ctrl-C takes to stop a sweep or a fit."""
 
 import os
 import signal
 import threading
 import time
 
+import jax.numpy as jnp
 import psutil
 from workloads import Workload
 
@@ -12,9 +13,10 @@ import hazax
 
 
 def memory_over_fits():
+    """On JAX arrays, since fits on host data share their programs."""
     for index in range(201):
         data = Workload(100 + 7 * index, 2 + index % 9, seed=index).make()
-        hazax.cox.fit(data["X"], hazax.risk_sets(data["time"], data["event"]))
+        hazax.cox.fit(jnp.asarray(data["X"]), hazax.risk_sets(data["time"], data["event"]))
         if index % 50 == 0:
             print(f"after {index + 1} shapes: {psutil.Process().memory_info().rss / 2**20:,.0f} MiB")
 
@@ -37,4 +39,5 @@ if __name__ == "__main__":
     time_to_stop(hazax.CoxPHCV(), Workload(400_000, 50))
     time_to_stop(hazax.PenalizedCoxPHCV(), Workload(200_000, 200))
     time_to_stop(hazax.PenalizedCoxPHCV(), Workload(2000, 5000, signals=500))
+    time_to_stop(hazax.CoxPH(ties="exact"), Workload(400_000, 10, 100))
     memory_over_fits()

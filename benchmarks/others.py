@@ -34,23 +34,31 @@ def changes_for(data):
 
 
 def ours(data, task, convert):
-    import hazax
-    from hazax import metrics
+    from hazax import (  # imports are not timed
+        AalenJohansen,
+        MixtureCureRegression,
+        MultiStateCox,
+        NelsonAalen,
+        PiecewiseExponentialRegression,
+        merge_changes,
+        metrics,
+        split_episodes,
+    )
 
     arguments = convert({"cause-specific Cox": with_causes, "mixture cure": with_cure}.get(task, dict)(data))
     time, event, causes, survival = data["time"], data["event"], with_causes(data)["event"], scores(data)[1]
     frame = pd.DataFrame(columns_of(data)).assign(id=np.arange(len(time)))
     changes = pd.DataFrame(changes_for(data))
     return {
-        "Nelson-Aalen": lambda: [hazax.NelsonAalen().fit(time, event).predict_cumulative_hazard(TIMES)[0][0]],
-        "Aalen-Johansen": lambda: [hazax.AalenJohansen().fit(time, causes).predict_cumulative_incidence(TIMES)[0][0]],
-        "cause-specific Cox": lambda: [hazax.MultiStateCox().fit(**arguments).coef_],
-        "piecewise exponential": lambda: [hazax.PiecewiseExponentialRegression(CUTS).fit(**arguments).coef_],
-        "mixture cure": lambda: [hazax.MixtureCureRegression().fit(**arguments).log_likelihood_],
+        "Nelson-Aalen": lambda: [NelsonAalen().fit(time, event).predict_cumulative_hazard(TIMES)[0][0]],
+        "Aalen-Johansen": lambda: [AalenJohansen().fit(time, causes).predict_cumulative_incidence(TIMES)[0][0]],
+        "cause-specific Cox": lambda: [MultiStateCox().fit(**arguments).coef_],
+        "piecewise exponential": lambda: [PiecewiseExponentialRegression(CUTS).fit(**arguments).coef_],
+        "mixture cure": lambda: [MixtureCureRegression().fit(**arguments).log_likelihood_],
         "integrated Brier": lambda: [metrics.integrated_brier_score(survival, time, event, TIMES)],
         "calibration": lambda: [metrics.calibration(survival[:, 3], time, event, TIMES[3]).predicted],
-        "split episodes": lambda: [hazax.split_episodes(frame, CUTS)["start"]],
-        "merge changes": lambda: [hazax.merge_changes(frame, changes, at="day", initial={"dose": 0.0})["dose"]],
+        "split episodes": lambda: [split_episodes(frame, CUTS)["start"]],
+        "merge changes": lambda: [merge_changes(frame, changes, at="day", initial={"dose": 0.0})["dose"]],
     }[task]
 
 
