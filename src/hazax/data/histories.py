@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hazax.arrays import run_heads
 from hazax.checks import Checker
 from hazax.data.cohort import Cohort
 from hazax.errors import Status
@@ -73,7 +74,7 @@ def states_from_events(cohort: Cohort, causes: np.ndarray) -> np.ndarray:
         )
     # The pairs are in order of subject and time, so a state is carried along them from where it was entered.
     enters = (causes[rows.earlier] > 0) | is_first[rows.earlier]
-    origin[rows.later] = causes[rows.earlier][np.maximum.accumulate(np.where(enters, np.arange(len(enters)), 0))]
+    origin[rows.later] = run_heads(causes[rows.earlier], enters)
     rule = "must not repeat the state that the subject is in"
     remedy = "For recurrent events use CoxPH with subject_id, or give each occurrence a number of its own."
     cohort.checker.require((causes == 0) | (causes != origin), causes, "event", rule, remedy, Status.BAD_EVENT)

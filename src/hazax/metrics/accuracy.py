@@ -14,12 +14,11 @@ from hazax.errors import Status
 from hazax.inputs import unless_bad
 from hazax.interop.exchange import take_in
 from hazax.linalg import dot
-from hazax.metrics.censoring import Outcome, metric, outlives
+from hazax.metrics.censoring import NUMPY_ROWS, Outcome, metric, outlives
 from hazax.nonparametric.estimates import kaplan_meier
 from hazax.nonparametric.steps import Steps, probability_limits
 from hazax.risk.index import build
 
-_NUMPY_ROWS = 50_000
 _ROUNDING = 1e-4  # by which a probability from float32 sums may pass 0 or 1
 
 
@@ -45,7 +44,7 @@ def _checked_survival(survival: AnyArray, outcome: Outcome, n_times: int) -> Any
     return survival
 
 
-@partial(stepwise, up_to=_NUMPY_ROWS)
+@partial(stepwise, up_to=NUMPY_ROWS)
 def _brier(
     survival: AnyArray,
     time: AnyArray,

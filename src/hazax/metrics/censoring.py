@@ -17,6 +17,9 @@ from hazax.interop.adapter import adapted
 from hazax.interop.exchange import library_of
 from hazax.risk.slots import same_time_range, timeline
 
+NUMPY_ROWS = 50_000
+"""The Brier score and the AUC of more rows than this are compiled."""
+
 
 class CensoringCurve(NamedTuple):
     """The probability of being uncensored after each of the sorted times."""

@@ -13,12 +13,10 @@ from hazax.indexing import outcome_columns, with_harmless_padding
 from hazax.inputs import checked_vector, checked_weights, unless_bad
 from hazax.interop.exchange import take_in
 from hazax.linalg import dot
-from hazax.metrics.censoring import Outcome, metric, outlives
+from hazax.metrics.censoring import NUMPY_ROWS, Outcome, metric, outlives
 from hazax.risk.index import build
 from hazax.risk.pairs import concordance, ranked
 from hazax.risk.scan import running_total
-
-_NUMPY_ROWS = 50_000
 
 
 @metric
@@ -79,7 +77,7 @@ def uno_concordance(
     return outcome.where_scorable(cast(index, risk_score.dtype).reshape(1))[0]
 
 
-@partial(stepwise, up_to=_NUMPY_ROWS)
+@partial(stepwise, up_to=NUMPY_ROWS)
 def _areas(
     times: Any, time: AnyArray, event: AnyArray, weights: AnyArray, cases: AnyArray, low: AnyArray, high: AnyArray
 ) -> AnyArray:
