@@ -59,6 +59,15 @@ def is_host(*trees: Any) -> bool:
     return not inside_transform() and namespace(*trees) is np and _computes_on_cpu()
 
 
+def as_one_program(is_worth_it: bool, arguments: Any) -> Any:
+    """Host `arguments` as JAX arrays, which makes a `stepwise` function of them one program, if that `is_worth_it`.
+
+    It is when the function's loops would spend longer in Python than the 3 s that a solver takes to compile. That is
+    judged from the call alone, never from earlier ones, so that equal calls give equal bits.
+    """
+    return jax.tree.map(jax.numpy.asarray, arguments) if is_worth_it and is_host(arguments) else arguments
+
+
 def _shapes(tree: Any) -> tuple[tuple[int, ...], ...]:
     return tuple(leaf.shape for leaf in jax.tree.leaves(tree) if hasattr(leaf, "dtype"))
 

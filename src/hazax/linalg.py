@@ -1,7 +1,7 @@
 """Matrix operations: products with a tall design, without design-sized temporaries, and a few on small matrices."""
 
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import chex
@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array, lax
 
 from hazax.arrays import AnyArray, constant, namespace, row_blocks, update_blocks
-from hazax.compiling import by_platform, in_every_lane, is_host
+from hazax.compiling import by_platform, is_host
 from hazax.control import while_loop
 
 _CPU_BLOCK_ITEMS = 1 << 18  # a block of this many numbers stays in cache
@@ -143,43 +143,6 @@ def _traced_gram(columns: Array, weights: Array) -> Array:
 def _gram_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     # Reverse mode through the loop would add up one design-sized array for every block.
     return _traced_gram(*primals), jax.jvp(_whole_gram, primals, tangents)[1]
-
-
-def markov_exponential(generator: Array, time: Array, most_squarings: int = 24) -> Array:
-    """exp(Qt) for (from, to, rows) generators, with the long axis last so that it vectorises.
-
-    `jax.scipy.linalg.expm` solves a system for each matrix, and loses the small probabilities that a likelihood takes
-    the logarithm of. Shifted to have no negative entry, the series and its squares only ever add. It is NaN
-    where the fastest rate times t passes 2^most_squarings.
-    """
-    identity = jnp.eye(len(generator), dtype=time.dtype).reshape(generator.shape[:2] + (1,) * time.ndim)
-
-    def repeated(line: Array, axis: int) -> Array:
-        """A broadcast that transposes to a few additions, which fuse, rather than to a slow reduction."""
-        return jnp.concatenate([jnp.expand_dims(line, axis)] * len(generator), axis)
-
-    def product(a: Array, b: Array) -> Array:
-        pairs = zip(jnp.unstack(a, axis=1), jnp.unstack(b), strict=True)
-        return reduce(jnp.add, (repeated(column, 1) * repeated(row, 0) for column, row in pairs))
-
-    def stochastic(matrix: Array) -> Array:
-        return matrix / repeated(reduce(jnp.add, jnp.unstack(matrix, axis=1)), 1)
-
-    speed = lax.stop_gradient(reduce(jnp.maximum, (-generator[k, k] for k in range(len(generator)))) * time)
-    squarings = jnp.clip(jnp.ceil(jnp.log2(speed)) + 2, 0, most_squarings)
-    shift, small = speed * 0.5**squarings, (generator * time + identity * speed) * 0.5**squarings
-    orders = jnp.arange(12, 0, -1, dtype=time.dtype)
-    start = jnp.broadcast_to(identity, small.shape)
-    series = stochastic(lax.scan(lambda total, k: (identity + product(small, total) / k, None), start, orders)[0])
-
-    @partial(jax.checkpoint, prevent_cse=False)  # most squarings are skipped, and should keep next to nothing
-    def square(matrix: Array, count: Array) -> tuple[Array, None]:
-        def once(matrix: Array) -> Array:
-            return jnp.where(count < squarings, stochastic(product(matrix, matrix)), matrix)
-
-        return lax.cond(in_every_lane(~jnp.any(count < squarings)), lambda matrix: matrix, once, matrix), None
-
-    return jnp.where(shift <= 1, lax.scan(square, series, jnp.arange(most_squarings, dtype=time.dtype))[0], jnp.nan)
 
 
 def shifted(columns: AnyArray, centres_of: Callable[[slice], AnyArray], kept: AnyArray) -> tuple[AnyArray, AnyArray]:

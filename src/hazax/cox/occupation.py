@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from hazax.compiling import kernel
-from hazax.linalg import markov_exponential
+from hazax.markov import markov_exponential
 
 _CERTAIN = 1e5  # larger jumps of a hazard are scaled down together, which changes no probability
 
@@ -28,7 +28,7 @@ def state_probabilities(
         generator = (
             jnp.zeros((len(start), *largest.shape)).at[sources, targets].set(jumps).at[sources, sources].add(-jumps)
         )
-        moves = jnp.moveaxis(markov_exponential(generator, jnp.ones(logs.shape[1])), -1, 0)
+        moves = jnp.moveaxis(markov_exponential(generator), -1, 0)
         path = lax.scan(lambda now, move: (jnp.sum(now[:, None] * move, axis=0),) * 2, start, moves)[1]
         return jnp.concatenate([start[None], path])[steps]
 

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from hazax.arrays import AnyArray, inside_transform, is_traced, namespace, placed, written
-from hazax.compiling import stepwise
+from hazax.compiling import as_one_program, stepwise
 from hazax.control import cond, fori_loop, map_items
 from hazax.cox import candidates
 from hazax.cox.design import Rows, centred
@@ -157,8 +157,7 @@ def _advance(
     working = Penalty(penalty.shape, xp.asarray(penalty.factor)[chosen], xp.asarray(penalty.scale)[chosen])
     controls = (strengths, count, tols, max_iter)
     rows = sample.rows(chosen)
-    # A JAX array makes the solver one program. With many columns its pivots would spend too long in Python.
-    init = jax.numpy.asarray(at.coef[chosen]) if size > _MOST_HOST_COLUMNS else at.coef[chosen]
+    init = as_one_program(size > _MOST_HOST_COLUMNS, at.coef[chosen])  # each pivot is a step in Python
     found, etas = _follow(rows, sample.method, working, init, *controls, with_etas=size < p)
     found = _with_separation(jax.tree.map(take_in, found), rows, sample.method, working, strengths)
     coefs = written(xp.zeros((p, chunk), at.coef.dtype), chosen, found.x.T).T

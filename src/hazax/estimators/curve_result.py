@@ -56,9 +56,13 @@ def hazard_after_ties(time: np.ndarray, weights: np.ndarray, risk: RiskSets, slo
     leaves = time <= latest[end]  # at the time of its last slot
     if not (leaves & ~event).any():
         return None
+    kinds = 3 * end.astype(np.intp) + (leaves | event) + event
+    stay, died, events = np.bincount(kinds, weights, 3 * (risk.n_slots + 1)).reshape(-1, 3).T
+    if risk.has_start:
+        stay -= np.bincount(first, weights, len(stay))
     passed, size = np.searchsorted(slots, np.arange(risk.n_slots + 1)), len(slots) + 1
-    marks = np.bincount(passed[end] - leaves, weights, size) - np.bincount(passed[first], weights, size)
-    outlast, events = np.cumsum(marks[:0:-1])[::-1], np.bincount(passed[end], weights * event, size)[1:]
+    stay, died, events = (np.bincount(passed, totals, size)[1:] for totals in (stay, died, events))
+    outlast = np.cumsum((stay + np.append((died + events)[1:], 0))[::-1])[::-1]
     return events / (events + np.maximum(outlast, 0))
 
 

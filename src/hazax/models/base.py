@@ -12,7 +12,7 @@ from jax import Array
 
 from hazax.arrays import AnyArray, cast, concrete_value, is_traced, namespace, working_dtype
 from hazax.checks import Checker, check_matrix
-from hazax.compiling import kernel
+from hazax.compiling import SHORT, is_host, kernel, row_kernel
 from hazax.errors import Status
 from hazax.inputs import checked_times, unless_bad
 from hazax.interop.adapter import adapted
@@ -188,7 +188,13 @@ class Model(_Pytree):
             times >= 0, concrete_value(times), "times", "must not be negative", "Count from 0.", Status.BAD_TIME
         )
         check_curves_fit(len(X), len(times), 3 * width)
-        return unless_bad(checker.status, _curves(model, cast(times, X.dtype), X, method))
+        times = cast(times, X.dtype)
+        is_small = is_host(model, times, X) and 0 < len(times) * len(X) <= SHORT and model.is_pointwise()
+        return unless_bad(checker.status, (_curves_by_pairs if is_small else _curves)(model, times, X, method))
+
+    def is_pointwise(self) -> bool:
+        """Whether a row's times cost the same one by one as together."""
+        return all(part.is_pointwise() for part in self.parts())
 
     def survival_at(self, time: Array, X: Array) -> Array:
         return jnp.exp(-self.cumulative_at(time, X))
@@ -293,6 +299,18 @@ class Model(_Pytree):
 @functools.partial(kernel, static=("method",))
 def _curves(model: Model, times: Array, X: Array, method: str) -> Array:
     return jnp.swapaxes(getattr(model, method)(jnp.broadcast_to(times[:, None], (len(times), len(X))), X), 0, 1)
+
+
+def _curves_by_pairs(model: Model, times: np.ndarray, X: np.ndarray, method: str) -> np.ndarray:
+    """`_curves` as one list of (row, time) pairs, repeated to a length that all small predictions share."""
+    rows, steps = np.divmod(np.arange(SHORT) % (len(X) * len(times)), len(times))
+    values = _at_pairs(model, times[steps], X[rows], method)[: len(X) * len(times)]
+    return values.reshape(len(X), len(times), *values.shape[1:])
+
+
+@functools.partial(row_kernel, static=("method",))
+def _at_pairs(model: Model, times: Array, X: Array, method: str) -> Array:
+    return getattr(model, method)(times[None], X)[0]
 
 
 @kernel

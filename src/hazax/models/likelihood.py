@@ -9,18 +9,18 @@ import functools
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from hazax.arrays import AnyArray, constant, namespace
-from hazax.compiling import SHORT, is_host, row_kernel, stepwise
+from hazax.compiling import is_host, stepwise
 from hazax.control import cond, map_items
 from hazax.errors import Status
 from hazax.linalg import dot, gram, shifted, whitening, with_unit_diagonal
 from hazax.models.base import Model
 from hazax.models.data import Data
 from hazax.models.parameters import Layout
+from hazax.models.rows import Blocks, Rows
 from hazax.optimize.controls import Controls, reachable_tol, rounding_noise
 from hazax.optimize.newton import Curvature, Problem, Solution, minimize
 from hazax.risk.units import Units
@@ -36,52 +36,6 @@ def _made_positive(hessian: AnyArray) -> AnyArray:
 
     slack = np.finfo(unit.dtype).eps ** 0.5 * xp.eye(len(unit), dtype=unit.dtype)
     return cond(xp.isfinite(whitening(scaled + slack)).all() | ~xp.isfinite(scaled).all(), lambda: hessian, reflected)
-
-
-@functools.partial(jax.tree_util.register_dataclass, data_fields=["template", "data", "strata"], meta_fields=["layout"])
-@dataclasses.dataclass(frozen=True)
-class _Rows:
-    """The likelihood as a function of the (predictors, rows) and the other parameters. It knows no columns."""
-
-    layout: Layout
-    template: Model
-    data: Data
-    strata: AnyArray | None
-
-    def terms(self, etas: Array, others: Array) -> Array:
-        """Per row, the negative weighted log likelihood."""
-
-        def of_rows(data: Data, stratum: Array | None) -> Array:
-            return self.layout.of_predictors(self.template, others, stratum).row_likelihood(data)
-
-        data = dataclasses.replace(self.data, X=etas.T)
-        if self.strata is None:
-            rows = of_rows(data, None)
-        else:  # each row is a data set of its own
-            rows = jax.vmap(of_rows)(jax.tree.map(lambda values: values[:, None], data), self.strata)[:, 0]
-        return -self.data.weights * jnp.where(self.data.weights > 0, rows, 0)
-
-    @row_kernel
-    def slopes(self, etas: Array, others: Array) -> tuple[Array, tuple[Array, Array]]:
-        return jax.value_and_grad(lambda *point: self.terms(*point).sum(), (0, 1))(etas, others)
-
-    @row_kernel
-    def bends(self, etas: Array, others: Array) -> tuple[Any, Any]:
-        return _along_each(self.slopes, etas, others)
-
-    @row_kernel
-    def row_slopes(self, etas: Array, others: Array) -> Array:
-        return _along_each(self.terms, etas, others)[1]
-
-
-def _along_each(function: Any, etas: Array, others: Array) -> tuple[Any, Any]:
-    """`function`, and its derivatives in each predictor, for all rows at once, and then in each other parameter."""
-    value, slope = jax.linearize(function, etas, others)
-
-    def along(direction: Array) -> Any:
-        return slope(jnp.broadcast_to(direction[: len(etas), None], etas.shape), direction[len(etas) :])
-
-    return value, lax.map(along, jnp.eye(len(etas) + len(others), dtype=others.dtype))
 
 
 @functools.partial(
@@ -124,11 +78,12 @@ class Likelihood:
     def _split(self, vector: Array) -> tuple[Array, Array]:
         return self.layout.split(vector, self.columns, self.data.offset)
 
-    @property
-    def _rows(self) -> _Rows:
+    @functools.cached_property
+    def _rows(self) -> Rows | Blocks:
         layout = self._bare_layout
         template = layout.with_coefficients(self.template, np.zeros((len(layout.coefficients), 0), self.columns.dtype))
-        return _Rows(layout, template, dataclasses.replace(self.data, offset=None), self.strata)
+        rows = Rows(layout, template, dataclasses.replace(self.data, offset=None), self.strata)
+        return Blocks(rows) if is_host(self) else rows
 
     def _joined(self, by_row: AnyArray, others: AnyArray) -> AnyArray:
         """Along the last axis: the slopes in all the coefficients, from (..., predictors, rows), and the others."""
@@ -136,16 +91,13 @@ class Likelihood:
         return namespace(slopes).concatenate([slopes, others], axis=-1)
 
     def value_and_gradient(self, vector: AnyArray) -> tuple[AnyArray, AnyArray]:
-        etas, others = self._split(vector)
-        # On a short table the second derivatives cost less than a further program would.
-        is_short = is_host(etas) and etas.shape[1] <= SHORT
-        value, slopes = self._rows.bends(etas, others)[0] if is_short else self._rows.slopes(etas, others)
-        return value, self._joined(*slopes)
+        at = self._rows.slopes(*self._split(vector))
+        return at.value, self._joined(at.by_row, at.others)
 
     def curvature(self, vector: AnyArray) -> Curvature:
         (etas, others), (p, _) = self._split(vector), self.columns.shape
         xp, count = namespace(etas), len(etas)
-        (value, slopes), (_, (by_row, shared)) = self._rows.bends(etas, others)
+        at, (_, by_row, shared) = self._rows.bends(etas, others)
         pairs = {(a, b): gram(self.columns, by_row[a, b]) for a in range(count) for b in range(a + 1)}
         lower = self._joined(by_row[count:], shared[count:])
         upper = [
@@ -155,7 +107,7 @@ class Likelihood:
         hessian = xp.block([*upper, [lower]])
         removed = [abs(by_row[a, a]).sum() * self.centre**2 for a in range(count)]
         noise = rounding_noise(abs(hessian.diagonal()), xp.concatenate([*removed, xp.zeros_like(others)]))
-        return Curvature(value, self._joined(*slopes), (hessian + hessian.T) / 2, noise)
+        return Curvature(at.value, self._joined(at.by_row, at.others), (hessian + hessian.T) / 2, noise)
 
     def unit_scores(self, vector: AnyArray, units: Units) -> AnyArray:
         """(parameters, units)."""

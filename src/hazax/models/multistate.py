@@ -14,7 +14,7 @@ from jax import Array, lax
 from hazax.arrays import is_traced, namespace
 from hazax.checks import Checker, check_count
 from hazax.errors import Status
-from hazax.linalg import markov_exponential
+from hazax.markov import markov_expectation, markov_exponential
 from hazax.models.base import Model
 from hazax.models.data import Data, Observed
 from hazax.models.mixtures import first_of
@@ -84,6 +84,9 @@ class MultiState(Model):
         """Whether that is known without running a traced program."""
         constant = [model.is_constant() for model in self.parts()]
         return not is_traced(constant) and all(constant)
+
+    def is_pointwise(self) -> bool:
+        return self.is_markov()  # the quadrature solves for all of a row's times at once
 
     def _longest_path(self) -> int:
         exits, lengths = self._exits(), dict[int, int]()
@@ -189,11 +192,16 @@ class MultiState(Model):
         if data.observed is None:
             return self._path_likelihood(data)
         generator, states = self._generator(data.X), jnp.array(self.states)[:, None]
-        moves = markov_exponential(generator, data.time - (0 if data.start is None else data.start))
-        reached, is_end = jnp.sum(moves * (states == data.from_state)[:, None], axis=0), states == data.to_state
+        exponent = generator * (data.time - (0 if data.start is None else data.start))
+        is_start, is_end = states == data.from_state, states == data.to_state
         last_step = jnp.where(data.observed == Observed.ARRIVAL, jnp.sum(generator * is_end, axis=1) * ~is_end, is_end)
-        is_path, probability = data.observed == Observed.PATH, jnp.sum(reached * last_step, axis=0)
-        return where_safe(~is_path & (data.weights > 0), jnp.log, probability, self._path_likelihood(data))
+        probability = markov_expectation(exponent, is_start.astype(exponent.dtype), last_step)
+        # Visits need constant hazards, so the generator also has all that a row of a path needs.
+        is_path, moved = data.observed == Observed.PATH, data.from_state != data.to_state
+        rate = jnp.where(moved, jnp.sum(generator * is_start[:, None] * is_end, axis=(0, 1)), 1)
+        stay = sum(exponent[k, k] * is_start[k] for k in range(len(states)))
+        logs = where_safe(data.weights > 0, jnp.log, jnp.where(is_path, rate, probability), 0)
+        return logs + jnp.where(is_path, stay, 0)
 
 
 class _Markov(MultiState):
@@ -207,6 +215,7 @@ class _Markov(MultiState):
         generator = self._generator(X)
         for_ever = lax.stop_gradient(2.0**58 / -generator.min(axis=(0, 1)))
         by_time = lax.map(
-            lambda time: markov_exponential(generator, jnp.minimum(time, for_ever), 60), lax.collapse(time[None], 0, -1)
+            lambda time: markov_exponential(generator * jnp.minimum(time, for_ever), 60),
+            lax.collapse(time[None], 0, -1),
         )
         return jnp.moveaxis(by_time, -1, 1).reshape(time.shape + generator.shape[:2])

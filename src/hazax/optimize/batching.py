@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from hazax.compiling import by_platform, is_host
+from hazax.compiling import as_one_program, by_platform, is_host
 from hazax.control import map_items
 
 _CPU_BATCH_ROWS = 1 << 13  # beyond this a batch only spills out of the cache, and waits longer for its slowest fit
@@ -23,9 +23,9 @@ def fits_within(workspace_mib: float, n_columns: int, n_rows: int) -> int:
 
 
 def for_fits(n_fits: float, arguments: Any, are_warm: bool = False) -> Any:
-    """`arguments`, as JAX arrays if one program for all the fits would save more than it takes to compile."""
+    """`as_one_program`, for a job of so many fits."""
     suits_host = 0 < n_fits <= _MOST_HOST_FITS * (1 + are_warm)  # only a trace knows the shapes of no results
-    return jax.tree.map(jnp.asarray, arguments) if is_host(arguments) and not suits_host else arguments
+    return as_one_program(not suits_host, arguments)
 
 
 def in_batches(fit_one: Callable[[Any], Any], size: int, items: Any) -> Any:

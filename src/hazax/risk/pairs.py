@@ -23,7 +23,7 @@ from hazax.arrays import (
     running_count,
     starting_true,
 )
-from hazax.compiling import stepwise
+from hazax.compiling import is_host, stepwise
 from hazax.control import fori_loop
 from hazax.risk.index import RiskSets
 from hazax.risk.scan import running_total, totals_within_runs
@@ -70,7 +70,7 @@ def _numbered_by_group(spans: Spans) -> tuple[AnyArray, AnyArray]:
     size, nonempty = len(spans.end), spans.first < spans.end
     lowest_slots = size - largest_by(nonempty * (size - spans.first), spans.group, size)[spans.group]
     group_bits = highest_bit((nonempty * (spans.end - lowest_slots)).max() | 1) + 1
-    fits = highest_bit(spans.group.max() | 1) + 1 + group_bits < 31
+    fits = spans.group.max() < min(2 * size, 2**29) >> group_bits  # or the numbers would be mostly gaps
     # An empty interval is moved to the start of its group, where it compares with nothing.
     moves = (spans.group << group_bits) - xp.where(nonempty, lowest_slots, spans.first)
     return moves * fits, xp.where(fits, group_bits, bits)
@@ -112,6 +112,7 @@ def _pair_total(chosen: AnyArray, left: AnyArray, right: AnyArray) -> AnyArray:
     return ((left * chosen).astype(float) * right).sum()
 
 
+@partial(stepwise, up_to=_NUMPY_MARKS)
 def _inversions(marks: _Marks) -> AnyArray:
     """Σ over events of their weight times the weight of the earlier marks in later slots.
 
@@ -134,13 +135,55 @@ def _inversions(marks: _Marks) -> AnyArray:
     return fori_loop(marks.n_bits, split, ((marks.keys, marks.weights, marks.leads), xp.zeros((), float)))[1]
 
 
+def _passes_between_runs(keys: np.ndarray, signs: np.ndarray, n_bits: int) -> int:
+    """What `_counted_inversions` counts for marks that differ at a higher bit. It does not depend on their order."""
+    n_groups = (int(keys.max(initial=0)) >> (n_bits + 1)) + 1
+    by_key = np.bincount(keys, signs, n_groups << (n_bits + 1)).astype(np.int32)
+    # The sort leaves the runs in the order of their bits read backward.
+    censored, events = by_key.reshape(n_groups, *[2] * (n_bits + 1)).T.reshape(2, -1)
+    marks, total = censored + events, 0
+    for _ in range(n_bits):
+        (low, high), (low_events, high_events) = marks.reshape(2, -1), events.reshape(2, -1)
+        total += int(low_events[1:] @ np.cumsum(high[:-1]))
+        marks, events = low + high, low_events + high_events
+    return total
+
+
+def _counted_inversions(marks: _Marks) -> float:
+    """`_inversions` of host marks of weight 1, 0 or −1, in under half the time and with nothing to compile.
+
+    How far an event moves in a step of the sort is the number of marks that it passes. Integers subtract exactly, so
+    the passes between runs need not be left out one by one.
+    """
+    counted = marks.weights != 0
+    keys, signs, n_bits = marks.keys[counted], marks.weights[counted], int(marks.n_bits)
+    total, positions = -_passes_between_runs(keys, signs, n_bits), np.arange(len(keys))
+    has_entries = (signs < 0).any()
+    if has_entries:
+        keys |= signs & np.iinfo(np.int32).min
+    for bit in range(n_bits, 0, -1):
+        is_high = keys & (1 << bit) != 0
+        lows = np.flatnonzero(~is_high)
+        low_keys, high_keys = keys.take(lows), keys.take(np.flatnonzero(is_high))
+        passed = lows - positions[: len(lows)]
+        if has_entries:
+            passed = np.cumsum(np.concatenate([[0], (high_keys >> 31) | 1])).take(passed)
+        total += int((low_keys & 1) @ passed)
+        keys = np.concatenate([low_keys, high_keys])
+    return float(total)
+
+
 def _ordered_weight(marks: _Marks) -> AnyArray:
     """The weight of the concordant pairs, plus half that of the tied ones."""
     # An event's key is the largest of its slot, so a mark ties with the events of its set that have smaller keys.
     keys, weights, opens, _, leads = marks
+    are_counts = is_host(marks) and weights.dtype == np.int32 and leads is None
+    inversions = _counted_inversions(marks) if are_counts else _inversions(marks)
+    if is_host(opens) and (opens[1:] | (weights[1:] == 0) & (weights[:-1] == 0)).all():
+        return inversions
     events = namespace(keys).where(keys & 1, weights if leads is None else leads, 0)
     in_set, in_key = (totals_within_runs(runs, events)[0] for runs in (opens, opens | changes(keys)))
-    return _inversions(marks) + _pair_total(in_set != in_key, weights, in_set - in_key) / 2
+    return inversions + _pair_total(in_set != in_key, weights, in_set - in_key) / 2
 
 
 @stepwise
@@ -153,7 +196,7 @@ def _comparable_weight(
     return _pair_total(event, weights if leads is None else leads, beyond[end])
 
 
-@partial(stepwise, up_to=_NUMPY_MARKS)
+@stepwise
 def _share(
     weights: AnyArray, leads: AnyArray | None, *selections: tuple[tuple[AnyArray, AnyArray, AnyArray], _Marks]
 ) -> AnyArray:
