@@ -11,7 +11,7 @@ from jax.custom_derivatives import SymbolicZero, zero_from_primal
 from hazax.arrays import AnyArray, namespace
 from hazax.compiling import is_host, stepwise
 from hazax.cox.design import Rows
-from hazax.cox.likelihood import Derivatives
+from hazax.cox.likelihood import Derivatives, value_and_residuals
 from hazax.cox.ties import TieMethod
 from hazax.errors import Status
 from hazax.inputs import unless_bad
@@ -45,27 +45,27 @@ def problem_for(rows: Rows, model: Any, penalty: AnyArray, unit: Any = 1) -> Pro
 
     latest: list[Any] = [None]  # the solver takes its Hessian where it took its last gradient
 
-    def value_and_gradient(coef: AnyArray) -> tuple[AnyArray, AnyArray]:
+    def evaluated(coef: AnyArray) -> tuple[AnyArray, Any, AnyArray, AnyArray]:
+        if latest[0] is coef:
+            return latest[1]
         eta = rows.linear_predictor(coef)
+        value, residuals = value_and_residuals(model, slopes := model.slopes(eta))
+        result = eta, slopes, -value / unit, -rows.project(residuals) / unit
         if is_host(coef):
-            latest[:] = coef, eta, (at := model.slopes(eta))
-            value, residuals = at.log_likelihood, model.event_weights - at.expected
-        else:
-            value, residuals = model.value_and_residuals(eta)
-        return -value / unit, -rows.project(residuals) / unit
+            latest[:] = coef, result
+        return result
+
+    def value_and_gradient(coef: AnyArray) -> tuple[AnyArray, AnyArray]:
+        return evaluated(coef)[2:]
 
     def curvature(coef: AnyArray, old_means: AnyArray | None) -> tuple[Curvature, AnyArray]:
-        if latest[0] is coef:
-            at = model.derivatives(latest[1], rows.columns, old_means, latest[2])
-        else:
+        if is_host(coef):
+            eta, slopes, value, gradient = evaluated(coef)
+            at = model.derivatives(eta, rows.columns, old_means, slopes)
+        else:  # exact ties get their slopes with their information, which spares compiling them twice
             at = model.derivatives(rows.linear_predictor(coef), rows.columns, old_means)
-        parts = (
-            -at.log_likelihood,
-            -rows.project(at.residuals),
-            at.information,
-            rounding_noise(at.moments, removed),
-        )
-        return Curvature(*(part / unit for part in parts)), at.means
+            value, gradient = -at.log_likelihood / unit, -rows.project(at.residuals) / unit
+        return Curvature(value, gradient, at.information / unit, rounding_noise(at.moments, removed) / unit), at.means
 
     return Problem(value_and_gradient, curvature, xp.where(events > 0, events, 1) / unit, rows.reach, penalty)
 
@@ -93,7 +93,7 @@ def solve(rows: Rows, penalty: AnyArray, controls: Controls, method: TieMethod) 
 
 def score_at(coef: AnyArray, rows: Rows, method: TieMethod) -> AnyArray:
     model = method.likelihood(rows.risk, rows.weights)
-    return rows.project(model.value_and_residuals(rows.linear_predictor(coef))[1])
+    return rows.project(value_and_residuals(model, model.slopes(rows.linear_predictor(coef)))[1])
 
 
 def derivatives_at(coef: AnyArray, rows: Rows, method: TieMethod) -> Derivatives:

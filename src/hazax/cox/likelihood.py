@@ -168,11 +168,6 @@ class PartialLikelihood:
         at = self.terms.slopes(self._wide(eta), self._moderate(eta))
         return at._replace(expected=self._own(at.expected), sums=at.sums._replace(risk=self.terms.risk))
 
-    def value_and_residuals(self, eta: AnyArray) -> tuple[AnyArray, AnyArray]:
-        """ℓ, and its slope in each row's eta."""
-        at = self.slopes(eta)
-        return at.log_likelihood, self.event_weights - at.expected
-
     def derivatives(
         self, eta: AnyArray, columns: AnyArray, old_means: Any = None, at: Slopes | None = None
     ) -> Derivatives:
@@ -230,6 +225,11 @@ class PartialLikelihood:
             return residuals * column - self.event_weights * read(event_means, event_slot) + shares(means), event_means
 
         return of_column
+
+
+def value_and_residuals(model: Any, at: Any) -> tuple[AnyArray, AnyArray]:
+    """ℓ, and its slope in each row's eta, from the `slopes` of either kind of likelihood."""
+    return at.log_likelihood, model.event_weights - at.expected
 
 
 def settled_value(model: Any, eta: AnyArray) -> tuple[AnyArray, AnyArray]:

@@ -13,6 +13,7 @@ from hazax.control import cond, fori_loop, map_items
 from hazax.cox import candidates
 from hazax.cox.design import Rows, centred
 from hazax.cox.fitting import derivatives_at, problem_for
+from hazax.cox.likelihood import value_and_residuals
 from hazax.cox.ties import TieMethod
 from hazax.errors import Status
 from hazax.interop.exchange import take_in
@@ -67,7 +68,7 @@ def _residuals(
     def one(index: AnyArray, residuals: AnyArray) -> AnyArray:
         eta = xp.where(weights > 0, etas[index] + offset, 0)
         centred = eta - dot(eta, weights) / xp.maximum(weights.sum(), 1e-30)
-        return written(residuals, index, model.value_and_residuals(centred)[1])
+        return written(residuals, index, value_and_residuals(model, model.slopes(centred))[1])
 
     return fori_loop(count, one, xp.zeros_like(etas))
 

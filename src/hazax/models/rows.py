@@ -12,6 +12,7 @@ from jax import Array, lax
 from hazax.arrays import AnyArray, padded
 from hazax.compiling import SHORT, row_kernel
 from hazax.control import cond
+from hazax.cores import in_background
 from hazax.models.base import Model
 from hazax.models.data import Data
 from hazax.models.parameters import Layout
@@ -99,8 +100,14 @@ class Blocks:
         return dataclasses.replace(rows, data=data, strata=strata)
 
     def _each(self, method: Any, etas: np.ndarray, *arguments: Any) -> list[Any]:
-        pieces = zip(self._blocks, self._spans, strict=True)
-        return [method(block, padded(etas[:, span], self._size), *arguments) for block, span in pieces]
+        def of_blocks(chosen: slice) -> list[Any]:
+            pieces = zip(self._blocks[chosen], self._spans[chosen], strict=True)
+            return [method(block, padded(etas[:, span], self._size), *arguments) for block, span in pieces]
+
+        half = len(self._blocks) // 2
+        with in_background(lambda: of_blocks(slice(half)), half > 0) as first_half:
+            second_half = of_blocks(slice(half, None))
+            return first_half() + second_half
 
     def _side_by_side(self, parts: Any) -> np.ndarray:
         rest = np.zeros((*parts[0].shape[:-1], max(self._n_rows - self._spans[-1].stop, 0)), parts[0].dtype)

@@ -26,8 +26,8 @@ class Table:
     def __init__(self, risk: RiskSets, weights: AnyArray):
         self.risk, self.weights, self.opens = risk, weights, changes(risk.slot_label)
         self.xp = xp = namespace(risk, weights)
-        self.sums = RiskSums.of(xp.zeros_like(weights), weights, risk, moderate=True)
-        self.at_risk, self.events = self.sums.totals, self.of_events(xp.ones_like(weights))
+        self.sums = RiskSums.of_weights(weights, risk)
+        self.at_risk, self.events = self.sums.totals, add_events(weights, risk)
         self.hazard = self.events / self.at_risk
         # Where all fail, the two weights were added up in different orders.
         self.left = xp.where(self.hazard > 1 - 100 * np.finfo(weights.dtype).eps, 0, 1 - self.hazard)

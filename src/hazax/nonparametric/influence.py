@@ -5,12 +5,13 @@ enters or leaves. So the sum of its square over units follows from running sums 
 """
 
 import itertools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from hazax.arrays import AnyArray, changes, namespace
 from hazax.risk.index import RiskSets
 from hazax.risk.scan import running_sum
-from hazax.risk.sums import add_up, read
+from hazax.risk.sums import add_products, add_up, read
 from hazax.sorting import stable_order
 
 
@@ -23,10 +24,10 @@ class Part(NamedTuple):
 
 
 class Visits(NamedTuple):
-    """The rows' entries and then their exits, put in order of unit and slot."""
+    """The rows' entries and then their exits, put in order of unit and slot. Both are `None` if rows are the units."""
 
-    order: AnyArray
-    opens: AnyArray
+    order: AnyArray | None
+    opens: AnyArray | None
     """Where a unit, or one of its groups, begins."""
 
 
@@ -36,34 +37,56 @@ def _slots(risk: RiskSets) -> AnyArray:
 
 
 def visits_of(risk: RiskSets, units: AnyArray | None) -> Visits:
-    xp = namespace(risk, units)
     if units is None:
-        positions = xp.arange(2 * risk.n_rows, dtype="int32")
-        return Visits(positions // 2 + positions % 2 * risk.n_rows, positions % 2 == 0)
+        return Visits(None, None)
+    xp = namespace(risk, units)
     slots, units = _slots(risk), xp.tile(units, 2)
     order = stable_order(slots)
     order = order[stable_order(units[order])]
     return Visits(order, changes(units[order]) | changes(risk.slot_label[xp.minimum(slots[order], risk.n_slots - 1)]))
 
 
+def _changes_of_products(risk: RiskSets, visits: Visits, entries: list[Any], exits: list[Any]) -> Callable[..., Any]:
+    """A function from the numbers of two states to each slot's change in their product, summed over the units.
+
+    The rows move the states by `entries` and `exits`. An entry of `None` moves nothing.
+    """
+    xp, slots, size = namespace(exits), _slots(risk), risk.n_slots
+    if visits.order is None:  # a row's states are set twice, which takes no sorting and half the time
+        first, last = slots.reshape(2, -1)
+        final = [exit if entry is None else entry + exit for entry, exit in zip(entries, exits, strict=True)]
+
+        def of_rows(a: int, b: int) -> AnyArray:
+            change = add_products(final[a], final[b], last, size)
+            if entries[a] is None or entries[b] is None:
+                return change
+            while_at_risk = entries[a] * entries[b]
+            return change + (add_up(while_at_risk, first, size) - add_up(while_at_risk, last, size))
+
+        return of_rows
+
+    pairs = zip(entries, exits, strict=True)
+    moves = [xp.concatenate([0 * exit if entry is None else entry, exit])[visits.order] for entry, exit in pairs]
+    states, slots = [running_sum((~visits.opens).astype(move.dtype), move) for move in moves], slots[visits.order]
+    return lambda a, b: add_up(moves[a] * states[b] + (states[a] - moves[a]) * moves[b], slots, size)
+
+
 def jackknife_variance(table: Any, visits: Visits, parts: list[Part]) -> AnyArray:
     xp = table.xp
     risk, weights = table.risk, xp.where(table.risk.first < table.risk.end, table.weights, 0)
-    moves, bases, while_at_risk = [], [], xp.zeros_like(table.at_risk)
+    event_slot, last_slot = risk.event_slot, xp.maximum(risk.end - 1, 0)
+    entries, exits, bases, while_at_risk = [], [], [], xp.zeros_like(table.at_risk)
     for marked, gain, multiplier in parts:
         jumps = gain * table.of_events(marked) / table.at_risk
         total = table.accumulated(jumps)
-        at_exit = marked * read(gain, risk.event_slot) - read(total, xp.maximum(risk.end - 1, 0))
-        moves.append(xp.concatenate([weights * read(total - jumps, risk.first), weights * at_exit]))
+        entries.append(weights * read(total - jumps, risk.first) if risk.has_start else None)
+        exits.append(weights * (marked * read(gain, event_slot) - read(total, last_slot)))
         bases.append(multiplier)
         while_at_risk -= multiplier * total
-    moves.append(xp.concatenate([weights, -weights]))
     bases.append(while_at_risk)
 
-    moves, slots = [move[visits.order] for move in moves], _slots(risk)[visits.order]
-    states = [running_sum((~visits.opens).astype(move.dtype), move) for move in moves]
+    change = _changes_of_products(risk, visits, [*entries, weights], [*exits, -weights])
     variance = xp.zeros_like(table.at_risk)
-    for a, b in itertools.combinations_with_replacement(range(len(moves)), 2):
-        change = moves[a] * states[b] + (states[a] - moves[a]) * moves[b]
-        variance += (1 + (a != b)) * bases[a] * bases[b] * table.accumulated(add_up(change, slots, risk.n_slots))
+    for a, b in itertools.combinations_with_replacement(range(len(bases)), 2):
+        variance += (1 + (a != b)) * bases[a] * bases[b] * table.accumulated(change(a, b))
     return xp.maximum(variance, 0)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import chex
@@ -35,7 +35,7 @@ def add_up(values: AnyArray, index: AnyArray, size: int, onto: AnyArray = None) 
     return onto.at[index].add(values, mode="drop", wrap_negative_indices=False)
 
 
-def _add_products(factors: AnyArray, values: AnyArray, index: AnyArray, size: int, onto: AnyArray) -> AnyArray:
+def add_products(factors: AnyArray, values: AnyArray, index: AnyArray, size: int, onto: AnyArray = None) -> AnyArray:
     """`add_up` of factors · values. A sparse matrix does that in one pass, in half the time of NumPy's three."""
     if len(index) <= 2 * SHORT or namespace(factors, values, index) is not np:
         return add_up(factors * values, index, size, onto)
@@ -95,6 +95,7 @@ def _even_scale(eta: AnyArray, weights: AnyArray, risk: RiskSets) -> _Scale:
     return _Scale(rows, namespace(by_row).where(cover.opens, 0, full(1, shape=())), levels, slots)
 
 
+@cache
 def moderate_limit(dtype: Any) -> float:
     """A larger eta than this is shifted."""
     return math.log(jnp.finfo(dtype).max) / 4
@@ -139,16 +140,25 @@ class RiskSums(NamedTuple):
             factors, levels = tuple(kept * xp.exp(eta - shift) for shift in scale.rows), scale.levels
         if cover.piece_factors is not None:
             factors, levels = tuple(map(xp.multiply, factors, cover.piece_factors)), cover.level_factors * scale.levels
-        sums = cls(risk, factors, scale.decay, levels, scale.slots, totals=None, logs=None)
-        totals = sums.sum(xp.ones_like(eta))
+        return cls(risk, factors, scale.decay, levels, scale.slots, totals=None, logs=None)._totalled()
+
+    @classmethod
+    def of_weights(cls, weights: AnyArray, risk: RiskSets) -> "RiskSums":
+        """At eta = 0, for rows that count in full."""
+        decay = (~risk.cover.opens).astype(weights.dtype)
+        return cls(risk, (weights,) * len(risk.cover.cells), decay, None, 0, totals=None, logs=None)._totalled()
+
+    def _totalled(self) -> "RiskSums":
+        xp = namespace(self)
+        totals = self.sum(xp.ones_like(self.factors[0]))
         is_empty = totals == 0
         totals = xp.where(is_empty, 1, totals)
-        return sums._replace(totals=totals, logs=xp.where(is_empty, lowest(eta.dtype), xp.log(totals)))
+        return self._replace(totals=totals, logs=xp.where(is_empty, lowest(totals.dtype), xp.log(totals)))
 
     def sum(self, values: AnyArray) -> AnyArray:
         cover, in_cells = self.risk.cover, None
         for piece, factor in zip(cover.cells, self.factors, strict=True):
-            in_cells = _add_products(factor, values, piece, len(self.decay), in_cells)
+            in_cells = add_products(factor, values, piece, len(self.decay), in_cells)
         sums = running_sum(self.decay, self.risk.total(in_cells), reverse=True)
         if cover.lookup is None:
             return sums

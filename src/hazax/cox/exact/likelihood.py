@@ -40,7 +40,7 @@ class ExactLikelihood:
         self._untied = PartialLikelihood(risk, weights, False, xp.where(deaths == 1, emphasis, 0))
 
         # Where every row at risk fails, the outcome was certain and adds exactly nothing.
-        informative = (deaths > 1) & (deaths < RiskSums.of(xp.zeros_like(weights), weights, risk).totals)
+        informative = (deaths > 1) & (deaths < RiskSums.of_weights(weights, risk).totals)
         emphasis, slots = xp.where(informative, emphasis, 0), risk.ties.slots
         self._certain = (deaths > 1) & ~informative
         self._numerators = self.event_weights * read(emphasis, risk.event_slot)
@@ -61,10 +61,6 @@ class ExactLikelihood:
         residuals = (self._untied.event_weights - untied.expected) + (self._numerators - expected)
         value = untied.log_likelihood + ((self._numerators * eta).sum() - total)
         return ExactSlopes(value, self.event_weights - residuals, untied)
-
-    def value_and_residuals(self, eta: AnyArray) -> tuple[AnyArray, AnyArray]:
-        at = self.slopes(eta)
-        return at.log_likelihood, self.event_weights - at.expected
 
     def derivatives(
         self, eta: AnyArray, columns: AnyArray, old_means: AnyArray | None = None, at: ExactSlopes | None = None
