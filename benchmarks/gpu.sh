@@ -3,5 +3,5 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 python -c "import hazax, jax; assert jax.default_backend() == 'gpu', 'JAX sees no GPU; install the cuda extra'"
-python -m pytest -m gpu
+python -m pytest -n auto --maxprocesses 12 tests/devices
 python benchmarks/run.py GPU

@@ -1,3 +1,4 @@
+import gc
 import io
 import os
 import sys
@@ -6,13 +7,17 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+import threadpoolctl
 
 os.environ["MPLBACKEND"] = "agg"
 # The suite is mostly compilation, which these halve. The reference cases and the notebooks use XLA's defaults.
+on_one_core = " --xla_cpu_parallel_codegen_split_count=1"  # each worker has one
 older_generator = " --xla_cpu_use_fusion_emitters=false" * jax.__version__.startswith("0.10.")
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0" + older_generator)
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0" + on_one_core + older_generator)
 # Further devices show whether results return to the caller's, and take shards.
 jax.config.update("jax_num_cpu_devices", 4)
+threadpoolctl.threadpool_limits(1)  # idle BLAS threads spin on the other workers' cores
+gc.set_threshold(50_000)  # tracing makes many objects, few of which are garbage
 
 
 @pytest.fixture

@@ -29,3 +29,14 @@ def test_an_outlier_does_not_chain_close_scores_into_one_tie():
 
 def test_no_comparable_pair_gives_one_half():
     assert concordance_index([1.0, 2, 3], [4, 4, 4], [1, 1, 1], weights=[0.1, 0.2, 0.7]) == 0.5
+
+
+@pytest.mark.parametrize("start", [False, True])
+@pytest.mark.parametrize("n_strata", [1, 3, 900])
+def test_counting_agrees_with_weighing_on_many_rows(start, n_strata):
+    """Unit weights are counted in integers, and other weights by another schedule."""
+    data = sample(n_strata, 2500, tied=n_strata == 3, start=start)
+    strata = np.maximum(np.arange(2500) % (2 * n_strata) - n_strata, 0)  # half of the rows share one
+    kept, rows = np.arange(2500) % 7 > 0, (data.X[:, 0].round(2), data.time, data.event)
+    counted, weighed = (concordance_index(*rows, start=data.start, strata=strata, weights=w * kept) for w in (1, 2.5))
+    assert_allclose(counted, weighed, rtol=1e-12)

@@ -16,6 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from hazax.interop.machine import is_on_cpu
 from hazax.memory import check_fits
 
 AnyArray: TypeAlias = Any
@@ -69,7 +70,7 @@ def concrete_value(values: Any) -> Any:
     value = values.to_concrete_value() if isinstance(values, jax.core.Tracer) else None
     if value is None:
         return values
-    return np.asarray(value) if jax.default_backend() == "cpu" and not is_spread(value) else value
+    return np.asarray(value) if not isinstance(value, jax.Array) or is_on_cpu(value) else value
 
 
 def on_host(tree: Any) -> Any:

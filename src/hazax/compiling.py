@@ -13,11 +13,11 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax import lax
 
-from hazax.arrays import inside_transform, namespace, on_host
+from hazax.arrays import inside_transform, is_spread, namespace, on_host
 from hazax.cores import sparing_a_core
 from hazax.forking import check_not_forked
+from hazax.interop.machine import HOST, Machine, default_is_cpu, machine, target, targeting
 
 # A fit's program holds megabytes and hundreds of memory maps, and Linux ends a process that has 65,530 maps.
 _MOST_PROGRAMS = 96
@@ -33,9 +33,7 @@ if jax.__version_info__ < (0, 11):
 
 def by_platform(on_cpu: Callable[..., Any], elsewhere: Callable[..., Any], *arguments: Any) -> Any:
     """Choose between two schedules of one computation."""
-    if jax.default_backend() == "cpu" or is_host(arguments):  # spare tracing the accelerator's branch
-        return on_cpu(*arguments)
-    return lax.platform_dependent(*arguments, cpu=on_cpu, default=elsewhere)
+    return on_cpu(*arguments) if is_host(arguments) else machine().by_platform(on_cpu, elsewhere, *arguments)
 
 
 @jax.custom_batching.custom_vmap
@@ -49,14 +47,14 @@ def _over_lanes(count: int, is_batched: Any, flags: jax.Array) -> tuple[jax.Arra
     return in_every_lane(flags.all()), False
 
 
-def _computes_on_cpu() -> bool:
-    device = jax.default_device.value
-    return (jax.default_backend() if device is None else getattr(device, "platform", device)) == "cpu"
-
-
 def is_host(*trees: Any) -> bool:
     """Whether this is NumPy data, outside any transform, with no accelerator to send it to."""
-    return not inside_transform() and namespace(*trees) is np and _computes_on_cpu()
+    return not inside_transform() and namespace(*trees) is np and (target() is HOST or default_is_cpu())
+
+
+def is_on_one_device(*trees: Any) -> bool:
+    """Whether there are JAX arrays, outside any transform, and none is spread over devices."""
+    return namespace(*trees) is not np and not inside_transform() and not any(map(is_spread, jax.tree.leaves(trees)))
 
 
 def as_one_program(is_worth_it: bool, arguments: Any) -> Any:
@@ -73,7 +71,9 @@ def _shapes(tree: Any) -> tuple[tuple[int, ...], ...]:
 
 
 @functools.lru_cache(maxsize=_MOST_PROGRAMS)
-def _program(function: Callable[..., Any], static: tuple[str, ...], takes_options: bool, shapes: Any) -> Any:
+def _program(
+    function: Callable[..., Any], static: tuple[str, ...], takes_options: bool, shapes: Any, _: Machine
+) -> Any:
     """JAX keeps a program for as long as its function lives, so each set of shapes gets a function of its own."""
     own = functools.wraps(function)(lambda *args, **kwargs: function(*args, **kwargs))
     is_small = all(max(shape, default=0) <= 2 * SHORT and math.prod(shape) <= _SMALL for shape in shapes)
@@ -82,8 +82,8 @@ def _program(function: Callable[..., Any], static: tuple[str, ...], takes_option
 
 def _run(function: Callable[..., Any], static: tuple[str, ...], args: Any, kwargs: Any) -> Any:
     check_not_forked()
-    takes_options = not inside_transform() and jax.default_backend() == "cpu"  # a nested jit may not have its own
-    return _program(function, static, takes_options, _shapes((args, kwargs)))(*args, **kwargs)
+    takes_options = not inside_transform() and default_is_cpu()  # a nested jit may not have its own
+    return _program(function, static, takes_options, _shapes((args, kwargs)), machine())(*args, **kwargs)
 
 
 def kernel(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Callable[..., Any]:
@@ -116,6 +116,16 @@ def stepwise(function: Callable[..., Any], static: tuple[str, ...] = (), up_to: 
     return call
 
 
+def fused(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A plain function that is one program on a device, where each of its operations would be compiled on its own."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return _run(function, (), args, kwargs) if is_on_one_device(args, kwargs) else function(*args, **kwargs)
+
+    return call
+
+
 def row_kernel(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Callable[..., Any]:
     """A pass over the rows. On host data it is a program of its own, which answers in NumPy."""
 
@@ -123,7 +133,8 @@ def row_kernel(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Ca
     def call(*args: Any, **kwargs: Any) -> Any:
         if not is_host(args, kwargs):
             return function(*args, **kwargs)
-        with jax.default_device("cpu"):  # each way to name the default device would compile it again
+        # Each way to name the default device would compile it again.
+        with contextlib.nullcontext() if target() is HOST else targeting(HOST):
             return on_host(_run(function, static, args, kwargs))
 
     return call

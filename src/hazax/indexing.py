@@ -7,7 +7,8 @@ from hazax.arrays import AnyArray, concrete_value, is_traced, namespace
 from hazax.checks import Checker, check_shape
 from hazax.interop.adapter import adapted
 from hazax.interop.exchange import take_in
-from hazax.risk.index import RiskSets, build
+from hazax.risk.building import build
+from hazax.risk.index import RiskSets
 from hazax.sharding import Shards
 
 

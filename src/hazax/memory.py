@@ -1,5 +1,7 @@
 """Refuse a result that cannot fit in memory, before the operating system ends the process."""
 
+import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
@@ -8,14 +10,26 @@ from hazax.errors import TooLargeError
 
 _NEVER_REFUSED = 1 << 28  # bytes
 _SOLVER_MATRICES = 24  # that the Newton solver holds at once
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+
+
+def _group_limits() -> Iterator[int]:
+    """Of the process's control group and of each above it, in versions 1 and 2."""
+    for line in _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else []:
+        _, controllers, path = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        root, name = (_GROUPS / controllers, "memory.limit_in_bytes") if controllers else (_GROUPS, "memory.max")
+        group = Path(path.lstrip("/"))
+        for file in (root / folder / name for folder in (group, *group.parents)):
+            if os.access(file, os.R_OK) and (limit := file.read_text().strip()).isdigit():
+                yield int(limit)
 
 
 def _free_bytes() -> int:
-    """A container sees all of its machine's memory, but is ended at a limit of its own."""
-    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else ""
-    free = psutil.virtual_memory().available
-    return min(free, int(limit) - psutil.Process().memory_info().rss) if limit.isdigit() else free
+    """A container or a scheduler's job sees all of its machine's memory, but is ended at a limit of its own."""
+    held = psutil.Process().memory_info().rss
+    return min([psutil.virtual_memory().available, *(limit - held for limit in _group_limits())])
 
 
 def check_fits(n_bytes: int, subject: str, remedy: str) -> None:

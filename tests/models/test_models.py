@@ -8,6 +8,7 @@ from scipy import integrate, linalg, special, stats
 from hazax import CoxPH, Status, models
 from hazax.models import AFT, CompetingRisks, MixtureCure, MultiState, PiecewiseExponential, SwitchingCovariate
 from hazax.models import ProportionalHazards as PH
+from hazax.models.data import Observed
 
 N = 20_000
 X = np.random.default_rng(0).normal(size=(N, 2))
@@ -306,3 +307,33 @@ def test_no_optimiser_can_move_a_breakpoint():
     assert jax.grad(lambda point: PiecewiseExponential([], point, [0.1, 0.3]).log_likelihood(data).sum())(1.5) == 0
     curves = jax.vmap(lambda point: PiecewiseExponential([], point, [0.1, 0.3]).hazard(2, data.X))(jnp.array([1.0, 2]))
     assert_allclose(curves[:, 0, 0], [0.3, 0.1], rtol=1e-6)
+
+
+def test_visits_and_paths_have_the_likelihood_and_curvature_of_the_matrix_exponential(x64):
+    pairs, rng, n = [(0, 1), (0, 2), (1, 0), (1, 2)], np.random.default_rng(1), 12
+    origin, target = np.array([(0, 0), (0, 1), (1, 0), (1, 2)] * 3).T
+    observed = np.where(np.arange(n) < 4, Observed.PATH, np.where((target == 2) & (np.arange(n) > 7), 2, 1))
+    time = rng.uniform(0.1, 9, n)
+    data = models.Data(np.zeros((n, 0)), time, origin != target, from_state=origin, to_state=target, observed=observed)
+
+    def ours(logs):
+        model = MultiState({pair: PH(np.zeros(0), jnp.exp(log)) for pair, log in zip(pairs, logs, strict=True)})
+        return model.log_likelihood(data).sum()
+
+    def direct(logs):
+        Q = np.zeros((3, 3))
+        Q[*np.transpose(pairs)] = np.exp(logs)
+        rates, Q = Q, Q - np.diag(Q.sum(axis=1))
+        by_kind = {
+            Observed.PATH: lambda a, b, t: np.exp(Q[a, a] * t) * (rates[a, b] if a != b else 1),
+            Observed.VISITS: lambda a, b, t: linalg.expm(Q * t)[a, b],
+            Observed.ARRIVAL: lambda a, b, t: linalg.expm(Q * t)[a] @ rates[:, b],
+        }
+        return sum(np.log(by_kind[kind](*row)) for kind, *row in zip(observed, origin, target, time, strict=True))
+
+    logs, direction, step = rng.normal(size=4), rng.normal(size=4), 1e-3
+    below, here, above = (direct(logs + side * step * direction) for side in (-1, 0, 1))
+    (value, slope), (_, bend) = jax.jit(lambda: jax.jvp(jax.value_and_grad(ours), (logs,), (direction,)))()
+    assert_allclose(value, here, rtol=1e-12)
+    assert_allclose(slope @ direction, (above - below) / (2 * step), rtol=1e-5)
+    assert_allclose(bend @ direction, (above - 2 * here + below) / step**2, rtol=1e-5)

@@ -1,32 +1,15 @@
 """Fits on host data share a few programs, and run the same solver as a traced fit."""
 
-import contextlib
-
 import jax
 import numpy as np
 import pytest
 import reference
+from counting import compilations
 from numpy.testing import assert_allclose
 from sklearn.exceptions import NotFittedError
 
 import hazax
 from hazax import CoxPH, cox
-
-
-@contextlib.contextmanager
-def compilations():
-    """A list that gains an entry for each program compiled within the block."""
-    found = []
-
-    def listen(event, seconds, **details):
-        if event.endswith("backend_compile_duration"):
-            found.append(details)
-
-    jax.monitoring.register_event_duration_secs_listener(listen)
-    try:
-        yield found
-    finally:
-        jax.monitoring.unregister_event_duration_listener(listen)
 
 
 def cohort(rows, columns, seed=0):
@@ -58,11 +41,24 @@ def test_other_columns_and_subgroups_compile_nothing(ties):
     assert found == []
 
 
-def test_parametric_fits_of_other_columns_compile_nothing():
-    hazax.AFTRegression().fit(*cohort(3000, 10))
+def test_parametric_fits_and_predictions_of_other_shapes_compile_nothing():
+    hazax.AFTRegression().fit(*cohort(3000, 10)).predict_survival(np.zeros((1, 10)), [100])
     with compilations() as found:
-        hazax.AFTRegression().fit(*cohort(2900, 3))
+        for rows, columns in [(2900, 3), (100, 1), (9000, 2)]:
+            X, *outcome = cohort(rows, columns)
+            hazax.AFTRegression().fit(X, *outcome).predict_survival(X[: 7 * columns])
     assert found == []
+
+
+@pytest.mark.parametrize("rows", [7000, 60_000])
+def test_a_parametric_fit_in_blocks_has_the_closed_form(rows):
+    X, time, event = cohort(rows, 1)
+    arm, weights = X[:, 0] > 0, 1.0 + np.arange(rows) % 3
+    model = hazax.PiecewiseExponentialRegression([]).fit(arm[:, None], time, event, sample_weight=weights)
+    events, exposure = (np.bincount(arm, weights * values) for values in (event, time))
+    residuals = weights * (event - time * (events / exposure)[arm * 1])
+    assert_allclose(model.coef_, np.diff(np.log(events / exposure)))
+    assert_allclose(model.bse_**2, np.sum(np.bincount(arm, residuals**2) / events**2))
 
 
 def test_curves_tests_and_metrics_of_a_short_table_compile_nothing():

@@ -75,12 +75,24 @@ def test_more_rows_than_32_bits_can_number_are_refused():
         hazax.risk_sets(ones, ones)
 
 
-def test_a_container_limit_counts(tmp_path, monkeypatch):
-    (limit := tmp_path / "memory.max").write_text(f"{2**29}\n")
-    monkeypatch.setattr("hazax.memory._CONTAINER_LIMIT", limit)
+@pytest.mark.parametrize(
+    ("group", "file", "no_limit"),
+    [
+        ("0::/", "memory.max", "max"),
+        ("0::/slurm/job_7/step_0", "slurm/job_7/memory.max", "max"),
+        ("4:memory:/slurm/job_7", "memory/slurm/job_7/memory.limit_in_bytes", 2**63 - 4096),
+        ("4:memory:/docker/not-mounted", "memory/memory.limit_in_bytes", 2**63 - 4096),
+    ],
+)
+def test_a_container_or_job_limit_counts(tmp_path, monkeypatch, group, file, no_limit):
+    (own := tmp_path / "cgroup").write_text(f"5:cpu,cpuacct:/\n{group}\n")
+    (limit := tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+    limit.write_text(f"{2**29}\n")
+    monkeypatch.setattr("hazax.memory._OWN_GROUPS", own)
+    monkeypatch.setattr("hazax.memory._GROUPS", tmp_path)
     with pytest.raises(TooLargeError):
         hazax.memory.check_fits(2**29, "This needs", "")
-    limit.write_text("max\n")
+    limit.write_text(f"{no_limit}\n")
     hazax.memory.check_fits(2**29, "This needs", "")
 
 

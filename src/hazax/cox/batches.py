@@ -18,7 +18,8 @@ from hazax.interop.adapter import adapted
 from hazax.lanes import isolated
 from hazax.optimize.batching import fits_within, for_fits, map_fits
 from hazax.optimize.controls import Controls, checked_controls
-from hazax.risk.index import RiskSets, build
+from hazax.risk.building import build
+from hazax.risk.index import RiskSets
 from hazax.risk.units import Units
 
 

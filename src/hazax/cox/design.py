@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hazax.arrays import AnyArray, constant, largest_by, namespace, totals
+from hazax.compiling import fused
 from hazax.linalg import dot, shifted
 from hazax.risk.index import RiskSets
 from hazax.risk.sharded import over_shards
@@ -70,6 +71,7 @@ def _centre(columns: AnyArray, takes_part: AnyArray, risk: RiskSets) -> tuple[An
     return columns, centres, risk.largest(reach)
 
 
+@fused
 def centred(columns: AnyArray, offset: AnyArray, weights: AnyArray, risk: RiskSets) -> Rows:
     """Centre `columns`, which does not change the likelihood. A NumPy array is overwritten."""
     takes_part = (weights > 0) & (risk.first < risk.end)
@@ -78,6 +80,7 @@ def centred(columns: AnyArray, offset: AnyArray, weights: AnyArray, risk: RiskSe
 
 
 @partial(over_shards, row_axes=(None, 0))
+@fused
 def scores_about_mean(rows: Rows, coef: AnyArray) -> tuple[AnyArray, AnyArray]:
     """The events' mean covariates, and the linear predictor of all strata measured from there."""
     xp, risk = namespace(rows, coef), rows.risk

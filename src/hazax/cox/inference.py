@@ -16,7 +16,8 @@ from hazax.indexing import outcome_columns, with_harmless_padding
 from hazax.inference import chi_square_tail, quadratic_form
 from hazax.inputs import unless_bad
 from hazax.interop.adapter import adapted
-from hazax.risk.index import RiskSets, build
+from hazax.risk.building import build
+from hazax.risk.index import RiskSets
 from hazax.risk.units import Units, units_of
 from hazax.sorting import sort_order
 

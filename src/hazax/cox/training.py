@@ -9,13 +9,14 @@ import jax
 
 from hazax.arrays import AnyArray, cast, namespace, on_host, padded
 from hazax.checks import Checker, check_shape
-from hazax.compiling import is_host, kernel, stepwise
+from hazax.compiling import is_host, is_on_one_device, kernel, stepwise
 from hazax.cox.likelihood import settled_value
-from hazax.cox.ties import WORKSPACE_MIB, TieMethod, tie_method
+from hazax.cox.ties import WORKSPACE_MIB, TieMethod, check_ties, tie_method
 from hazax.indexing import outcome_columns, with_harmless_padding
 from hazax.inputs import checked_weights, unless_bad
 from hazax.interop.adapter import adapted
-from hazax.risk.index import RiskSets, build
+from hazax.risk.building import build
+from hazax.risk.index import RiskSets
 from hazax.risk.room import shared_size, with_room
 
 _BATCH_SIZES = (320, 1100)  # finer than for a fit, as a training loop pays for the padding at every step
@@ -42,8 +43,22 @@ def _value_and_slope(eta: AnyArray, weights: AnyArray, risk: RiskSets, status: A
     return value, slope[: len(eta)]
 
 
+def _of_batch(
+    function: Callable[..., Any], eta: AnyArray, outcome: Any, weights: AnyArray, ties: tuple[Any, ...]
+) -> tuple[Any, AnyArray]:
+    """`function` of the checked and indexed batch, and its status. `ties` is the method and its two options."""
+    checker, outcome = Checker(), with_harmless_padding(outcome, weights)
+    weights = checked_weights(weights, len(eta), eta, checker)
+    risk = build(outcome[0], outcome[1], outcome[2], outcome[3], checker)
+    method = tie_method(ties[0], risk, weights, checker, *ties[1:])
+    return function(cast(eta, weights.dtype), weights, risk, checker.status, method), checker.status
+
+
+_of_batch_on_device = kernel(_of_batch, static=("function", "ties"))
+
+
 def _run(
-    kernel: Callable[..., Any],
+    function: Callable[..., Any],
     eta: AnyArray,
     time: AnyArray,
     event: AnyArray,
@@ -51,21 +66,24 @@ def _run(
     start: AnyArray = None,
     strata: AnyArray = None,
     weights: AnyArray = None,
-    **exact: Any,
+    max_ties: int | None = None,
+    workspace_mib: float = WORKSPACE_MIB,
 ) -> Any:
-    time, event, start, strata = with_harmless_padding(outcome_columns(time, event, start, strata), weights)
-    checker = Checker()
-    weights = checked_weights(weights, len(time), eta, checker)
-    eta = cast(check_shape("eta", eta, len(time)), weights.dtype)
+    outcome = outcome_columns(time, event, start, strata)
+    eta = check_shape("eta", eta, len(time))
     if len(time) == 1:
         warnings.warn(
             "A batch of one row has nothing to be compared with, so its Cox loss and gradient are 0, and nothing is "
             "learnt from it. Use larger batches, and drop a last one of a single row.",
             stacklevel=4,
         )
-    risk = build(time, event, start, strata, checker)
-    method = tie_method(ties, risk, weights, checker, **exact)
-    return kernel(eta, weights, risk, checker.status, method)
+    check_ties(ties)
+    batch = (function, eta, outcome, weights, (ties, max_ties, workspace_mib))
+    if ties != "exact" and is_on_one_device(outcome, weights):  # a plan for exact ties needs their sizes first
+        result, status = _of_batch_on_device(*batch)
+        if not jax.device_get(status):  # otherwise the checks are made one by one, to name the row
+            return result
+    return _of_batch(*batch)[0]
 
 
 @partial(adapted, with_slope=partial(_run, _value_and_slope))

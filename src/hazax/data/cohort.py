@@ -4,22 +4,38 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+from jax import Array
 
-from hazax.arrays import AnyArray, is_sparse, is_spread, namespace, padded, padded_columns, padded_scores, placed
+from hazax.arrays import (
+    AnyArray,
+    is_sparse,
+    is_spread,
+    namespace,
+    on_host,
+    padded,
+    padded_columns,
+    padded_scores,
+    placed,
+)
 from hazax.checks import Checker, check_matrix
+from hazax.compiling import kernel
 from hazax.cores import WORTH_A_THREAD, in_background
 from hazax.cox import candidates
 from hazax.cox.design import Rows, centred
 from hazax.data.columns import rows_of
 from hazax.data.design import Coding, Matrix
 from hazax.interop.devices import move_to
-from hazax.interop.exchange import take_in
-from hazax.risk.index import RiskSets, build
+from hazax.interop.exchange import Home, take_in
+from hazax.risk.building import build
+from hazax.risk.index import RiskSets
 from hazax.risk.sizes import row_capacity
 from hazax.sharding import Shards
 
+_OF_THE_LIKELIHOOD = ("time", "event", "start", "strata", "sample_weight", "offset")
 _SMALL_STRATUM = 10
 _LARGEST_SCORE = 100  # beyond this, one centre for all the strata could cost digits
 
@@ -92,7 +108,12 @@ class Cohort:
     def padded(self, role: str, device: str) -> AnyArray | None:
         """One argument, if it was given, with as many rows as `indexed` has."""
         values = self.values.get(role)
-        return None if values is None else padded(move_to(self.vector_device(device), values), self.size)
+        return None if values is None else self._padded_on(self.vector_device(device), values)
+
+    def _padded_on(self, device: str, tree: Any) -> Any:
+        if device == "cpu":
+            return jax.tree.map(lambda values: padded(values, self.size), move_to(device, tree))
+        return Home.of(self.source).padded(move_to(device, tree), self.size)
 
     def indexed(self, device: str, used: np.ndarray | None = None) -> Rows:
         """`assembled`, with the `used` columns dense and centred."""
@@ -104,7 +125,7 @@ class Cohort:
         is_on_host = device == "cpu" and namespace(self.X) is np and not is_sparse(self.X)
         if used is not None or len(coef) < 2 or not is_on_host:
             return self.indexed(device, used), coef
-        scores, *rest = self._beside_index(lambda: padded_scores(self.X, coef, self.size), device)
+        scores, *rest = self._beside_index(lambda: padded_scores(self.X, coef, self.size))
         if not -_LARGEST_SCORE < scores.min() <= scores.max() < _LARGEST_SCORE:
             return self.indexed(device), coef  # which centres each stratum, and names a value that is not finite
         return centred(scores[None], *rest), np.ones(1)
@@ -112,25 +133,47 @@ class Cohort:
     def assembled(self, device: str) -> tuple[Any, AnyArray, AnyArray, RiskSets]:
         """The checked columns, offset, weights and index on `device`, padded to a size that data share."""
         device, X, n_rows, coding = self.vector_device(device), self.X, self.n_rows, self.recipe.coding
+        if device != "cpu":
+            return self._assembled_on_gpu(device)
         if not is_spread(X):
-            return self._beside_index(
-                lambda: checked_columns(X, n_rows, self.size, coding, self.checker, device), device
-            )
+            return self._beside_index(lambda: checked_columns(X, n_rows, self.size, coding, self.checker, device))
         layout = placed(np.arange(n_rows, dtype=np.int32) - n_rows, self.given_rows, self.n_given) + n_rows
         Checker().covariates(X, layout < n_rows)
-        return self._beside_index(lambda: padded_columns(X, self.n_given, self.n_given), device, layout)
+        return self._beside_index(lambda: padded_columns(X, self.n_given, self.n_given), layout)
+
+    def _assembled_on_gpu(self, device: str) -> tuple[Any, AnyArray, AnyArray, RiskSets]:
+        """Everything is padded first, so that no program depends on the number of rows."""
+        is_matrix = not isinstance(self.X, list) and not is_sparse(self.X)
+        given = {role: values for role, values in self.values.items() if role in _OF_THE_LIKELIHOOD}
+        X, values = self._padded_on(device, (self.X if is_matrix else None, given))
+        outcome = (values["time"], values["event"], values.get("start"), values.get("strata"))
+        risk = build(*outcome, self.checker, self.size, self.n_rows)
+        weights = values.get("sample_weight")
+        columns, offset, weights, is_finite = _in_float64(X, values.get("offset"), weights, risk.event, self.n_rows)
+        if not jax.device_get(is_finite) or not is_matrix:
+            self.checker.finite("offset", offset)
+            columns = checked_columns(self.X, self.n_rows, self.size, self.recipe.coding, self.checker, device)
+        return columns, offset, weights, risk
 
     def _beside_index(
-        self, make_columns: Callable[[], Any], device: str, layout: np.ndarray | None = None
+        self, make_columns: Callable[[], Any], layout: np.ndarray | None = None
     ) -> tuple[Any, AnyArray, AnyArray, RiskSets]:
-        values, n_rows, size, checker = move_to(device, self.values), self.n_rows, self.size, self.checker
-        with in_background(make_columns, device == "cpu" and n_rows >= WORTH_A_THREAD) as columns:
+        values, n_rows, size, checker = on_host(self.values), self.n_rows, self.size, self.checker
+        with in_background(make_columns, n_rows >= WORTH_A_THREAD) as columns:
             risk = build(values["time"], values["event"], values.get("start"), values.get("strata"), checker, size)
-            xp = namespace(values)
-            weights = padded(values.get("sample_weight", xp.ones(n_rows)), size, np.float64)
-            offset = padded(values.get("offset", xp.zeros(n_rows)), size, np.float64)
+            weights = padded(values.get("sample_weight", np.ones(n_rows)), size, np.float64)
+            offset = padded(values.get("offset", np.zeros(n_rows)), size, np.float64)
             checker.finite("offset", offset)
             return columns(), offset, weights, dataclasses.replace(risk, shards=self.shards, layout=layout)
+
+
+@kernel
+def _in_float64(X: Array | None, offset: Array | None, weights: Array | None, event: Array, n_rows: Array) -> Any:
+    """From padded arguments: the (columns, rows), the offset and the weights, and whether the first two are finite."""
+    columns = jnp.zeros((0, len(event))) if X is None else X.astype(np.float64).T
+    offset = jnp.zeros(len(event)) if offset is None else offset.astype(np.float64)
+    weights = jnp.arange(len(event)) < n_rows if weights is None else weights
+    return columns, offset, weights.astype(np.float64), jnp.isfinite(columns).all() & jnp.isfinite(offset).all()
 
 
 def in_index_order(values: AnyArray, risk: RiskSets) -> AnyArray:

@@ -19,6 +19,7 @@ from hazax.data.design import Coding, Matrix, apply_coding, as_table_or_matrix, 
 from hazax.data.expressions import Table, from_formula
 from hazax.data.formula import SurvivalFormula, parse
 from hazax.data.frames import as_frame, has_columns, is_frame
+from hazax.interop.exchange import library_of
 from hazax.risk.sizes import row_capacity
 
 
@@ -146,4 +147,5 @@ def read_cohort(arguments: Arguments, recipe: Recipe | None = None) -> Cohort:
     size, shards = row_capacity(n_rows), None if is_sparse(X) else arguments.shards
     if shards:  # with a row of padding, which those that were left out stand in for
         size = -(-row_capacity(n_rows + 1) // shards.count) * shards.count
-    return Cohort(data if X is None else X, matrix, values, levels, recipe, checker, n_given, dropped, size, shards)
+    source = data if X is None else arguments.X if library_of(arguments.X) in ("torch", "cupy") else X
+    return Cohort(source, matrix, values, levels, recipe, checker, n_given, dropped, size, shards)

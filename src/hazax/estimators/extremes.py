@@ -7,6 +7,7 @@ import numpy as np
 
 from hazax.arrays import AnyArray, is_sparse, is_spread
 from hazax.data.cohort import Cohort
+from hazax.interop.exchange import library_of, take_in
 
 _FAR = 1e4  # times the range of the rest
 _SAMPLE, _MOST_ROWS = 33, 0.1
@@ -22,6 +23,17 @@ def _lone_row(column: np.ndarray) -> int | None:
     return None
 
 
+def _sample_of(cohort: Cohort, rows: np.ndarray) -> np.ndarray:
+    X: Any = cohort.X
+    if isinstance(X, list):
+        return np.transpose([column[rows] for column in X])
+    if isinstance(X, np.ndarray):
+        return X[rows]
+    if library_of(cohort.source) in ("torch", "cupy"):  # JAX would compile this for every number of rows
+        return np.asarray(take_in(cohort.source[cohort.given_rows[rows].tolist()]))
+    return np.asarray(X.take(rows, axis=0))
+
+
 def warn_of_extremes(cohort: Cohort, reach: AnyArray) -> list[str]:
     """Such as a code for a missing value. `reach` is about each column's largest centred size. Returns their names."""
     X: Any = cohort.X
@@ -29,8 +41,7 @@ def warn_of_extremes(cohort: Cohort, reach: AnyArray) -> list[str]:
     if is_sparse(X) or is_spread(X) or len(reach) != len(names) or not names:
         return []
     # The middle of a few rows shows that nearly every column is ordinary.
-    rows = np.linspace(0, cohort.n_rows - 1, _SAMPLE).astype(int)
-    sample = np.sort(np.transpose([x[rows] for x in X]) if isinstance(X, list) else np.asarray(X[rows]), axis=0)
+    sample = np.sort(_sample_of(cohort, np.linspace(0, cohort.n_rows - 1, _SAMPLE).astype(int)), axis=0)
     middle = sample[-_SAMPLE // 4].astype(float) - sample[_SAMPLE // 4]
     for j in np.flatnonzero(np.asarray(reach) > _FAR / 2 * np.where(middle > 0, middle, 1)):
         column = np.asarray(X[j] if isinstance(X, list) else X[:, j])

@@ -6,6 +6,7 @@ import numpy as np
 
 from hazax.arrays import AnyArray, namespace, on_host
 from hazax.checks import Checker, check_choice, check_flag, check_number
+from hazax.compiling import fused
 from hazax.cox.design import Rows, scores_about_mean
 from hazax.cox.estimates import estimate, likelihood_and_hazard
 from hazax.cox.hazard import Baseline, Uncertainty
@@ -45,27 +46,38 @@ class Options(NamedTuple):
         Checker().penalty(np.asarray(self.penalty))
 
 
-def _fingerprint(cohort: Cohort, rows: Rows) -> tuple[int, ...]:
-    """A checksum of the outcomes, risk sets and weights that ignores row order, and that no row can be read from."""
-    risk, xp = rows.risk, namespace(rows.risk)
+@fused
+def _checksum(weights: AnyArray, risk: RiskSets) -> AnyArray:
+    """Of the outcomes, risk sets and weights. It ignores row order, and no row can be read from it."""
+    xp = namespace(risk)
     times = xp.asarray(risk.slot_time, np.float64).view(np.uint64)[xp.maximum(risk.end - 1, 0)] * risk.event
-    mixed = (2 * (risk.end - risk.first) + risk.event).astype(np.uint64) + rows.weights.view(np.uint64) + (times >> 7)
+    mixed = (2 * (risk.end - risk.first) + risk.event).astype(np.uint64) + weights.view(np.uint64) + (times >> 7)
     mixed *= np.uint64(0x9E3779B97F4A7C15)
-    return cohort.n_rows, int(((mixed ^ (mixed >> 29)).sum()) >> 32)
+    return (mixed ^ (mixed >> 29)).sum() >> 32
+
+
+@fused
+def _extent(risk: RiskSets) -> tuple[AnyArray, AnyArray]:
+    """The numbers of events, and of the slots in use."""
+    return risk.event.sum(), risk.end.max()
 
 
 def kept_curves(hazard: tuple[AnyArray, ...], risk: RiskSets) -> Curves:
     """Without the padding, and with each stratum's code once."""
-    used = int(risk.end.max())
+    used = int(_extent(risk)[1])
     time, stratum, total, jump, *rest = (
-        np.asarray(take_in(x)[..., :used]) for x in (risk.slot_time, risk.slot_label, *hazard)
+        np.asarray(take_in(x))[..., :used] for x in (risk.slot_time, risk.slot_label, *hazard)
     )
-    strata = None if risk.labels is None else np.arange(int(risk.labels[-1]) + 1, dtype=np.int32)
+    strata = None if risk.labels is None else np.arange(np.asarray(risk.labels)[-1] + 1, dtype=np.int32)
     return Curves(Baseline(time, stratum, total, jump, strata), Uncertainty(*rest) if rest else None)
 
 
 def count_events(event: AnyArray) -> int:
-    if not (n_events := int(event.sum())):
+    return _some_events(int(event.sum()))
+
+
+def _some_events(n_events: int) -> int:
+    if not n_events:
         raise ValueError("There are no events: every row is censored or has weight 0. Check how the event is coded.")
     return n_events
 
@@ -73,7 +85,7 @@ def count_events(event: AnyArray) -> int:
 def prepared(cohort: Cohort, options: Options, device: str) -> Prepared:
     check_cluster(options.cov_type, cohort)
     rows = cohort.indexed(device)
-    count_events(rows.risk.event)
+    _some_events(int(_extent(rows.risk)[0]))
     method = tie_method(options.ties, rows.risk, rows.weights, cohort.checker, None, options.workspace_mib)
     choice = choose_covariance(options.cov_type, cohort, len(rows.columns)) if options.compute_inference else None
     rows, basis = narrowed(rows, cohort.n_rows) if options.penalty else (rows, None)
@@ -109,8 +121,8 @@ def fit_prepared(data: Prepared, cohort: Cohort, options: Options, init: Any, se
         ties=options.ties,
         penalty=float(penalty),
         workspace_mib=options.workspace_mib,
-        n_events=count_events(rows.risk.event),
-        fingerprint=_fingerprint(cohort, rows),
+        n_events=int(_extent(rows.risk)[0]),
+        fingerprint=(cohort.n_rows, int(_checksum(rows.weights, rows.risk))),
         coef=data.expanded(solution.final.x),
         centre=data.expanded(centre),
         log_likelihood=-float(solution.final.unpenalised.value),

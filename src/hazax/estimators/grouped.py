@@ -22,11 +22,12 @@ def read_groups(
     check_names(arguments, DATA_ARGUMENTS - {"offset", *unknown})
     formula, home = (time, Home()) if isinstance(time, str) and "~" in time else (None, Home.of(time))
     outcome = {"time": time, "event": event} if formula is None else {"time": event}
-    with computing_on("cpu"):
+    device = choose_device(device, home)  # host data stays, as a curve sorts and keeps its times there
+    with computing_on(device):
         cohort = read_cohort(dataclasses.replace(gather(formula, group=group, **outcome, **arguments), grouped=True))
     for role in set(cohort.values) & {"offset", *unknown}:
         raise ValueError(f"{role}() has no meaning here. Take it out of the formula.")
     if "group" not in cohort.values:
         cohort.values["group"] = namespace(cohort.values).zeros(cohort.n_rows, np.int32)
         cohort.levels["group"] = pd.Index(["all"])
-    return cohort, Setting.of(cohort, home, choose_device(device, home, cohort.n_rows))
+    return cohort, Setting.of(cohort, home, device, [time, event, group, *arguments.values()])

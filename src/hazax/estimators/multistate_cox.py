@@ -189,6 +189,7 @@ class MultiStateCox(Regression):
         start = np.eye(len(states))[result.moves.start(from_state)]
         with computing_on(result.effective_device):
             columns, offset, codes = on_host(self._subjects(X, strata=strata, offset=offset))
+        with computing_on("cpu"):  # one event time follows another, which leaves a GPU idle
             etas = np.stack([part.coef @ (columns - part.centre[:, None]) for part in result.parts], axis=1)
             etas += 0 if offset is None else offset[:, None]
             codes = np.zeros(len(etas), int) if codes is None else codes

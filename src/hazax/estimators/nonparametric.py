@@ -70,7 +70,7 @@ class KaplanMeier(Estimator):
     """The rows that counted: complete, and of positive weight."""
     n_dropped_ = Fitted("setting")
     """The rows dropped for a missing value."""
-    effective_device_ = Fitted("setting")
+    effective_device_ = Fitted("setting", "device")
     """Where the model predicts."""
     cov_type_ = Fitted("choice")
     """The kind of covariance that was used."""

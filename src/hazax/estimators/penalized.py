@@ -61,6 +61,10 @@ class _Penalized(CoxPredictions):
         check_flag("standardize", self.standardize)
         super()._check_options()
 
+    def _parallel_work(self, cohort: Cohort) -> int:
+        """None, as a path is mostly pivots, each of which waits for the one before."""
+        return 0
+
     def _problem(self, cohort: Cohort, setting: Setting, init: Any = None) -> SparseProblem:
         if init is not None:
             raise ValueError("A sparse fit follows its path from the empty model, so leave init_coef out.")

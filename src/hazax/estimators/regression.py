@@ -4,12 +4,11 @@ import dataclasses
 import warnings
 from typing import Any, Self
 
-import jax
 import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
-from hazax.arrays import AnyArray
+from hazax.arrays import AnyArray, is_sparse
 from hazax.checks import check_number
 from hazax.data.arguments import DATA_ARGUMENTS, Arguments, check_names, gather
 from hazax.data.cohort import Cohort, Recipe
@@ -81,7 +80,7 @@ class Regression(Estimator):
     """One of "kkt_converged", "line_search_failed" and "stalled_with_large_kkt"."""
     optimization_stop_reason_ = Fitted("convergence")
     """The raw cause, such as "max_iter" or "separation"."""
-    effective_device_ = Fitted("setting")
+    effective_device_ = Fitted("setting", "device")
     """Where the model predicts."""
     full_host_transfer_performed_ = Fitted("setting")
     """Whether data on a device was brought to the host."""
@@ -109,11 +108,16 @@ class Regression(Estimator):
     def _read(self, X: Any, time: Any, event: Any, arguments: dict[str, Any]) -> tuple[Cohort, Setting]:
         self._check_options()
         self._check_arguments(arguments)
-        with jax.enable_x64(True):
+        home = Home.of(X)
+        with computing_on(choose_device(self.device, home)):
             given = gather(X, time=time, event=event, **arguments)
-            cohort, home = self._read_cohort(dataclasses.replace(given, shards=self._shards(X))), Home.of(X)
-        device = choose_device(self.device, home, cohort.n_rows * len(cohort.recipe.coding.names))
-        return cohort, Setting.of(cohort, home, device)
+            cohort = self._read_cohort(dataclasses.replace(given, shards=self._shards(X)))
+        device = choose_device(self.device, home, self._parallel_work(cohort), cohort.n_rows)
+        return cohort, Setting.of(cohort, home, device, [X, time, event, *arguments.values()])
+
+    def _parallel_work(self, cohort: Cohort) -> int:
+        """The numbers whose products a GPU would take over. Those of a sparse X stay on the host."""
+        return 0 if is_sparse(cohort.X) else cohort.n_rows * len(cohort.recipe.coding.names)
 
     def fit(
         self,

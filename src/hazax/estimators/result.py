@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import math
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import jax
@@ -14,6 +15,7 @@ from hazax.data.cohort import Cohort, Recipe
 from hazax.data.states import Transition
 from hazax.errors import CoxFitNumericalError, Status
 from hazax.estimators.inference import Inference
+from hazax.interop.devices import device_on_this_machine
 from hazax.interop.exchange import Home
 
 
@@ -73,9 +75,15 @@ class Setting(NamedTuple):
     n_dropped: int
 
     @classmethod
-    def of(cls, cohort: Cohort, home: Home, device: str) -> "Setting":
-        transferred = device == "cpu" and namespace(cohort.X, cohort.values) is not np and not cohort.shards
-        return cls(cohort.recipe, home, device, transferred, cohort.n_rows, len(cohort.dropped))
+    def of(cls, cohort: Cohort, home: Home, device: str, given: Iterable[Any]) -> "Setting":
+        """`given` are the arguments as the caller passed them."""
+        is_fetched = device == "cpu" and any(Home.of(values).platform != "cpu" for values in given)
+        return cls(cohort.recipe, home, device, is_fetched and not cohort.shards, cohort.n_rows, len(cohort.dropped))
+
+    @property
+    def device(self) -> str:
+        """Where the model predicts: where it was fitted, if this machine has that device."""
+        return device_on_this_machine(self.effective_device)
 
     def handed_out(self, value: Any) -> Any:
         """A copy, with arrays of numbers in the caller's type."""
@@ -84,7 +92,7 @@ class Setting(NamedTuple):
         if not isinstance(value, np.ndarray) or value.dtype == object:
             return copy.deepcopy(value)
         with jax.enable_x64(True):
-            return self.home.receive(value.copy())
+            return self.home.on_this_machine().receive(value.copy())
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -108,7 +116,7 @@ class Result:
 
     @property
     def effective_device(self) -> str:
-        return self.setting.effective_device
+        return self.setting.device
 
     @property
     def warnings(self) -> list[str]:

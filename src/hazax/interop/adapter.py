@@ -4,16 +4,18 @@ import dataclasses
 import functools
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ParamSpec
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hazax.arrays import AnyArray, inside_transform, is_key, is_sparse
+from hazax.arrays import AnyArray, inside_transform, is_key, is_sparse, is_traced, namespace
 from hazax.checks import check_same_order
+from hazax.interop.devices import target_for
 from hazax.interop.exchange import Home, library_of, take_in
+from hazax.interop.machine import target, targeting
 from hazax.lanes import isolated
 from hazax.risk.index import RiskSets
 
@@ -45,6 +47,24 @@ def _fresh(values: Any) -> Any:
 
 def _copied(values: Any) -> Any:
     return values if isinstance(values, RiskSets) or is_key(values) else values.copy()
+
+
+def _on_target(risk: RiskSets) -> RiskSets:
+    """An index that was built on another GPU follows the other arguments."""
+    if target() is None or namespace(risk.end) is np or is_traced(risk):
+        return risk
+    return jax.tree.map(take_in, risk)
+
+
+def _homes(leaves: Iterable[Any]) -> Iterator[Home]:
+    for leaf in leaves:
+        yield Home.of(leaf.end if isinstance(leaf, RiskSets) else leaf)
+
+
+def _received(home: Home, result: Any) -> Any:
+    leaves, tree = jax.tree.flatten(result, is_leaf=_is_opaque)
+    arrays = iter(home.receive_all([leaf for leaf in leaves if not _is_opaque(leaf)]))
+    return jax.tree.unflatten(tree, [leaf if _is_opaque(leaf) else next(arrays) for leaf in leaves])
 
 
 def _is_opaque(value: Any) -> bool:
@@ -83,8 +103,8 @@ def adapted(
     is_fit = "max_iter" in signature.parameters
 
     def converted(name: str, leaf: Any) -> Any:
-        if isinstance(leaf, RiskSets) and not sharded:
-            return leaf.split_over(None)
+        if isinstance(leaf, RiskSets):
+            return _on_target(leaf if sharded else leaf.split_over(None))
         return leaf if _is_opaque(leaf) else _numbers(name, leaf, sharded and name in (leader, "eta", "penalties"))
 
     @functools.wraps(function)
@@ -103,12 +123,12 @@ def adapted(
         indexed = ((path, leaf) for path, leaf in paths if hasattr(leaf, "iloc") and path[0].key not in _NOT_PER_ROW)
         check_same_order({getattr(path[-1], "name", path[0].key): leaf for path, leaf in indexed})
 
-        def applied(leaves: list[Any], target: Callable[..., Any] = function) -> Any:
-            return target(**jax.tree.unflatten(tree, jax.tree.map(_fresh, leaves)), **options)
+        def applied(leaves: list[Any], callee: Callable[..., Any] = function) -> Any:
+            return callee(**jax.tree.unflatten(tree, jax.tree.map(_fresh, leaves)), **options)
 
-        def run(*stand_ins: AnyArray, target: Callable[..., Any] = function) -> Any:
+        def run(*stand_ins: AnyArray, callee: Callable[..., Any] = function) -> Any:
             replaced = dict(zip(tracked, stand_ins, strict=False))
-            return applied([converted(name, replaced.get(i, leaf)) for i, (name, leaf) in enumerate(named)], target)
+            return applied([converted(name, replaced.get(i, leaf)) for i, (name, leaf) in enumerate(named)], callee)
 
         # Inside a transform the caller's precision holds: switching it there breaks JAX's derivative rules.
         if inside_transform():
@@ -120,7 +140,8 @@ def adapted(
         tensors = [named[index][1] for index in tracked]
         if tensors and home.library != "torch":
             home = Home.of(tensors[0])  # only a tensor can carry the gradient
-        with jax.enable_x64(True), home.as_default():
+        place = target_for(home, _homes(leaf for _, leaf in named if not is_key(leaf)))
+        with jax.enable_x64(True), targeting(place):
             if tensors:
                 from hazax.interop.autograd import with_autograd
 
@@ -130,11 +151,11 @@ def adapted(
                     for i, (name, leaf) in enumerate(named)
                 ]
                 only_eta = [named[index][0] for index in tracked] == ["eta"]
-                shortcut = functools.partial(run, target=with_slope) if with_slope and only_eta else None
-                return with_autograd(run, tensors, home, shortcut)
+                shortcut = functools.partial(run, callee=with_slope) if with_slope and only_eta else None
+                return with_autograd(run, tensors, home, place, shortcut)
             result = run()
             # The caller may overwrite the arrays that JAX borrowed as soon as we return.
             borrowed = any(library_of(leaf) != "jax" and np.ndim(leaf) for _, leaf in named if not _is_opaque(leaf))
-            return _map_arrays(home.receive, jax.block_until_ready(result) if borrowed else result)
+            return _received(home, jax.block_until_ready(result) if borrowed else result)
 
     return call

@@ -1,7 +1,7 @@
 """Torch autograd through any JAX function. Imported only when a tensor requires grad."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,7 @@ import torch
 
 from hazax.arrays import AnyArray
 from hazax.interop.exchange import Home, take_in
+from hazax.interop.machine import targeting
 
 Flat = Callable[..., list[AnyArray]]
 """A function from arrays to a list of arrays."""
@@ -32,22 +33,35 @@ def _pullback(function: Flat, n_inputs: int, used: list[int]) -> Flat:
     return pull
 
 
-def _from_slope(value_and_slope: Callable[..., Any], eta: AnyArray) -> tuple[list[AnyArray], Any]:
-    value, slope = value_and_slope(eta)
-    return [value], lambda cotangents: [take_in(slope).reshape(eta.shape) * cotangents[0]]
+class _Places(NamedTuple):
+    target: Any
+    """Where JAX computes."""
+    homes: Callable[[int], Home]
+    """Where each result goes."""
+
+
+def _received(homes: Sequence[Home], arrays: Sequence[AnyArray]) -> list[Any]:
+    if len(set(homes)) == 1:
+        return homes[0].receive_all(list(arrays))
+    return [home.receive(values) for home, values in zip(homes, arrays, strict=True)]
 
 
 class _Bridge(torch.autograd.Function):
     @staticmethod
-    def forward(
-        context: Any, function: Flat, homes: Callable[[int], Home], shortcut: Any, *tensors: Any
-    ) -> tuple[Any, ...]:
-        with jax.enable_x64(True):
+    def forward(context: Any, function: Flat, places: _Places, shortcut: Any, *tensors: Any) -> tuple[Any, ...]:
+        with jax.enable_x64(True), targeting(places.target):
             arrays = list(map(take_in, tensors))
-            outputs, context.pull = jax.vjp(function, *arrays) if shortcut is None else _from_slope(shortcut, *arrays)
-            # The pullback may hold on to an output, which the caller is free to overwrite.
-            results = tuple(homes(index).receive(values).clone() for index, values in enumerate(outputs))
+            if shortcut is None:
+                outputs, context.pull = jax.vjp(function, *arrays)
+                received = _received(list(map(places.homes, range(len(outputs)))), outputs)
+                context.slope = None
+            else:  # Torch keeps the slope, so the backward pass neither calls JAX nor waits for it
+                *outputs, slope = shortcut(*arrays)
+                *received, context.slope = _received([places.homes(0), Home.of(tensors[0])], [*outputs, slope])
+        # The pullback may hold on to an output, which the caller is free to overwrite.
+        results = tuple(values.clone() for values in received)
         context.function, context.outputs = function, [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in outputs]
+        context.target = places.target
         context.save_for_backward(*tensors)
         context.mark_non_differentiable(*(result for result in results if not result.is_floating_point()))
         context.set_materialize_grads(False)
@@ -59,26 +73,25 @@ class _Bridge(torch.autograd.Function):
         homes = [Home.of(tensor) for tensor in tensors]
         if torch.is_grad_enabled():  # a graph is wanted, so the pullback is itself a bridged function
             used = [index for index, cotangent in enumerate(cotangents) if cotangent is not None]
-            pull = _pullback(context.function, len(tensors), used)
-            return (
-                None,
-                None,
-                None,
-                *_Bridge.apply(pull, homes.__getitem__, None, *tensors, *(cotangents[i] for i in used)),
-            )
+            pull, places = _pullback(context.function, len(tensors), used), _Places(context.target, homes.__getitem__)
+            return None, None, None, *_Bridge.apply(pull, places, None, *tensors, *(cotangents[i] for i in used))
+        if context.slope is not None:
+            slope = context.slope.reshape(tensors[0].shape)
+            return None, None, None, None if cotangents[0] is None else slope * cotangents[0]
 
         def filled(cotangent: Any, output: Any) -> AnyArray:
             if cotangent is None:
                 return np.zeros(output.shape, output.dtype if _is_float(output) else jax.dtypes.float0)
             return take_in(cotangent)
 
-        with jax.enable_x64(True):
-            gradients = context.pull(list(map(filled, cotangents, context.outputs)))
-            return None, None, None, *(home.receive(values) for home, values in zip(homes, gradients, strict=True))
+        with jax.enable_x64(True), targeting(context.target):
+            return None, None, None, *_received(homes, context.pull(list(map(filled, cotangents, context.outputs))))
 
 
-def with_autograd(function: Callable[..., Any], tensors: Sequence[Any], home: Home, shortcut: Any = None) -> Any:
-    """`function(*tensors)`, a pytree of tensors on `home`, recorded in Torch's graph.
+def with_autograd(
+    function: Callable[..., Any], tensors: Sequence[Any], home: Home, target: Any, shortcut: Any = None
+) -> Any:
+    """`function(*tensors)`, computed on `target`, as a pytree of tensors on `home` that is recorded in Torch's graph.
 
     `shortcut`, for a scalar function of one tensor, gives its value and gradient together.
     """
@@ -89,5 +102,5 @@ def with_autograd(function: Callable[..., Any], tensors: Sequence[Any], home: Ho
         structure.append(tree)
         return leaves
 
-    results = _Bridge.apply(flat, lambda _: home, shortcut, *tensors)
+    results = _Bridge.apply(flat, _Places(target, lambda _: home), shortcut, *tensors)
     return jax.tree.unflatten(structure[-1], results)

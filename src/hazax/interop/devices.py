@@ -1,77 +1,101 @@
-"""Where an estimator computes."""
+"""Where an estimator, or a pure function, computes."""
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import jax
 import numpy as np
 
 from hazax.arrays import AnyArray
-from hazax.interop.exchange import Home
+from hazax.interop.exchange import CUDA_REMEDY, Home, on_device
+from hazax.interop.machine import HOST, machine, targeting
 from hazax.sharding import Shards
 
 # Numbers in X from which a GPU is expected to repay the transfer and its longer compilation.
 _WORTH_A_GPU = 20_000_000
+_BYTES_PER_NUMBER, _BYTES_PER_ROW = 40, 300  # that a fit holds on a GPU: copies of X, and the index and its sort
 
 
-def _gpus() -> list[Any]:
-    try:
-        return jax.local_devices(backend="gpu")
-    except RuntimeError:
-        return []
+def _gpus() -> dict[str, Any]:
+    return {f"cuda:{ordinal}": device for ordinal, device in sorted(machine().devices("gpu").items())}
 
 
-def choose_device(option: Any, home: Home, size: int) -> str:
-    """The device for a job of `size` numbers that live at `home`: "cpu" or "cuda:N". Of several, the first."""
+def _suits_gpu(n_numbers: int, n_rows: int) -> bool:
+    if n_numbers < _WORTH_A_GPU or not _gpus():
+        return False
+    return _BYTES_PER_NUMBER * n_numbers + _BYTES_PER_ROW * n_rows <= machine().free_bytes(next(iter(_gpus().values())))
+
+
+def choose_device(option: Any, home: Home, n_numbers: int = 0, n_rows: int = 0) -> str:
+    """The device for data that lives at `home`: "cpu" or "cuda:N". Of several, the first.
+
+    The sizes are those of the work that a GPU would take over from the host.
+    """
     if not isinstance(option, str) or not re.fullmatch(r"auto|all|cpu|torch|cuda(:\d+)?", option):
         raise ValueError(f"device must be 'auto', 'all', 'cpu', 'cuda', 'cuda:N' or 'torch', not {option!r}.")
-    on_gpu = home.platform == "gpu"
-    if option == "all":
-        return "cuda:0" if _gpus() else "cpu"
-    if option == "cpu" or (option == "auto" and not on_gpu and (size < _WORTH_A_GPU or not _gpus())):
+    is_on_gpu = home.platform == "gpu"
+    if option == "cpu" or (option == "auto" and not is_on_gpu and not _suits_gpu(n_numbers, n_rows)):
         return "cpu"
-    name = option if ":" in option else f"cuda:{(on_gpu and home.number) or 0}"
-    jax_device(name)
+    if option == "all" and (_gpus() or not is_on_gpu):
+        return next(iter(_gpus()), "cpu")
+    own = f"cuda:{home.number}" if is_on_gpu and home.number is not None else next(iter(_gpus()), "cuda:0")
+    name = f"cuda:{int(option.partition(':')[2])}" if ":" in option else own
+    _target_named(name)
     return name
+
+
+def device_on_this_machine(name: str) -> str:
+    """The host takes the place of a GPU that a pickled model was fitted on, and that is not here."""
+    return name if name == "cpu" or name in _gpus() else "cpu"
 
 
 def shards_for(option: Any, X: Any) -> Shards | None:
     """The devices that share a job: those that X is split over, or with "all" this process's."""
     if option not in ("auto", "all"):
         return None
-    return Shards.of(X) or (Shards.over(jax.local_devices()) if option == "all" else None)
+    if option == "auto":
+        return Shards.of(X)
+    return Shards.of(X) or Shards.over(list(machine().devices(machine().default_platform()).values()))
 
 
 def device_names(option: Any, chosen: str) -> list[str]:
     """The devices for jobs that are independent. The CPU is one, since each job can use a core of it."""
-    return [f"cuda:{number}" for number in range(len(_gpus()))] if option == "all" and _gpus() else [chosen]
+    return list(_gpus()) if option == "all" and _gpus() else [chosen]
 
 
-def jax_device(name: str) -> Any:
+def _target_named(name: str) -> Any:
     if name == "cpu":
-        return jax.local_devices(backend="cpu")[0]
-    gpus, number = _gpus(), int(name.partition(":")[2])
-    if number >= len(gpus):
-        raise RuntimeError(
-            f"device {name!r} is not available: JAX sees {len(gpus)} CUDA GPUs. "
-            "Install hazax with its `cuda` extra (pip install '.[cuda]' in a clone), or pass device='cpu'."
-        )
-    return gpus[number]
+        return HOST
+    if name not in (gpus := _gpus()):
+        seen = f"only {', '.join(gpus)}" if gpus else "no CUDA GPU"
+        raise RuntimeError(f"device {name!r} is not available: JAX sees {seen}. {CUDA_REMEDY}, or pass device='cpu'.")
+    return gpus[name]
 
 
 @contextlib.contextmanager
 def computing_on(device: str) -> Iterator[None]:
     """float64 on `device`, for this thread only, whatever JAX's global settings say."""
-    with jax.enable_x64(True), jax.default_device(jax_device(device)):
+    with jax.enable_x64(True), targeting(_target_named(device)):
         yield
+
+
+def target_for(leader: Home, others: Iterable[Home]) -> Any:
+    """Where a pure function computes: on its leading argument's GPU, or else on another's, so that none is fetched."""
+    for home in (leader, *others):
+        if home.platform != "cpu" and home.number is not None:
+            return home.device()
+    if leader.library == "numpy" or leader.number is None:
+        return None  # it has no device of its own, so JAX's default holds
+    return leader.device() if leader.number else HOST
 
 
 def move_to(name: str, tree: Any) -> Any:
     """Every array of `tree` on the named device: NumPy for "cpu", JAX otherwise."""
+    place = _target_named(name)
 
     def move(values: AnyArray) -> AnyArray:
-        return np.asarray(values) if name == "cpu" else jax.device_put(values, jax_device(name))
+        return np.asarray(values) if place is HOST else on_device(values, place)
 
     return jax.tree.map(move, tree)

@@ -3,7 +3,7 @@
 Inside hazax, host data is NumPy and everything else is JAX. Call these with x64 on, or 64-bit data is narrowed.
 """
 
-import contextlib
+import importlib.util
 import sys
 from typing import Any, NamedTuple
 
@@ -12,9 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from hazax.arrays import AnyArray, is_spread, is_traced
+from hazax.compiling import kernel
+from hazax.interop.machine import HOST, is_on_cpu, machine, target
 from hazax.sharding import Shards, collected
 
-_GPU_ALIGNMENT = 16  # bytes; JAX accepts a view that is not aligned to this, and fails later
+CUDA_REMEDY = "Install hazax with its `cuda` extra (pip install '.[cuda]' in a clone)"
 
 
 def library_of(values: Any) -> str:
@@ -27,50 +29,64 @@ def library_of(values: Any) -> str:
     return "numpy"
 
 
-def _is_on_host(values: jax.Array) -> bool:
-    return not is_traced(values) and [device.platform for device in values.devices()] == ["cpu"]
+def on_device(values: AnyArray, device: Any) -> jax.Array:
+    """`jax.device_put`, which on jax 0.10 scrambles a column-major matrix that it takes to another device."""
+    is_moving = isinstance(values, jax.Array) and values.ndim > 1 and values.devices() != {device}
+    if is_moving and not is_spread(values) and values.format.layout.major_to_minor != tuple(range(values.ndim)):
+        return jax.device_put(values.T, device).T
+    return jax.device_put(values, device)
 
 
-def _from_torch(tensor: Any) -> AnyArray:
+def _from_cpu_tensor(tensor: Any) -> np.ndarray:
     import torch
 
-    tensor = tensor.detach().resolve_neg()
-    if tensor.device.type == "cpu":
-        return np.from_dlpack(tensor.float() if tensor.dtype == torch.bfloat16 else tensor)  # NumPy has no bfloat16
-    if not tensor.is_cuda:
+    if tensor.device.type != "cpu":
         raise TypeError(f"JAX cannot read a Torch tensor on {tensor.device}. Move it with .cpu() or .cuda().")
-    # Torch exports only from its current device. JAX names its stream, which Torch makes wait for the current one.
-    with torch.cuda.device(tensor.device):
-        dense = tensor.is_contiguous() or (tensor.ndim == 2 and tensor.T.is_contiguous())
-        if not dense or tensor.data_ptr() % _GPU_ALIGNMENT:
-            tensor = tensor.clone(memory_format=torch.contiguous_format)
-        return jnp.from_dlpack(tensor)
+    return np.from_dlpack(tensor.float() if tensor.dtype == torch.bfloat16 else tensor)  # NumPy has no bfloat16
 
 
-def _from_cupy(array: Any) -> AnyArray:
-    with array.device:
-        dense = array.flags.c_contiguous or array.flags.f_contiguous
-        return jnp.from_dlpack(array if dense and not array.data.ptr % _GPU_ALIGNMENT else array.copy())
+def _from_library(array: Any) -> AnyArray:
+    """A Torch or CuPy array. One on a GPU comes to the host only if that is the target."""
+    home = Home.of(array)
+    array = array.detach().resolve_neg() if home.library == "torch" else array
+    if home.platform == "cpu":
+        return _from_cpu_tensor(array)
+    assert home.number is not None
+    library = machine().libraries[home.library]
+    with library.on_gpu(home.number):
+        if target() is HOST:
+            return take_in(library.to_host(array))
+        home.device()  # JAX's own error names no remedy
+        return machine().borrow(library.shareable(array), home.number)
 
 
 def take_in(values: Any, keep_shards: bool = False) -> AnyArray:
     """The caller's array as NumPy if it is on the host, and as JAX otherwise. It may share the caller's memory.
 
-    One that is spread over devices is gathered to the host, unless its rows are split and `keep_shards` is set.
+    One on a GPU is brought to the thread's `target`, if there is one. One that is spread over devices is gathered to
+    the host, unless its rows are split and `keep_shards` is set.
     """
     library = library_of(values)
     if library == "jax" and is_spread(values):
         return values if keep_shards and Shards.of(values) else collected(values)
-    if library == "jax" and not keep_shards and is_traced(values) and (shards := Shards.of(values)):
-        return shards.place(values, None)
+    if library == "jax" and is_traced(values):
+        shards = None if keep_shards else Shards.of(values)
+        return shards.place(values, None) if shards else values
     if library in ("torch", "cupy"):
-        values = _from_torch(values) if library == "torch" else _from_cupy(values)
-    if library != "numpy" and isinstance(values, jax.Array) and not _is_on_host(values):
-        return values
+        values = _from_library(values)
+    if library != "numpy" and isinstance(values, jax.Array) and not is_on_cpu(values) and target() is not HOST:
+        return values if target() is None else on_device(values, target())
     if isinstance(values, np.ma.MaskedArray) and values.mask.any():
         is_number = values.dtype.kind in "biuf"
         return np.where(values.mask, np.nan, np.asarray(values, float if is_number else object))
     return np.asarray(values)
+
+
+def _append_zeros(tree: Any, n_rows: int) -> Any:
+    return jax.tree.map(lambda rows: jnp.pad(rows, [(0, n_rows - len(rows))] + [(0, 0)] * (rows.ndim - 1)), tree)
+
+
+_with_zeros = kernel(_append_zeros, static=("n_rows",))
 
 
 class Home(NamedTuple):
@@ -79,37 +95,86 @@ class Home(NamedTuple):
     library: str = "numpy"
     platform: str = "cpu"
     number: int | None = 0
-    """`None` for a JAX array on several devices. Answers then have no device of their own, so they combine with it."""
+    """A GPU's CUDA ordinal. It is `None` for a JAX array on several devices, whose answers have no device of their
+    own, so that they combine with it."""
 
     @classmethod
     def of(cls, values: Any) -> "Home":
         library = library_of(values)
         if library == "jax":
             device = next(iter(values.devices()))
-            number = None if is_spread(values) else jax.local_devices(backend=device.platform).index(device)
-            return cls(library, device.platform, number)
+            platform = machine().platform_of(device)
+            numbers = (number for number, known in machine().devices(platform).items() if known == device)
+            return cls(library, platform, None if is_spread(values) else next(numbers))
         if library == "torch" and values.is_cuda:
             return cls(library, "gpu", values.device.index)
         return cls(library, "gpu", values.device.id) if library == "cupy" else cls(library)
 
-    def _device(self) -> Any:
-        return jax.local_devices(backend=self.platform)[self.number or 0]
+    @property
+    def _is_foreign_gpu(self) -> bool:
+        return self.platform == "gpu" and self.library != "jax"
 
-    def as_default(self) -> contextlib.AbstractContextManager[Any]:
-        """Compute here. NumPy arrays have no device of their own, so they leave JAX's default alone."""
-        return contextlib.nullcontext() if self.library == "numpy" else jax.default_device(self._device())
+    def device(self) -> Any:
+        """JAX's name for it."""
+        devices = machine().devices(self.platform)
+        if self.number is not None and self.number not in devices:
+            raise RuntimeError(
+                f"An array is on cuda:{self.number}, but JAX sees only the GPUs {list(devices)}. {CUDA_REMEDY}, move "
+                "the array to the host, or give an estimator device='cpu'."
+            )
+        return next(iter(devices.values())) if self.number is None else devices[self.number]
+
+    def on_this_machine(self) -> "Home":
+        """The nearest that there is, since a pickled model may come from a machine with other devices."""
+        if self.library == "numpy" or not (self.library in sys.modules or importlib.util.find_spec(self.library)):
+            return Home()
+        if self.library == "jax":
+            is_here = self.number in machine().devices(self.platform)
+            return self if is_here else self._replace(number=None)
+        if self.platform == "cpu" or (self.number or 0) < machine().libraries[self.library].n_gpus():
+            return self
+        return Home("torch") if self.library == "torch" else Home()
+
+    def _copies(self, arrays: list[AnyArray], n_rows: int | None = None) -> list[Any]:
+        """In the library's own memory. JAX reuses its memory without regard to another library's stream."""
+        assert self.number is not None
+        library = machine().libraries[self.library]
+        arrays = [collected(values) if is_spread(values) else values for values in arrays]
+        # This list keeps JAX's memory in use until the copies are made.
+        lent = [on_device(values, self.device()) if isinstance(values, jax.Array) else values for values in arrays]
+        with library.on_gpu(self.number):
+            copies = [
+                library.copy_of(values, n_rows)
+                if isinstance(values, jax.Array)
+                else library.from_host(np.array(values))
+                for values in lent
+            ]
+            library.wait()
+        return copies
+
+    def padded(self, tree: Any, n_rows: int) -> Any:
+        """JAX arrays with zeros appended up to `n_rows`. JAX compiles that for every length; Torch and CuPy do not."""
+        leaves, structure = jax.tree.flatten(tree)
+        if all(len(values) == n_rows for values in leaves):
+            return tree
+        if not self._is_foreign_gpu:
+            return _with_zeros(tree, n_rows)
+        return jax.tree.unflatten(structure, map(take_in, self._copies(leaves, n_rows)))
+
+    def receive_all(self, arrays: list[AnyArray]) -> list[Any]:
+        """`receive` for each, with one wait for them all."""
+        return self._copies(arrays) if self._is_foreign_gpu else list(map(self.receive, arrays))
 
     def receive(self, values: AnyArray) -> Any:
         """`values` as this library's array on this device. It may share the memory of `values`, so pass a fresh one."""
+        if self._is_foreign_gpu:
+            return self._copies([values])[0]
         if self.number is None:
             return jnp.asarray(values)
-        if self.library == "jax" or self.platform != "cpu":
-            values = values if is_spread(values) and self.library == "jax" else jax.device_put(values, self._device())
-        elif is_spread(values):
+        if self.library == "jax":
+            return values if is_spread(values) else on_device(values, self.device())
+        if is_spread(values):
             values = collected(values).copy()
         elif not (isinstance(values, np.ndarray) and values.flags.writeable):
             values = np.array(values)
-        if self.library in ("numpy", "jax"):
-            return values
-        # Once ready it can be read on any stream, and JAX has finished with the inputs that it borrowed.
-        return __import__(self.library).from_dlpack(jax.block_until_ready(values))
+        return values if self.library == "numpy" else importlib.import_module(self.library).from_dlpack(values)

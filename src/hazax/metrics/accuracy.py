@@ -17,7 +17,7 @@ from hazax.linalg import dot
 from hazax.metrics.censoring import NUMPY_ROWS, Outcome, metric, outlives
 from hazax.nonparametric.estimates import kaplan_meier
 from hazax.nonparametric.steps import Steps, probability_limits
-from hazax.risk.index import build
+from hazax.risk.building import build
 
 _ROUNDING = 1e-4  # by which a probability from float32 sums may pass 0 or 1
 

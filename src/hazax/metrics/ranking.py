@@ -14,7 +14,7 @@ from hazax.inputs import checked_vector, checked_weights, unless_bad
 from hazax.interop.exchange import take_in
 from hazax.linalg import dot
 from hazax.metrics.censoring import NUMPY_ROWS, Outcome, metric, outlives
-from hazax.risk.index import build
+from hazax.risk.building import build
 from hazax.risk.pairs import concordance, ranked
 from hazax.risk.scan import running_total
 

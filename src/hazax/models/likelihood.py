@@ -10,7 +10,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax import Array
 
 from hazax.arrays import AnyArray, constant, namespace
 from hazax.compiling import is_host, stepwise
@@ -62,7 +61,7 @@ class Likelihood:
     def of(cls, layout: Layout, template: Model, columns: AnyArray, data: Data, strata: Any = None) -> "Likelihood":
         """From (columns, rows) that are finite. A NumPy array is overwritten."""
         xp, weights, fixed = namespace(columns, data), constant(data.weights), constant(columns)
-        mean, first = xp.einsum("pn,n->p", fixed, weights / weights.sum()), xp.asarray(fixed)[:, xp.argmax(weights > 0)]
+        mean, first = dot(fixed, weights / weights.sum()), xp.asarray(fixed)[:, xp.argmax(weights > 0)]
         centre = xp.where(abs(mean - first) <= 1e-11 * abs(first), first, mean) * layout.can_centre  # constants vanish
         columns, reach = shifted(xp.asarray(columns), lambda rows: centre[:, None], weights > 0)
         return cls(layout, template, columns, centre, reach, dataclasses.replace(data, X=None), strata)
@@ -75,7 +74,7 @@ class Likelihood:
     def _bare_layout(self) -> Layout:
         return self.layout._replace(coefficients=tuple(leaf._replace(shape=(0,)) for leaf in self.layout.coefficients))
 
-    def _split(self, vector: Array) -> tuple[Array, Array]:
+    def _split(self, vector: AnyArray) -> tuple[AnyArray, AnyArray]:
         return self.layout.split(vector, self.columns, self.data.offset)
 
     @functools.cached_property

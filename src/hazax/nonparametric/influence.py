@@ -52,7 +52,7 @@ def _changes_of_products(risk: RiskSets, visits: Visits, entries: list[Any], exi
     The rows move the states by `entries` and `exits`. An entry of `None` moves nothing.
     """
     xp, slots, size = namespace(exits), _slots(risk), risk.n_slots
-    if visits.order is None:  # a row's states are set twice, which takes no sorting and half the time
+    if visits.opens is None:  # a row's states are set twice, which takes no sorting and half the time
         first, last = slots.reshape(2, -1)
         final = [exit if entry is None else entry + exit for entry, exit in zip(entries, exits, strict=True)]
 

@@ -51,17 +51,17 @@ def _place(slot: AnyArray, level: AnyArray, top_level: int) -> AnyArray:
     return xp.where(mirrored, slot ^ (run - 1), slot)
 
 
-def _top_level(lengths: AnyArray, n_slots: int) -> int:
+def top_level_for(longest: AnyArray, n_slots: int) -> int:
+    """For intervals of at most `longest` slots."""
     bits = n_slots.bit_length()
-    if is_traced(lengths):
+    if is_traced(longest):
         return bits + 1
     # Rounded up to an even number, so that similar data have tables of one shape.
-    return min(bits, -(-max(int(lengths.max()), _SHORTEST_RUN).bit_length() // 2) * 2) + 1
+    return min(bits, -(-max(int(longest), _SHORTEST_RUN).bit_length() // 2) * 2) + 1
 
 
-def sparse_cover(first: AnyArray, end: AnyArray, n_slots: int) -> Cover:
+def sparse_cover(first: AnyArray, end: AnyArray, n_slots: int, top_level: int) -> Cover:
     xp, last = namespace(first, end), end - 1
-    top_level = _top_level(end - first, n_slots)
     longest_run = 1 << (top_level - 1)
     width = -(-n_slots // longest_run) * longest_run
     n_levels = min(top_level + 1, n_slots.bit_length())
@@ -79,7 +79,7 @@ def sparse_cover(first: AnyArray, end: AnyArray, n_slots: int) -> Cover:
     # Only occupied cells are kept: there are at most two a row, where the table has `n_levels` a slot.
     occupied = placed(xp.ones(pieces.size, bool), pieces.ravel(), table_size + 1)[:-1]
     earlier = xp.concatenate([xp.zeros(1, np.int32), running_count(occupied)])
-    n_cells = capacity(earlier[-1], pieces.size)
+    n_cells = capacity(min(table_size, pieces.size) if is_traced(earlier) else earlier[-1], pieces.size)
     slots, lookup = xp.arange(n_slots, dtype=np.int32), []
     for index in range(n_levels):
         place = _place(slots, np.int32(index), top_level)

@@ -23,7 +23,7 @@ from hazax.arrays import (
     running_count,
     starting_true,
 )
-from hazax.compiling import is_host, stepwise
+from hazax.compiling import fused, is_host, stepwise
 from hazax.control import fori_loop
 from hazax.risk.index import RiskSets
 from hazax.risk.scan import running_total, totals_within_runs
@@ -214,6 +214,7 @@ def _share(
     return xp.where(number > 0, xp.clip(ordered / xp.where(number > 0, weight, 1), 0, 1), 0.5)
 
 
+@fused
 def concordance(
     score: AnyArray,
     weights: AnyArray,
