@@ -77,6 +77,11 @@ def on_host(tree: Any) -> Any:
     return jax.tree.map(np.asarray, tree)
 
 
+def on_host_unless_traced(tree: Any) -> Any:
+    """For small arrays that steer a loop. On a device, each operation on them would be a program of its own."""
+    return tree if is_traced(tree) else on_host(tree)
+
+
 def written(target: AnyArray, positions: AnyArray, values: AnyArray) -> AnyArray:
     """`target` with `values` at `positions`: in place, unless any of them is a JAX array."""
     if namespace(target, positions, values) is jnp:
@@ -170,6 +175,11 @@ def run_heads(values: AnyArray, opens: AnyArray) -> AnyArray:
     return xp.take(values, jax.lax.cummax(heads) if xp is jnp else np.maximum.accumulate(heads))
 
 
+def in_longer_runs(opens: np.ndarray) -> np.ndarray:
+    """The positions that share their run with another."""
+    return np.flatnonzero(~(opens & np.append(opens[1:], True)))
+
+
 def owners(counts: AnyArray, size: int) -> AnyArray:
     """`repeat(arange(len(counts)), counts)`, padded to `size` with `len(counts)`."""
     return running_count(totals(running_count(counts), size))
@@ -204,7 +214,7 @@ def padded(values: AnyArray, size: int, dtype: Any = None) -> AnyArray:
 def gathered(values: AnyArray, chosen: AnyArray) -> AnyArray:
     """A copy of `values[chosen]`."""
     if namespace(values, chosen) is jnp:
-        return jnp.asarray(values)[chosen]
+        return jnp.take(values, chosen, axis=0, mode="clip")
     return np.take(values, chosen, axis=0, mode="clip", out=_aligned((len(chosen), *values.shape[1:]), values.dtype))
 
 

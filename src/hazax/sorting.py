@@ -5,7 +5,17 @@ import jax.extend
 import jax.numpy as jnp
 import numpy as np
 
-from hazax.arrays import AnyArray, changes, constant, namespace, placed, run_heads, running_count, true_positions
+from hazax.arrays import (
+    AnyArray,
+    changes,
+    constant,
+    in_longer_runs,
+    namespace,
+    placed,
+    run_heads,
+    running_count,
+    true_positions,
+)
 
 _GLANCE = 32  # values, which usually show that times are not whole
 
@@ -88,4 +98,6 @@ def sort_within_runs(keys: AnyArray, opens: AnyArray) -> AnyArray:
         return jnp.lexsort((keys, running_count(opens)))
     if (opens[1:] | (keys[1:] >= keys[:-1])).all():
         return slice(None)
-    return sort_order(running_count(opens).astype(np.int64) << 32 | keys)
+    order, shared = np.arange(len(keys)), in_longer_runs(opens)
+    order[shared] = shared[sort_order(running_count(opens[shared]).astype(np.int64) << 32 | keys[shared])]
+    return order

@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from hazax.arrays import AnyArray, gathered, is_sparse, namespace
+from hazax.arrays import AnyArray, gathered, is_sparse, namespace, on_host_unless_traced
 from hazax.compiling import stepwise
-from hazax.interop.exchange import take_in
 from hazax.linalg import dot, map_columns
 
 Candidates = Any
@@ -47,7 +46,7 @@ def spread(columns: Candidates, weights: AnyArray) -> AnyArray:
     """Each column's weighted standard deviation, or its size, at least 1, if it is constant up to rounding."""
     shares = weights / namespace(weights).maximum(weights.sum(), np.finfo(weights.dtype).tiny)
     moments = _sparse_moments(columns, np.asarray(shares)) if is_sparse(columns) else _dense_moments(columns, shares)
-    mean, variance = map(take_in, moments)
+    mean, variance = on_host_unless_traced(moments)
     xp, varies = namespace(variance), variance > (4 * np.finfo(weights.dtype).eps * mean) ** 2
     return xp.sqrt(xp.where(varies, variance, xp.maximum(mean**2, 1)))
 
@@ -69,7 +68,7 @@ def predictors(coefs: AnyArray, columns: Candidates) -> AnyArray:
 
 def scores(residuals: AnyArray, columns: Candidates) -> AnyArray:
     """(fits, columns) from (fits, rows)."""
-    return (columns @ np.asarray(residuals).T).T if is_sparse(columns) else take_in(_dense_scores(residuals, columns))
+    return (columns @ np.asarray(residuals).T).T if is_sparse(columns) else _dense_scores(residuals, columns)
 
 
 def dense(columns: Candidates, chosen: AnyArray) -> AnyArray:

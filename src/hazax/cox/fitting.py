@@ -45,24 +45,19 @@ def problem_for(rows: Rows, model: Any, penalty: AnyArray, unit: Any = 1) -> Pro
 
     latest: list[Any] = [None]  # the solver takes its Hessian where it took its last gradient
 
-    def evaluated(coef: AnyArray) -> tuple[AnyArray, Any, AnyArray, AnyArray]:
-        if latest[0] is coef:
-            return latest[1]
+    def value_and_gradient(coef: AnyArray) -> tuple[AnyArray, AnyArray]:
         eta = rows.linear_predictor(coef)
         value, residuals = value_and_residuals(model, slopes := model.slopes(eta))
-        result = eta, slopes, -value / unit, -rows.project(residuals) / unit
+        value, gradient = -value / unit, -rows.project(residuals) / unit
         if is_host(coef):
-            latest[:] = coef, result
-        return result
-
-    def value_and_gradient(coef: AnyArray) -> tuple[AnyArray, AnyArray]:
-        return evaluated(coef)[2:]
+            latest[:] = coef, (eta, slopes, value, gradient)
+        return value, gradient
 
     def curvature(coef: AnyArray, old_means: AnyArray | None) -> tuple[Curvature, AnyArray]:
-        if is_host(coef):
-            eta, slopes, value, gradient = evaluated(coef)
+        if latest[0] is coef:
+            eta, slopes, value, gradient = latest[1]
             at = model.derivatives(eta, rows.columns, old_means, slopes)
-        else:  # exact ties get their slopes with their information, which spares compiling them twice
+        else:
             at = model.derivatives(rows.linear_predictor(coef), rows.columns, old_means)
             value, gradient = -at.log_likelihood / unit, -rows.project(at.residuals) / unit
         return Curvature(value, gradient, at.information / unit, rounding_noise(at.moments, removed) / unit), at.means

@@ -17,6 +17,7 @@ from hazax.arrays import (
     is_sparse,
     is_traced,
     namespace,
+    on_host_unless_traced,
     padded_columns,
     refusing_derivatives,
 )
@@ -74,7 +75,10 @@ def penalty_for(sample: Sample, shape: Shape, factor: AnyArray, standardize: boo
 
 def origin_of(sample: Sample, penalty: Penalty, limits: Limits) -> Origin:
     xp, dtype = namespace(sample, penalty), sample.weights.dtype
-    coef, eta = xp.zeros(len(penalty.factor), dtype), xp.zeros((CHUNK, sample.risk.n_rows), dtype)
+    coef, eta = (
+        (xp if is_traced(sample, penalty) else np).zeros(len(penalty.factor), dtype),
+        xp.zeros((CHUNK, sample.risk.n_rows), dtype),
+    )
     separated = np.False_
     if is_traced(penalty.factor) or not penalty.factor.all():
         lasso = penalty._replace(shape=Shape(*np.array(Shape(), dtype)))
@@ -212,6 +216,7 @@ def path(
         raise TypeError("A sparse X cannot be traced. Call path outside the JAX transform, or pass X.toarray().")
     sample = _checked_sample(X, risk, weights, offset, (ties, max_ties, workspace_mib), checker)
     (n, p), dtype = X.shape, sample.weights.dtype
+    alphas, penalty_factor = map(on_host_unless_traced, (alphas, penalty_factor))
     costs = penalty_for(sample, shape, checked_factor(penalty_factor, p, dtype, checker), standardize)
     checker.strengths("l1_ratio or gamma", costs.shape.l1_ratio + costs.shape.concavity)
     if alphas is not None:

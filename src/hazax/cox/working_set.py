@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from hazax.arrays import AnyArray, inside_transform, is_traced, namespace, placed, written
+from hazax.arrays import AnyArray, inside_transform, is_traced, namespace, on_host_unless_traced, placed, written
 from hazax.compiling import as_one_program, stepwise
 from hazax.control import cond, fori_loop, map_items
 from hazax.cox import candidates
@@ -16,7 +16,6 @@ from hazax.cox.fitting import derivatives_at, problem_for
 from hazax.cox.likelihood import value_and_residuals
 from hazax.cox.ties import TieMethod
 from hazax.errors import Status
-from hazax.interop.exchange import take_in
 from hazax.linalg import dot, whitening
 from hazax.memory import check_fits
 from hazax.optimize.controls import reachable_tol
@@ -76,7 +75,8 @@ def _residuals(
 def gradients(sample: Sample, etas: AnyArray, count: AnyArray) -> AnyArray:
     """(fits, columns): the gradient of ℓ / n."""
     residuals = _residuals(etas, count, *sample.outcome)
-    return candidates.scores(residuals, sample.columns) / sample.weights.sum()
+    scores, total = on_host_unless_traced((candidates.scores(residuals, sample.columns), sample.weights.sum()))
+    return scores / total
 
 
 @partial(stepwise, static=("with_etas",))
@@ -119,9 +119,9 @@ def _at_infinity(rows: Rows, method: TieMethod, coefs: AnyArray, suspects: AnyAr
 def _with_separation(found: Solutions, rows: Rows, method: TieMethod, penalty: Penalty, alphas: AnyArray) -> Solutions:
     """One long step can land where the gradient has underflowed, which the solver takes for a minimum."""
     suspects = penalty.is_free(found.x, alphas[:, None]) & (found.x != 0) & (found.status == Status.CONVERGED)[:, None]
-    if not is_traced(suspects) and not (suspects & (abs(found.x) * rows.reach > _FAR)).any():
+    if not is_traced(suspects) and not (suspects & (abs(found.x) * np.asarray(rows.reach) > _FAR)).any():
         return found
-    flat = take_in(_at_infinity(rows, method, found.x, suspects))
+    flat = on_host_unless_traced(_at_infinity(rows, method, found.x, suspects))
     return found._replace(status=namespace(flat).where(flat, np.int32(Status.SEPARATION), found.status))
 
 
@@ -149,7 +149,7 @@ def _advance(
     sample: Sample, penalty: Penalty, alphas: AnyArray, tols: AnyArray, max_iter: AnyArray, size: int, at: _Progress
 ) -> _Progress:
     """Solve the next chunk on `size` columns, and keep its solutions up to the first that another column violates."""
-    xp, (p, n) = namespace(sample, penalty, alphas, tols, at), sample.columns.shape
+    xp, (p, n) = namespace(penalty, alphas, tols, at), sample.columns.shape
     chunk = _WHOLE_CHUNK if size == p else CHUNK
     stride = xp.minimum(at.stride, min(chunk, max(_WORK_AT_ONCE // (size * (n + size * size // 200)), 1)))
     lanes, count = xp.arange(chunk, dtype=np.int32), xp.minimum(len(alphas) - at.done, stride)
@@ -160,7 +160,7 @@ def _advance(
     rows = sample.rows(chosen)
     init = as_one_program(size > _MOST_HOST_COLUMNS, at.coef[chosen])  # each pivot is a step in Python
     found, etas = _follow(rows, sample.method, working, init, *controls, with_etas=size < p)
-    found = _with_separation(jax.tree.map(take_in, found), rows, sample.method, working, strengths)
+    found = _with_separation(on_host_unless_traced(found), rows, sample.method, working, strengths)
     coefs = written(xp.zeros((p, chunk), at.coef.dtype), chosen, found.x.T).T
 
     solved = (found.status != RUNNING).sum(dtype=np.int32)
@@ -226,7 +226,7 @@ def solve_path(
     Under a transform the working set has the fixed size `max_active`. Otherwise it grows, and `report` is told how many
     more strengths are done.
     """
-    xp, dtype = namespace(sample, penalty, start, alphas, tols, max_iter), sample.weights.dtype
+    xp, dtype = namespace(penalty, start, alphas, tols, max_iter), sample.weights.dtype
     p, room = sample.columns.shape[0], len(alphas) + 1  # the last row takes what is not kept
     check_fits(32 * room * p, f"A path of {len(alphas):,} alphas over {p:,} columns needs", "Use fewer alphas.")
     unknown, counts = xp.full(room, np.nan, dtype), xp.zeros(room, np.int32)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from hazax.arrays import AnyArray, is_spread, is_traced, namespace
 from hazax.checks import EVENT_REMEDY, Checker, check_shape
+from hazax.compiling import kernel
 from hazax.data.frames import as_series, is_frame, is_polars
 from hazax.errors import Status
 from hazax.interop.exchange import take_in
@@ -176,13 +177,20 @@ def _as_index(parts: list[Column]) -> pd.Index:
     return pd.Index(columns[0]) if len(columns) == 1 else pd.MultiIndex.from_arrays(columns)
 
 
+@kernel
+def _numbered_on_device(labels: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """The codes, the distinct labels followed by padding, and how many those are."""
+    levels, codes = jax.numpy.unique(labels, return_inverse=True, size=len(labels))
+    return codes.astype(np.int32), levels, codes.max(initial=-1) + 1
+
+
 def label_codes(name: str, parts: list[Column], checker: Checker) -> tuple[AnyArray, pd.Index]:
     """Number the distinct labels, or combinations of labels, in sorted order. Returns the codes and the labels."""
     for part in parts:
         check_complete(name, part, checker)
     if len(parts) == 1 and isinstance(parts[0], jax.Array):
-        levels, codes = namespace(parts).unique(parts[0], return_inverse=True)
-        return codes.astype(np.int32), pd.Index(np.asarray(levels))
+        codes, levels, count = _numbered_on_device(parts[0])
+        return codes, pd.Index(np.asarray(jax.lax.slice_in_dim(levels, 0, int(count))))
     codes, levels = _as_index(list(map(tidied, parts))).factorize(sort=True)
     return codes.astype(np.int32), levels
 

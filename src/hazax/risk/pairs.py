@@ -15,6 +15,7 @@ from hazax.arrays import (
     AnyArray,
     changes,
     highest_bit,
+    in_longer_runs,
     is_traced,
     largest_by,
     namespace,
@@ -179,8 +180,11 @@ def _ordered_weight(marks: _Marks) -> AnyArray:
     keys, weights, opens, _, leads = marks
     are_counts = is_host(marks) and weights.dtype == np.int32 and leads is None
     inversions = _counted_inversions(marks) if are_counts else _inversions(marks)
-    if is_host(opens) and (opens[1:] | (weights[1:] == 0) & (weights[:-1] == 0)).all():
-        return inversions
+    if is_host(marks):  # few scores are tied, as a rule
+        tied = in_longer_runs(opens)
+        if not len(tied):
+            return inversions
+        keys, weights, leads, opens = jax.tree.map(lambda values: values[tied], (keys, weights, leads, opens))
     events = namespace(keys).where(keys & 1, weights if leads is None else leads, 0)
     in_set, in_key = (totals_within_runs(runs, events)[0] for runs in (opens, opens | changes(keys)))
     return inversions + _pair_total(in_set != in_key, weights, in_set - in_key) / 2
