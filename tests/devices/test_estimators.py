@@ -160,3 +160,9 @@ def test_a_gpu_gives_the_hosts_answers_in_the_callers_type(analysis, place, dtyp
             assert Home.of(got) == place.home
             assert fetched(got).dtype == wanted.dtype
         assert_allclose(got if isinstance(got, pd.DataFrame) else fetched(got), wanted, rtol=1e-6, atol=1e-9)
+
+
+def test_all_gpus_share_the_folds_of_a_lasso():
+    models = (hazax.PenalizedCoxPHCV(n_alphas=6, cv=2, device=device) for device in ("cpu", "all"))
+    one, many = (model.fit(SAMPLE.X, SAMPLE.time, SAMPLE.event).cv_results_["fold_scores"] for model in models)
+    assert_allclose(many, one, rtol=1e-8)

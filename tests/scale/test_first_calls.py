@@ -61,6 +61,14 @@ def test_a_parametric_fit_in_blocks_has_the_closed_form(rows):
     assert_allclose(model.bse_**2, np.sum(np.bincount(arm, residuals**2) / events**2))
 
 
+def test_exact_ties_of_other_small_tables_compile_nothing():
+    CoxPH(ties="exact").fit(*cohort(300, 2))
+    with compilations() as found:
+        for rows in (250, 120):
+            CoxPH(ties="exact").fit(*cohort(rows, 2, rows))
+    assert found == []
+
+
 def test_curves_tests_and_metrics_of_a_short_table_compile_nothing():
     X, time, event = cohort(777, 1)
     with compilations() as found:

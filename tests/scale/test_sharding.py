@@ -10,7 +10,7 @@ from jax.sharding import PartitionSpec as P
 from numpy.testing import assert_allclose
 
 import hazax
-from hazax import CoxPH, CoxPHCV, PenalizedCoxPHCV, cox
+from hazax import CoxPH, CoxPHCV, cox
 
 TIGHT = {"rtol": 1e-10, "atol": 1e-12}
 
@@ -54,13 +54,6 @@ def test_all_devices_share_a_formula_fit_its_sweep_and_its_bootstrap(frame):
     assert_allclose(many.cv_results_["fold_scores"], one.cv_results_["fold_scores"], rtol=1e-8)
     assert_allclose(many.bse_, one.bse_, **TIGHT)
     assert_allclose(*(model.bootstrap(data=frame, n_resamples=10).coefs for model in (many, one)), rtol=1e-8)
-
-
-def test_all_devices_share_the_folds_of_a_lasso(frame, monkeypatch):
-    monkeypatch.setattr("hazax.interop.devices._gpus", lambda: jax.devices()[1:3])
-    data = {"formula": "Surv(time, event) ~ age + dose + arm", "data": frame}
-    one, many = (PenalizedCoxPHCV(n_alphas=8, cv=2, device=device).fit(**data) for device in ("cpu", "all"))
-    assert_allclose(many.cv_results_["fold_scores"], one.cv_results_["fold_scores"], rtol=1e-8)
 
 
 @pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit])

@@ -17,6 +17,8 @@ _CONTOUR_COST = 9  # of one row in one integral, in rows of one level of the rec
 _RECURRENCE_BYTES = 80  # kept for each row and level while the information is taken
 _CONTOUR_BYTES = 400  # for each row of a chunk
 _CACHED_ROWS = 1 << 15
+# Up to this many rows a roomy plan costs next to nothing, and serves other data without compiling again.
+_TINY, _FEWEST_INTEGRALS = 440, 12
 
 
 class Plan(NamedTuple):
@@ -55,7 +57,12 @@ def plan_for(risk: RiskSets, max_ties: int | None, workspace: float) -> Plan:
         depth = min(
             depths, key=lambda depth: (depth - 1) * n_rows + _CONTOUR_COST * window * int(by_size[depth + 1 :].sum())
         )
+        is_tiny = n_rows <= _TINY and bool(by_size[2:].any())
+        if is_tiny and _DEPTH_IF_UNKNOWN in depths:
+            depth = max(depth, min(_DEPTH_IF_UNKNOWN, n_rows))
         n_large = _rounded_up(int(by_size[depth + 1 :].sum()))
+        if is_tiny and n_large:
+            n_large, window = max(n_large, _FEWEST_INTEGRALS), n_rows
     if not n_large:
         return Plan(depth, 0, 0, 0)
     chunks = -(-n_large // max(int(min(workspace / _CONTOUR_BYTES, _CACHED_ROWS)) // window, 1))
