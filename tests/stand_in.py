@@ -69,6 +69,7 @@ class ndarray:
         return len(self.memory)
 
     def __getitem__(self, index):
+        assert not isinstance(index, list) or self.device.id == RUNTIME.ordinal, "a kernel runs on the current GPU"
         RUNTIME.run()
         return self._like(self.memory[index])
 
@@ -92,7 +93,11 @@ class ndarray:
         return self._like(self.memory.reshape(*shape))
 
     def copy(self):
+        assert self.device.id == RUNTIME.ordinal, "a kernel runs on the current GPU"
         return _queued(np.array, self)
+
+    def mean(self):
+        return self.get().mean()
 
     def get(self):
         RUNTIME.run()

@@ -1,6 +1,8 @@
 """Arrays cross to and from a GPU's libraries whole, whatever their type and layout, and in step with their streams."""
 
 import itertools
+import weakref
+from unittest import mock
 
 import jax
 import numpy as np
@@ -12,7 +14,7 @@ from reference import sample
 
 from hazax import CoxPH, cox, risk_sets
 from hazax.interop.exchange import Home, take_in
-from hazax.interop.machine import targeting
+from hazax.interop.machine import machine, targeting
 
 DATA, COEF = sample(0, n=150), np.array([0.5, -0.2, 0.1])
 OUTCOME = (DATA.time, DATA.event)
@@ -99,6 +101,30 @@ def test_a_busy_stream_is_waited_for_on_the_way_in_and_out(x64, library):
             outgoing = place.home.receive(ones * scale)
             jax.block_until_ready([ones * 0.0 for _ in range(50)])  # these reuse what JAX has let go
             assert_array_equal([incoming, fetched(outgoing)], scale)
+
+
+def test_a_copy_that_jax_borrows_outlives_the_next_one():
+    """JAX's work on the first may still be queued when the library looks for memory for the second."""
+    copies, borrow = [], machine().borrow
+
+    def noting(array, ordinal):
+        assert all(copy() is not None for copy in copies)
+        copies.append(weakref.ref(array))
+        return borrow(array, ordinal)
+
+    place = Place("torch", 0, "strided")
+    with mock.patch.object(machine(), "borrow", noting):
+        cox.loss(place.put(DATA.X[:, 0]).clone().requires_grad_(), *map(place.put, OUTCOME))
+    assert len(copies) == 3
+
+
+@pytest.mark.parametrize("library", ["torch", "cupy", "jax"])
+def test_a_float32_transform_does_not_narrow_the_times_that_it_closes_over(library):
+    time, eta = 1.7e9 + np.argsort(DATA.X[:, 1]), DATA.X[:, 0].astype(np.float32)
+    outcome, expected = list(map(Place(library).put, (time, DATA.event))), cox.loss(eta, time, DATA.event)
+    loss = jax.jit(lambda eta: cox.loss(eta, *outcome))
+    assert_allclose(loss(eta), expected, rtol=1e-5)
+    assert_allclose(jax.value_and_grad(lambda eta: cox.loss(eta, *outcome))(eta)[0], expected, rtol=1e-5)
 
 
 def test_torch_gradients_on_either_gpu():

@@ -66,8 +66,12 @@ def test_without_the_cuda_plugin_the_host_serves_or_the_extra_is_named(expected,
         assert (model.full_host_transfer_performed_, Home.of(model.coef_)) == (True, home)
         assert_allclose(fetched(model.coef_), expected)
         assert_allclose(fetched(model.predict_risk_score(data[0])), SAMPLE.X @ expected)
-        assert Home.of(hazax.KaplanMeier(device="cpu").fit(*data[1:]).predict_quantile()) == home
-        assert Home.of(hazax.AFTRegression(device="cpu").fit(*data).predict_survival(data[0], [2])[0]) == home
+        curve, aft = hazax.KaplanMeier(device="cpu").fit(*data[1:]), hazax.AFTRegression(device="cpu").fit(*data)
+        assert Home.of(curve.predict_survival(curve.event_times_)[0]) == home
+        assert Home.of(aft.predict_survival_interval(data[0], [2])[0]) == home
+        assert hazax.plot.curves(curve).lines
+        y = np.column_stack(DATA[1:])
+        assert -0.25 < hazax.metrics.scorer("brier_score", [2])(model, data[0], y) < 0
         for call in (CoxPH().fit, lambda X, *outcome: cox.loss(X[:, 0], *outcome)):
             with pytest.raises(RuntimeError, match="`cuda` extra"):
                 call(*data)

@@ -7,7 +7,7 @@ import numpy as np
 
 from hazax.arrays import AnyArray, is_sparse, is_spread
 from hazax.data.cohort import Cohort
-from hazax.interop.exchange import library_of, take_in
+from hazax.interop.exchange import Home, rows_to_host
 
 _FAR = 1e4  # times the range of the rest
 _SAMPLE, _MOST_ROWS = 33, 0.1
@@ -29,8 +29,8 @@ def _sample_of(cohort: Cohort, rows: np.ndarray) -> np.ndarray:
         return np.transpose([column[rows] for column in X])
     if isinstance(X, np.ndarray):
         return X[rows]
-    if library_of(cohort.source) in ("torch", "cupy"):  # JAX would compile this for every number of rows
-        return np.asarray(take_in(cohort.source[cohort.given_rows[rows].tolist()]))
+    if Home.of(cohort.source).platform == "gpu":
+        return rows_to_host(cohort.source, cohort.given_rows[rows])
     return np.asarray(X.take(rows, axis=0))
 
 

@@ -31,7 +31,7 @@ from hazax.risk.index import RiskSets
 
 
 def _host(name: str, values: Any) -> np.ndarray:
-    with jax.enable_x64(True):
+    with computing_on("cpu"):
         return np.asarray(number_or_vector(name, values))
 
 

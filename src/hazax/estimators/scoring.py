@@ -8,6 +8,7 @@ from sklearn.pipeline import Pipeline
 from hazax import metrics
 from hazax.checks import check_choice
 from hazax.data.arguments import gather
+from hazax.interop.devices import computing_on
 
 _NEED_TIMES = ("time_dependent_auc", "brier_score", "integrated_brier_score")
 
@@ -31,6 +32,10 @@ class Scorer:
             return float(estimator.score(X, y))  # which knows the model's strata and causes
         if hasattr(estimator, "predict_cumulative_incidence"):
             raise TypeError(f"{self.metric} is for one kind of event. Score competing risks by 'concordance'.")
+        with computing_on(getattr(estimator, "effective_device_", "cpu")):
+            return self._of_predictions(estimator, X, y)
+
+    def _of_predictions(self, estimator: Any, X: Any, y: Any) -> float:
         outcome = gather(X, y=y).per_row
         if "start" in outcome:
             raise ValueError(f"{self.metric} is for right-censored rows, but y has start times. Use 'concordance'.")

@@ -45,7 +45,10 @@ def _fresh(values: Any) -> Any:
     return values.view() if type(values) is np.ndarray else values
 
 
-def _copied(values: Any) -> Any:
+def _copied(values: Any, convert: Callable[[Any], Any]) -> Any:
+    if library_of(values) == "torch":  # on a GPU, JAX would compile a copy for every length
+        return convert(values.detach().clone())
+    values = convert(values)
     return values if isinstance(values, RiskSets) or is_key(values) else values.copy()
 
 
@@ -147,7 +150,7 @@ def adapted(
 
                 # Torch notices if a tensor that it tracks is changed before `backward`. The others could be, unseen.
                 named = [
-                    (name, leaf if i in tracked else _copied(converted(name, leaf)))
+                    (name, leaf if i in tracked else _copied(leaf, functools.partial(converted, name)))
                     for i, (name, leaf) in enumerate(named)
                 ]
                 only_eta = [named[index][0] for index in tracked] == ["eta"]

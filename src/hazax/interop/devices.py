@@ -10,7 +10,7 @@ import numpy as np
 
 from hazax.arrays import AnyArray
 from hazax.interop.exchange import CUDA_REMEDY, Home, on_device
-from hazax.interop.machine import HOST, machine, targeting
+from hazax.interop.machine import HOST, machine, target, targeting
 from hazax.sharding import Shards
 
 # Numbers in X from which a GPU is expected to repay the transfer and its longer compilation.
@@ -83,6 +83,8 @@ def computing_on(device: str) -> Iterator[None]:
 
 def target_for(leader: Home, others: Iterable[Home]) -> Any:
     """Where a pure function computes: on its leading argument's GPU, or else on another's, so that none is fetched."""
+    if target() is HOST:  # an estimator's choice
+        return HOST
     for home in (leader, *others):
         if home.platform != "cpu" and home.number is not None:
             return home.device()

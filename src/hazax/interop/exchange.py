@@ -3,7 +3,7 @@
 Inside hazax, host data is NumPy and everything else is JAX. Call these with x64 on, or 64-bit data is narrowed.
 """
 
-import importlib.util
+import importlib
 import sys
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from hazax.arrays import AnyArray, is_spread, is_traced
 from hazax.compiling import kernel
-from hazax.interop.machine import HOST, is_on_cpu, machine, target
+from hazax.interop.machine import HOST, hold, is_on_cpu, machine, target, targeting
 from hazax.sharding import Shards, collected
 
 CUDA_REMEDY = "Install hazax with its `cuda` extra (pip install '.[cuda]' in a clone)"
@@ -37,6 +37,10 @@ def on_device(values: AnyArray, device: Any) -> jax.Array:
     return jax.device_put(values, device)
 
 
+def _is_on_accelerator(values: AnyArray) -> bool:
+    return isinstance(values, jax.Array) and not is_on_cpu(values)
+
+
 def _from_cpu_tensor(tensor: Any) -> np.ndarray:
     import torch
 
@@ -45,8 +49,13 @@ def _from_cpu_tensor(tensor: Any) -> np.ndarray:
     return np.from_dlpack(tensor.float() if tensor.dtype == torch.bfloat16 else tensor)  # NumPy has no bfloat16
 
 
+def _is_wanted_on_host(array: Any) -> bool:
+    """Besides the target, a transform with x64 off calls for that, since JAX would narrow 64-bit times into ties."""
+    return target() is HOST or (array.dtype.itemsize == 8 and not jax.enable_x64.value)
+
+
 def _from_library(array: Any) -> AnyArray:
-    """A Torch or CuPy array. One on a GPU comes to the host only if that is the target."""
+    """A Torch or CuPy array."""
     home = Home.of(array)
     array = array.detach().resolve_neg() if home.library == "torch" else array
     if home.platform == "cpu":
@@ -54,10 +63,11 @@ def _from_library(array: Any) -> AnyArray:
     assert home.number is not None
     library = machine().libraries[home.library]
     with library.on_gpu(home.number):
-        if target() is HOST:
+        if _is_wanted_on_host(array):
             return take_in(library.to_host(array))
         home.device()  # JAX's own error names no remedy
-        return machine().borrow(library.shareable(array), home.number)
+        hold(array := library.shareable(array))
+        return machine().borrow(array, home.number)
 
 
 def take_in(values: Any, keep_shards: bool = False) -> AnyArray:
@@ -74,12 +84,29 @@ def take_in(values: Any, keep_shards: bool = False) -> AnyArray:
         return shards.place(values, None) if shards else values
     if library in ("torch", "cupy"):
         values = _from_library(values)
-    if library != "numpy" and isinstance(values, jax.Array) and not is_on_cpu(values) and target() is not HOST:
+    if library != "numpy" and is_traced(values):
+        return values
+    if library != "numpy" and _is_on_accelerator(values) and not _is_wanted_on_host(values):
         return values if target() is None else on_device(values, target())
     if isinstance(values, np.ma.MaskedArray) and values.mask.any():
         is_number = values.dtype.kind in "biuf"
         return np.where(values.mask, np.nan, np.asarray(values, float if is_number else object))
     return np.asarray(values)
+
+
+def to_host(values: Any) -> np.ndarray:
+    """Any caller's array as NumPy. That needs no GPU of JAX's."""
+    with jax.enable_x64(True), targeting(HOST):
+        return np.asarray(take_in(values))
+
+
+def rows_to_host(values: Any, rows: np.ndarray) -> np.ndarray:
+    """A few rows of an array on a GPU, picked by its own library. JAX compiles that for every length of the array."""
+    home = Home.of(values)
+    if home.library == "jax":
+        return np.asarray(values.take(rows, axis=0))
+    with machine().libraries[home.library].on_gpu(home.number or 0):
+        return to_host(values[rows.tolist()])
 
 
 def _append_zeros(tree: Any, n_rows: int) -> Any:
@@ -126,7 +153,9 @@ class Home(NamedTuple):
 
     def on_this_machine(self) -> "Home":
         """The nearest that there is, since a pickled model may come from a machine with other devices."""
-        if self.library == "numpy" or not (self.library in sys.modules or importlib.util.find_spec(self.library)):
+        try:
+            importlib.import_module(self.library)
+        except ImportError:
             return Home()
         if self.library == "jax":
             is_here = self.number in machine().devices(self.platform)
@@ -141,12 +170,12 @@ class Home(NamedTuple):
         library = machine().libraries[self.library]
         arrays = [collected(values) if is_spread(values) else values for values in arrays]
         # This list keeps JAX's memory in use until the copies are made.
-        lent = [on_device(values, self.device()) if isinstance(values, jax.Array) else values for values in arrays]
+        lent = [
+            on_device(values, self.device()) if _is_on_accelerator(values) else np.array(values) for values in arrays
+        ]
         with library.on_gpu(self.number):
             copies = [
-                library.copy_of(values, n_rows)
-                if isinstance(values, jax.Array)
-                else library.from_host(np.array(values))
+                library.copy_of(values, n_rows) if isinstance(values, jax.Array) else library.from_host(values)
                 for values in lent
             ]
             library.wait()

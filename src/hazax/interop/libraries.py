@@ -14,7 +14,7 @@ _DLPACK_MANAGED = 13
 
 class Library(Protocol):
     def n_gpus(self) -> int:
-        """It raises `ImportError` if the library is not installed."""
+        """Those that this library sees, which JAX need not."""
 
     def on_gpu(self, ordinal: int) -> contextlib.AbstractContextManager[Any]:
         """Make that GPU the current one. The methods below need that."""

@@ -59,6 +59,7 @@ class Machine:
 
 _machines = [Machine()]
 _target: contextvars.ContextVar[Any] = contextvars.ContextVar("target", default=None)
+_held: contextvars.ContextVar[list[Any] | None] = contextvars.ContextVar("held", default=None)
 
 
 def machine() -> Machine:
@@ -86,12 +87,23 @@ def targeting(place: Any) -> Iterator[None]:
     if place is None:
         yield
         return
-    token = _target.set(place)
+    token, held = _target.set(place), _held.get()
+    held_token = _held.set([] if held is None else held)
     try:
         with jax.default_device(machine().devices("cpu").get(0) if place is HOST else place):
             yield
     finally:
+        _held.reset(held_token)
         _target.reset(token)
+
+
+def hold(borrowed: Any) -> None:
+    """Keep a library's memory in use until the outermost `targeting` block ends, by when its results are awaited.
+
+    JAX lets go of an input once its work is queued, and the library could then fill that memory with another array.
+    """
+    if (held := _held.get()) is not None:
+        held.append(borrowed)
 
 
 def default_is_cpu() -> bool:

@@ -11,7 +11,7 @@ from hazax.arrays import AnyArray, cast, concrete_value, namespace
 from hazax.checks import Checker, check_matrix, check_shape
 from hazax.errors import Status
 from hazax.inputs import checked_weights
-from hazax.interop.exchange import take_in
+from hazax.interop.exchange import to_host
 
 _REAL = ("time", "start", "upper", "entered", "offset")
 
@@ -59,8 +59,7 @@ class Data:
         """A pandas frame without the padding. The covariates are x0, x1, ... unless they had names."""
         import pandas as pd
 
-        with jax.enable_x64(True):
-            X, columns = np.asarray(take_in(self.X)), {k: np.asarray(take_in(v)) for k, v in self.per_row().items()}
+        X, columns = to_host(self.X), {name: to_host(values) for name, values in self.per_row().items()}
         check_matrix(X)
         frame = pd.DataFrame(X, columns=self.names or [f"x{j}" for j in range(X.shape[1])])
         if clashes := set(frame.columns) & set(columns):

@@ -3,12 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import matplotlib.pyplot as plt
-import numpy as np
 from matplotlib.axes import Axes
-
-from hazax.interop.exchange import take_in
 
 GREY = "0.45"
 
@@ -26,11 +22,6 @@ def require(subject: Any, attribute: str, figure: str, needs: str) -> None:
     """Refuse what this figure cannot be drawn from."""
     if not (hasattr(type(subject), attribute) or hasattr(subject, attribute)):
         raise TypeError(f"plot.{figure} cannot draw a {type(subject).__name__}. It takes {needs}.")
-
-
-def host(values: Any) -> np.ndarray:
-    with jax.enable_x64(True):
-        return np.asarray(take_in(values))
 
 
 def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[Any], **options: Any) -> None:

@@ -9,7 +9,8 @@ from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 from scipy.interpolate import CubicSpline
 
 from hazax.inference import normal_quantile
-from hazax.plot.canvas import GREY, axes, host, legend, require
+from hazax.interop.exchange import to_host
+from hazax.plot.canvas import GREY, axes, legend, require
 
 
 def forest(model: Any, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
@@ -51,11 +52,12 @@ def schoenfeld(
     if column not in names and not (isinstance(column, int) and 0 <= column < len(names)):
         raise ValueError(f"column must be a position or one of {names[:12]}, not {column!r}.")
     j = names.index(column) if column in names else column
-    residuals = host(model.residuals(*data, kind="scaled_schoenfeld", **arguments))[:, j]
-    times = host(model.event_times(*data, **arguments)).astype(float)
+    residuals = to_host(model.residuals(*data, kind="scaled_schoenfeld", **arguments))[:, j]
+    times = to_host(model.event_times(*data, **arguments)).astype(float)
     ax = axes(ax, "Time", f"Coefficient of {names[j]}")
     ax.plot(times, residuals, ".", color="0.6", markersize=3, rasterized=len(times) > 5000)
-    handles, labels = [ax.axhline(host(model.coef_)[j], color="C1", linestyle="--", linewidth=1)], ["Constant estimate"]
+    handles = [ax.axhline(to_host(model.coef_)[j], color="C1", linestyle="--", linewidth=1)]
+    labels = ["Constant estimate"]
     if len(np.unique(times)) > 4:
         grid = np.linspace(times.min(), times.max(), 200)
         knots = np.quantile(np.unique(times), np.linspace(0, 1, 4))
@@ -72,7 +74,7 @@ def schoenfeld(
 def calibration(result: Any, *, label: str | None = None, ax: Axes | None = None) -> Axes:
     """Observed against predicted survival, from `metrics.calibration`."""
     require(result, "observed", "calibration", "the result of metrics.calibration")
-    predicted, observed, lower, upper = map(host, result[:4])
+    predicted, observed, lower, upper = map(to_host, result[:4])
     ax = axes(ax, "Predicted survival", "Observed survival (Kaplan-Meier)", 5)
     ax.axline((0, 0), slope=1, color=GREY, linestyle="--", linewidth=0.8)
     points = ax.errorbar(predicted, observed, [observed - lower, upper - observed], fmt="o", markersize=4, linewidth=1)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from hazax.plot.canvas import GREY, axes, host, legend, require
+from hazax.interop.exchange import to_host
+from hazax.plot.canvas import GREY, axes, legend, require
 
 
 def _penalty_axis(ax: Axes, values: np.ndarray) -> None:
@@ -21,9 +22,9 @@ def path(result: Any, names: Any = None, *, n_labels: int = 8, ax: Axes | None =
     Alphas that did not converge are left out.
     """
     require(result, "coefs", "path", "the result of PenalizedCoxPH.path or cox.path")
-    order = np.argsort(-host(result.alphas))
-    alphas = host(result.alphas)[order]
-    coefs = np.where(host(result.converged)[:, None], host(result.coefs), np.nan)[order]
+    order = np.argsort(-to_host(result.alphas))
+    alphas = to_host(result.alphas)[order]
+    coefs = np.where(to_host(result.converged)[:, None], to_host(result.coefs), np.nan)[order]
     names = list(getattr(result, "names", map("x{}".format, range(coefs.shape[1]))) if names is None else names)
     if len(names) != coefs.shape[1]:
         raise ValueError(f"There are {len(names)} names for {coefs.shape[1]} columns. Pass one for each.")
@@ -45,8 +46,8 @@ def cv(model: Any, *, ax: Axes | None = None) -> Axes:
     require(model, "cv_results_", "cv", "a fitted CoxPHCV or PenalizedCoxPHCV")
     results = model.cv_results_
     name, key = ("alpha", "alphas") if "alphas" in results else ("penalty", "penalties")
-    order, chosen = np.argsort(host(results[key])), getattr(model, f"{name}_")
-    grid, mean, error = (host(results[field])[order] for field in (key, "mean_score", "standard_error"))
+    order, chosen = np.argsort(to_host(results[key])), getattr(model, f"{name}_")
+    grid, mean, error = (to_host(results[field])[order] for field in (key, "mean_score", "standard_error"))
     ax = axes(ax, name, "Cross-validated log likelihood")
     (line,) = ax.plot(grid, mean, marker="." if len(grid) <= 30 else "")
     band = ax.fill_between(grid, mean - error, mean + error, color=line.get_color(), alpha=0.2, linewidth=0)

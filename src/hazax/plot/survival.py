@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from hazax.plot.canvas import axes, host, legend, require
+from hazax.interop.exchange import to_host
+from hazax.plot.canvas import axes, legend, require
 
 _DASHES = ("-", "--", ":", "-.")
 _LEVELS = 10_000  # in a curve's height: finer than any screen or printer
@@ -73,7 +74,7 @@ def _at_risk_table(ax: Axes, model: Any, names: list[str], colours: list[Any]) -
     ticks = [tick for tick in ax.get_xticks() if 0 <= tick <= ax.get_xlim()[1]]
     place = {"textcoords": "offset points", "annotation_clip": False, "va": "top", "parse_math": False}
     ax.annotate("At risk", (0, 0), (-24, -34), "axes fraction", ha="right", fontweight="bold", **place)  # type: ignore[arg-type]
-    for row, (name, colour, counts) in enumerate(zip(names, colours, host(model.at_risk(ticks)), strict=True)):
+    for row, (name, colour, counts) in enumerate(zip(names, colours, to_host(model.at_risk(ticks)), strict=True)):
         depth = -48 - 13 * row
         ax.annotate(name, (0, 0), (-24, depth), "axes fraction", ha="right", color=colour, **place)  # type: ignore[arg-type]
         for tick, count in zip(ticks, counts, strict=True):
@@ -98,9 +99,11 @@ def curves(
         model, "predict_survival", "curves", "a model with survival curves; for FineGray, use plot.cumulative_incidence"
     )
     subjects = _subjects(model, X)
-    survival, times = map(host, model.predict_survival(*subjects, **rows))
+    survival, times = map(to_host, model.predict_survival(*subjects, **rows))
     has_limits = level is not None and getattr(model._result, "has_curve_limits", False)
-    limits = list(map(host, model.predict_survival_interval(*subjects, level=level, **rows)[:2])) if has_limits else []
+    limits = (
+        list(map(to_host, model.predict_survival_interval(*subjects, level=level, **rows)[:2])) if has_limits else []
+    )
     names = _names(model, labels, len(survival))
     with_table = at_risk and getattr(model._result, "has_numbers_at_risk", False)
     ax = axes(ax, "Time", "Survival probability", 4 + 0.2 * (len(names) + 1) * with_table)
@@ -130,11 +133,11 @@ def cumulative_incidence(
     """
     needs = "an AalenJohansen, a FineGray or a MultiStateCox; for the others, use plot.curves"
     require(model, "predict_cumulative_incidence", "cumulative_incidence", needs)
-    incidence, times = map(host, model.predict_cumulative_incidence(*_subjects(model, X), **rows))
+    incidence, times = map(to_host, model.predict_cumulative_incidence(*_subjects(model, X), **rows))
     has_limits = level is not None and hasattr(model, "predict_cumulative_incidence_interval")
     tables = [
         np.atleast_3d(incidence),
-        *(map(host, model.predict_cumulative_incidence_interval(level=level, **rows)[:2]) if has_limits else []),
+        *(map(to_host, model.predict_cumulative_incidence_interval(level=level, **rows)[:2]) if has_limits else []),
     ]
     names, n_causes = _names(model, labels, len(incidence)), tables[0].shape[2]
     if causes is None:

@@ -13,7 +13,7 @@ import pandas as pd
 from sklearn import model_selection
 
 from hazax.errors import Status
-from hazax.interop.exchange import take_in
+from hazax.interop.exchange import to_host
 from hazax.saving.schema import ESTIMATORS, RECORDS
 
 
@@ -96,7 +96,7 @@ class Encoder:
         if ESTIMATORS.get(name) is type(value):
             options = {key: self._option(part) for key, part in value.get_params(deep=False).items()}
             return {name: {"options": options, "fitted": self.encode(value._fitted)}}
-        if hasattr(value, "__dlpack__") and (array := np.asarray(take_in(value))).dtype != object:
+        if hasattr(value, "__dlpack__") and (array := to_host(value)).dtype != object:
             self.arrays[key := f"array{len(self.arrays)}"] = array
             return {"array": key}
         for name, kind in _KINDS.items():
