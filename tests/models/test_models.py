@@ -337,3 +337,23 @@ def test_visits_and_paths_have_the_likelihood_and_curvature_of_the_matrix_expone
     assert_allclose(value, here, rtol=1e-12)
     assert_allclose(slope @ direction, (above - below) / (2 * step), rtol=1e-5)
     assert_allclose(bend @ direction, (above - 2 * here + below) / step**2, rtol=1e-5)
+
+
+def test_a_small_prediction_ranks_the_rows_as_a_traced_one_does(x64):
+    model = MixtureCure(SwitchingCovariate(PH([0.0], 0.5), 2.0, PH([], 1.0), correlation=0.8), [], 1.0)
+    times, rows = np.linspace(1, 2, 40), np.linspace(-1, 1, 50)[:, None]
+    assert_allclose(model.survival(times, rows), jax.jit(lambda rows: model.survival(times, rows))(rows), rtol=1e-10)
+
+
+@pytest.mark.parametrize("n_ignored", [0, 20])
+def test_rows_that_do_not_count_cannot_overflow_a_tight_fit(n_ignored):
+    time = np.exp(1.5 * X[:200, 0]) * np.random.default_rng(0).exponential(size=200) ** 0.003
+    data = models.Data(X[:200, :1], time, time > 0, weights=np.arange(200) >= n_ignored)
+    fit = models.fit(AFT([0.0], "weibull"), data)
+    assert fit.converged
+    assert_allclose(fit.model.beta, 1.5, atol=1e-3)
+
+
+def test_an_absorbed_row_among_visits_may_last_for_ever():
+    rows = {"from_state": [5, 1], "to_state": [5, 2], "observed": [Observed.PATH, Observed.VISITS]}
+    assert CHAIN.log_likelihood(models.Data(X[:2], [np.inf, 1.0], [0, 1], **rows))[0] == 0

@@ -75,10 +75,8 @@ def penalty_for(sample: Sample, shape: Shape, factor: AnyArray, standardize: boo
 
 def origin_of(sample: Sample, penalty: Penalty, limits: Limits) -> Origin:
     xp, dtype = namespace(sample, penalty), sample.weights.dtype
-    coef, eta = (
-        (xp if is_traced(sample, penalty) else np).zeros(len(penalty.factor), dtype),
-        xp.zeros((CHUNK, sample.risk.n_rows), dtype),
-    )
+    coef = (xp if is_traced(sample, penalty) else np).zeros(len(penalty.factor), dtype)
+    eta = xp.zeros((CHUNK, sample.risk.n_rows), dtype)
     separated = np.False_
     if is_traced(penalty.factor) or not penalty.factor.all():
         lasso = penalty._replace(shape=Shape(*np.array(Shape(), dtype)))

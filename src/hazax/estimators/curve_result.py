@@ -56,12 +56,12 @@ def hazard_after_ties(time: np.ndarray, weights: np.ndarray, risk: RiskSets, slo
     leaves = time <= latest[end]  # at the time of its last slot
     if not (leaves & ~event).any():
         return None
-    kinds = 3 * end.astype(np.intp) + (leaves | event) + event
-    stay, died, events = np.bincount(kinds, weights, 3 * (risk.n_slots + 1)).reshape(-1, 3).T
+    fates = (leaves | event).astype(np.intp) + event  # 0 outlasts its last slot, 1 died then, and 2 is the event
+    by_end = np.bincount(3 * end.astype(np.intp) + fates, weights, 3 * (risk.n_slots + 1)).reshape(-1, 3).T
     if risk.has_start:
-        stay -= np.bincount(first, weights, len(stay))
+        by_end[0] -= np.bincount(first, weights, risk.n_slots + 1)
     passed, size = np.searchsorted(slots, np.arange(risk.n_slots + 1)), len(slots) + 1
-    stay, died, events = (np.bincount(passed, totals, size)[1:] for totals in (stay, died, events))
+    stay, died, events = (np.bincount(passed, totals, size)[1:] for totals in by_end)
     outlast = np.cumsum((stay + np.append((died + events)[1:], 0))[::-1])[::-1]
     return events / (events + np.maximum(outlast, 0))
 

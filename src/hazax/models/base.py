@@ -34,6 +34,8 @@ from hazax.models.rules import (
 )
 from hazax.models.sampling import Course, Study, draw
 
+_FEW_COLUMNS = 64  # a small prediction copies its rows of X to a shared length
+
 
 def predictor(beta: Array, X: Array) -> Array:
     """Empty coefficients mean that the model ignores the covariates."""
@@ -80,6 +82,9 @@ class Model(_Pytree):
     The `*_at` methods define it, on unchecked JAX arrays: X is (rows, columns), and the other argument is (..., rows).
     Only `cumulative_at` is needed, as the others follow from it by autodiff and bisection.
     """
+
+    POINTWISE: ClassVar[bool] = False
+    """Set where the model itself `is_pointwise`, provided that its parts are."""
 
     feature_names: tuple[str, ...] | None = dataclasses.field(default=None, kw_only=True, repr=False)
     """The columns of X, by which a frame is read. An estimator's `model_` has them if its data did."""
@@ -189,12 +194,13 @@ class Model(_Pytree):
         )
         check_curves_fit(len(X), len(times), 3 * width)
         times = cast(times, X.dtype)
-        is_small = is_host(model, times, X) and 0 < len(times) * len(X) <= SHORT and model.is_pointwise()
-        return unless_bad(checker.status, (_curves_by_pairs if is_small else _curves)(model, times, X, method))
+        is_small = 0 < len(times) * len(X) <= SHORT and X.shape[1] <= _FEW_COLUMNS
+        by_pairs = is_small and is_host(model, times, X) and model.is_pointwise()
+        return unless_bad(checker.status, (_curves_by_pairs if by_pairs else _curves)(model, times, X, method))
 
     def is_pointwise(self) -> bool:
-        """Whether a row's times cost the same one by one as together."""
-        return all(part.is_pointwise() for part in self.parts())
+        """Whether each (row, time) pair can be evaluated apart from all others, to the same value at the same cost."""
+        return self.POINTWISE and all(part.is_pointwise() for part in self.parts())
 
     def survival_at(self, time: Array, X: Array) -> Array:
         return jnp.exp(-self.cumulative_at(time, X))

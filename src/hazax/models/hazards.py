@@ -44,6 +44,7 @@ class ProportionalHazards(Model):
     [[1.     0.1353]]
     """
 
+    POINTWISE = True
     beta: Any
     rate: Any = 1.0
     shape: Any = 1.0
@@ -84,6 +85,7 @@ FAMILIES = {
 class AFT(Model):
     """log T = intercept + xβ + σε, with ε normal, extreme-value or logistic. A positive β lengthens life."""
 
+    POINTWISE = True
     STATIC = ("family",)
     beta: Any
     family: str
@@ -130,6 +132,7 @@ class PiecewiseExponential(Model):
     Breakpoints are not trained: they have no derivative, and are no leaf of the pytree.
     """
 
+    POINTWISE = True
     PINNED = ("breakpoints",)
     beta: Any
     breakpoints: Any

@@ -55,6 +55,7 @@ def first_of(causes: Sequence[Model], key: Array, X: Array) -> tuple[Array, Arra
 class CompetingRisks(Model):
     """One model for each cause. The first to happen is the event, numbered from 1."""
 
+    POINTWISE = True
     PARTS = ("causes",)
     causes: Any
 
@@ -102,6 +103,7 @@ class CompetingRisks(Model):
 class MixtureCure(Model):
     """Uncured with probability logistic(incidence_intercept + xγ), and then following `latency`."""
 
+    POINTWISE = True
     PARTS = ("latency",)
     latency: Model
     incidence_beta: Any

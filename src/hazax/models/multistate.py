@@ -34,6 +34,7 @@ class MultiState(Model):
     is that of reaching a state with no way out.
     """
 
+    POINTWISE = True
     PARTS, STATIC = ("transitions",), ("max_transitions", "initial")
     transitions: Any
     max_transitions: int | None = None
@@ -86,7 +87,7 @@ class MultiState(Model):
         return not is_traced(constant) and all(constant)
 
     def is_pointwise(self) -> bool:
-        return self.is_markov()  # the quadrature solves for all of a row's times at once
+        return self.is_markov() and super().is_pointwise()  # the quadrature solves for all of a row's times at once
 
     def _longest_path(self) -> int:
         exits, lengths = self._exits(), dict[int, int]()
@@ -192,16 +193,18 @@ class MultiState(Model):
         if data.observed is None:
             return self._path_likelihood(data)
         generator, states = self._generator(data.X), jnp.array(self.states)[:, None]
-        exponent = generator * (data.time - (0 if data.start is None else data.start))
+        is_path, duration = data.observed == Observed.PATH, data.time - (0 if data.start is None else data.start)
         is_start, is_end = states == data.from_state, states == data.to_state
         last_step = jnp.where(data.observed == Observed.ARRIVAL, jnp.sum(generator * is_end, axis=1) * ~is_end, is_end)
-        probability = markov_expectation(exponent, is_start.astype(exponent.dtype), last_step)
+        probability = markov_expectation(
+            generator * jnp.where(is_path, 0, duration), is_start.astype(generator.dtype), last_step
+        )
         # Visits need constant hazards, so the generator also has all that a row of a path needs.
-        is_path, moved = data.observed == Observed.PATH, data.from_state != data.to_state
-        rate = jnp.where(moved, jnp.sum(generator * is_start[:, None] * is_end, axis=(0, 1)), 1)
-        stay = sum(exponent[k, k] * is_start[k] for k in range(len(states)))
+        from_here = jnp.sum(generator * is_start[:, None], axis=0)
+        rate = jnp.where(data.from_state != data.to_state, jnp.sum(from_here * is_end, axis=0), 1)
+        leaving = -jnp.sum(from_here * is_start, axis=0)
         logs = where_safe(data.weights > 0, jnp.log, jnp.where(is_path, rate, probability), 0)
-        return logs + jnp.where(is_path, stay, 0)
+        return logs - leaving * jnp.where(is_path & (leaving != 0), duration, 0)  # an absorbed row may last for ever
 
 
 class _Markov(MultiState):

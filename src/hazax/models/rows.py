@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from hazax.arrays import AnyArray, padded
+from hazax.arrays import AnyArray, aligned, padded
 from hazax.compiling import SHORT, row_kernel
 from hazax.control import cond
 from hazax.cores import in_background
@@ -82,27 +82,32 @@ class Rows:
         return _along_each(self._terms, etas, others)[1]
 
 
+def _members(kept: np.ndarray, span: slice) -> slice | np.ndarray:
+    """A block's rows. One that counts takes the place of each that does not, whose derivatives might overflow."""
+    return span if kept[span].all() else np.where(kept[span], np.arange(span.start, span.stop), kept.argmax())
+
+
 class Blocks:
     """Host `Rows` in blocks of one of two sizes. Rows are independent, so a few programs serve tables of any length."""
 
     def __init__(self, rows: Rows):
-        self._n_rows, n_used = len(rows.data.weights), len(np.trim_zeros(rows.data.weights, "b"))
+        kept = rows.data.weights > 0
+        self._n_rows, n_used = len(kept), len(np.trim_zeros(kept, "b"))
         self._size = SHORT if n_used <= _LONG_BLOCK else _LONG_BLOCK
-        self._spans = [slice(begin, begin + self._size) for begin in range(0, max(n_used, 1), self._size)]
-        self._blocks = [self._block(rows, span) for span in self._spans]
-
-    def _block(self, rows: Rows, span: slice) -> Rows:
-        """A short one repeats its rows, with weight 0."""
-        data, strata = jax.tree.map(
-            lambda values: padded(np.resize(values[span], self._size), self._size), (rows.data, rows.strata)
-        )
-        data.weights[self._n_rows - span.start :] = 0
-        return dataclasses.replace(rows, data=data, strata=strata)
+        self._n_covered = max(-(-n_used // self._size), 1) * self._size
+        kept = np.pad(kept[:n_used], (0, self._n_covered - n_used))
+        starts = range(0, self._n_covered, self._size)
+        self._members = [_members(kept, slice(start, start + self._size)) for start in starts]
+        self._blocks = []
+        for start, members in zip(starts, self._members, strict=True):
+            data, strata = jax.tree.map(lambda values, at=members: aligned(values[at]), (rows.data, rows.strata))
+            data = dataclasses.replace(data, weights=aligned(data.weights * kept[start : start + self._size]))
+            self._blocks.append(dataclasses.replace(rows, data=data, strata=strata))
 
     def _each(self, method: Any, etas: np.ndarray, *arguments: Any) -> list[Any]:
         def of_blocks(chosen: slice) -> list[Any]:
-            pieces = zip(self._blocks[chosen], self._spans[chosen], strict=True)
-            return [method(block, padded(etas[:, span], self._size), *arguments) for block, span in pieces]
+            pieces = zip(self._blocks[chosen], self._members[chosen], strict=True)
+            return [method(block, padded(etas[:, members], self._size), *arguments) for block, members in pieces]
 
         half = len(self._blocks) // 2
         with in_background(lambda: of_blocks(slice(half)), half > 0) as first_half:
@@ -110,7 +115,7 @@ class Blocks:
             return first_half() + second_half
 
     def _side_by_side(self, parts: Any) -> np.ndarray:
-        rest = np.zeros((*parts[0].shape[:-1], max(self._n_rows - self._spans[-1].stop, 0)), parts[0].dtype)
+        rest = np.zeros((*parts[0].shape[:-1], max(self._n_rows - self._n_covered, 0)), parts[0].dtype)
         return np.concatenate([*parts, rest], axis=-1)[..., : self._n_rows]
 
     def _joined(self, parts: Any) -> Slopes:

@@ -160,7 +160,7 @@ def _counted_inversions(marks: _Marks) -> float:
     keys, signs, n_bits = marks.keys[counted], marks.weights[counted], int(marks.n_bits)
     total, positions = -_passes_between_runs(keys, signs, n_bits), np.arange(len(keys))
     has_entries = (signs < 0).any()
-    if has_entries:
+    if has_entries:  # the sign travels in the top bit, so only one array is sorted
         keys |= signs & np.iinfo(np.int32).min
     for bit in range(n_bits, 0, -1):
         is_high = keys & (1 << bit) != 0
@@ -178,6 +178,7 @@ def _ordered_weight(marks: _Marks) -> AnyArray:
     """The weight of the concordant pairs, plus half that of the tied ones."""
     # An event's key is the largest of its slot, so a mark ties with the events of its set that have smaller keys.
     keys, weights, opens, _, leads = marks
+    # `concordance` makes the weights integers only if all are 0 or 1.
     are_counts = is_host(marks) and weights.dtype == np.int32 and leads is None
     inversions = _counted_inversions(marks) if are_counts else _inversions(marks)
     if is_host(marks):  # few scores are tied, as a rule
