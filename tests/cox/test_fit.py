@@ -79,12 +79,12 @@ def test_derivatives_through_the_fit_match_finite_differences(x64, ties, start):
         fit = cox.fit(X, risk, ties=ties, penalty=0.5 + at[3], offset=offset, weights=weights, tol=1e-13)
         return jnp.sin(fit.coef).sum() + fit.covariance.sum() + fit.log_likelihood
 
-    both, at, steps = jax.jit(jax.value_and_grad(outputs)), np.zeros(4), 1e-5 * np.eye(4)
-    differences = [jax.tree.map(lambda a, b: (a - b) / 2e-5, both(step), both(-step)) for step in steps]
-    assert_allclose(both(at)[1], [first for first, _ in differences], rtol=1e-6, atol=1e-8)
-    direction = np.array([1, -1, 0.5, 2.0])
-    (_, _), (forward, second) = jax.jit(lambda at: jax.jvp(both, (at,), (direction,)))(at)
-    assert_allclose(forward, both(at)[1] @ direction, rtol=1e-9)
+    at, steps, direction = np.zeros(4), 1e-5 * np.eye(4), np.array([1, -1, 0.5, 2.0])
+    along = jax.jit(lambda at: jax.jvp(jax.value_and_grad(outputs), (at,), (direction,)))
+    differences = [jax.tree.map(lambda a, b: (a - b) / 2e-5, along(step)[0], along(-step)[0]) for step in steps]
+    (_, gradient), (forward, second) = along(at)
+    assert_allclose(gradient, [first for first, _ in differences], rtol=1e-6, atol=1e-8)
+    assert_allclose(forward, gradient @ direction, rtol=1e-9)
     assert_allclose(second, direction @ np.array([second for _, second in differences]), rtol=1e-6, atol=1e-8)
 
 
