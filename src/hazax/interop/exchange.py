@@ -186,7 +186,7 @@ class Home(NamedTuple):
         leaves, structure = jax.tree.flatten(tree)
         if all(len(values) == n_rows for values in leaves):
             return tree
-        if not self._is_foreign_gpu:
+        if not self._is_foreign_gpu or leaves[0].devices() != {self.device()}:
             return _with_zeros(tree, n_rows)
         return jax.tree.unflatten(structure, map(take_in, self._copies(leaves, n_rows)))
 
