@@ -66,7 +66,7 @@ def answers(model):
     methods = ["survival", "survival_interval", "cumulative_incidence", "state_probabilities"]
     found = {"summary": model.summary().table.to_numpy(float)}
     for method in filter(None, (getattr(model, f"predict_{name}", None) for name in methods)):
-        if "interval" not in method.__name__ or model._result.has_curve_limits:
+        if "interval" not in method.__name__ or getattr(model, "has_survival_intervals_", True):
             found[method.__name__] = np.array(method(*rows, TIMES)[:-1])
     return found | ({"risk": model.predict_risk_score(*rows)} if rows else {"at_risk": model.at_risk(TIMES)})
 

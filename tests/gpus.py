@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import stand_in
 
-from hazax.interop.exchange import Home, library_of
+from hazax.interop.exchange import Location, library_of
 from hazax.interop.machine import machine
 
 ARE_REAL = jax.default_backend() == "gpu"
@@ -34,7 +34,7 @@ class Place(NamedTuple):
 
     @property
     def home(self):
-        return Home(self.library, "gpu", list(machine().devices("gpu"))[self.gpu])
+        return Location(self.library, "gpu", list(machine().devices("gpu"))[self.gpu])
 
     def _upload(self, values):
         if self.library == "jax":

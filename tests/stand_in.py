@@ -13,8 +13,9 @@ from types import ModuleType, SimpleNamespace
 import jax
 import numpy as np
 
+from hazax._core.platforms import default_is_cpu
 from hazax.interop import libraries
-from hazax.interop.machine import Machine, default_is_cpu, using
+from hazax.interop.machine import Machine, using
 
 ORDINALS = (1, 3)  # no ordinal is its position among JAX's devices
 CUDA, MANAGED = 2, 13

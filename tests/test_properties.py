@@ -5,8 +5,7 @@ import warnings
 
 import numpy as np
 import reference
-from hypothesis import assume, given, settings
-from hypothesis import strategies as st
+from hypothesis import assume, given, settings, strategies as st
 from numpy.testing import assert_allclose
 
 from hazax import CoxPH

@@ -6,7 +6,13 @@ LEFT_OUT_OF_FILES = "A file has them only if it was saved with intervals=True."
 
 
 class Status(enum.IntEnum):
-    """Why a fit ended. Every value from `NO_EVENTS` on, but `TOO_MANY_ACTIVE`, gives a pure function NaN."""
+    """Why a fit ended. Every value from `NO_EVENTS` on, but `TOO_MANY_ACTIVE`, gives a pure function NaN.
+
+    Example:
+        >>> import hazax
+        >>> print(hazax.Status(3).name)
+        SEPARATION
+    """
 
     CONVERGED = 0
     MAX_ITER = 1

@@ -70,3 +70,9 @@ def test_strata_must_be_known(fitted):
 def test_a_result_too_large_for_memory_is_refused(fitted):
     with pytest.raises(TooLargeError, match="fewer `times`"):
         cox.survival(fitted[1], np.zeros(10**6), np.arange(10**6), np.full(10**6, 9))
+
+
+def test_the_default_quantile_is_the_median():
+    """The cumulative hazard is 1/4, 7/12 and 13/12 at the three events, and the median is where it passes log 2."""
+    baseline = cox.baseline(np.zeros(4), risk_sets([1, 2, 3, 4], [1, 1, 1, 0]))
+    assert cox.quantile(baseline, [0.0]).tolist() == [3]

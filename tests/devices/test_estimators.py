@@ -12,7 +12,7 @@ from gpus import Place, fetched
 from numpy.testing import assert_allclose
 
 import hazax
-from hazax.interop.exchange import Home
+from hazax.interop.exchange import Location
 
 SAMPLE, ROWS = reference.sample(1, 150, start=True, strata=True, weights=True, offset=True), np.arange(150)
 CAUSE = SAMPLE.event * (1 + ROWS % 2)
@@ -157,7 +157,7 @@ def test_a_gpu_gives_the_hosts_answers_in_the_callers_type(analysis, place, dtyp
     assert b"jax._src" not in pickle.dumps(model)
     for got, wanted in zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=True):
         if isinstance(wanted, np.ndarray):
-            assert Home.of(got) == place.home
+            assert Location.of(got) == place.home
             assert fetched(got).dtype == wanted.dtype
         assert_allclose(got if isinstance(got, pd.DataFrame) else fetched(got), wanted, rtol=1e-6, atol=1e-9)
 

@@ -13,8 +13,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import sample
 
 from hazax import CoxPH, cox, risk_sets
-from hazax.interop.exchange import Home, take_in
-from hazax.interop.machine import machine, targeting
+from hazax._core.platforms import targeting
+from hazax.interop.exchange import Location, take_in
+from hazax.interop.machine import machine
 
 DATA, COEF = sample(0, n=150), np.array([0.5, -0.2, 0.1])
 OUTCOME = (DATA.time, DATA.event)
@@ -31,7 +32,7 @@ def test_every_type_crosses_from_either_gpu_to_either(x64, library, layout):
         assert taken.devices() == {home.device()}
         assert_array_equal(np.asarray(taken.ravel()), values.ravel(), strict=True)  # as a program reads it
         assert_array_equal(fetched(answer := home.receive(taken)), values, strict=True)
-        assert Home.of(answer) == home
+        assert Location.of(answer) == home
 
 
 @pytest.mark.parametrize("library", ["torch", "cupy"])
@@ -43,13 +44,13 @@ def test_a_dense_input_is_shared_and_a_result_is_not(x64, library, layout):
     X = Place(library, 0, layout).put(DATA.X)
     assert take_in(X).unsafe_buffer_pointer() == address(X)
     result = take_in(X) + 1
-    assert address(Home.of(X).receive(result)) != result.unsafe_buffer_pointer()
+    assert address(Location.of(X).receive(result)) != result.unsafe_buffer_pointer()
 
 
 def test_a_column_major_x_is_fitted_on_another_gpu():
     X, other = Place("cupy", -1, "columns").put(DATA.X), f"cuda:{Place('cupy').home.number}"
     model = CoxPH(device=other).fit(X, *OUTCOME)
-    assert (model.effective_device_, Home.of(model.coef_)) == (other, Home.of(X))
+    assert (model.effective_device_, Location.of(model.coef_)) == (other, Location.of(X))
     assert_allclose(fetched(model.coef_), CoxPH(device="cpu").fit(DATA.X, *OUTCOME).coef_)
     assert_allclose(fetched(model.predict_risk_score(X)), DATA.X @ fetched(model.coef_))
 
@@ -58,11 +59,11 @@ def test_arguments_on_another_gpu_follow_the_first():
     here, there, eta = Place("cupy"), Place("cupy", -1), DATA.X @ COEF
     risk, weights = risk_sets(*map(there.put, OUTCOME)), np.linspace(1, 2, 150)
     value = cox.log_likelihood(here.put(eta), risk, weights=there.put(weights))
-    assert Home.of(value) == here.home
+    assert Location.of(value) == here.home
     assert_allclose(fetched(value), cox.log_likelihood(eta, risk_sets(*OUTCOME), weights=weights))
     model = CoxPH().fit(here.put(DATA.X), *map(there.put, OUTCOME))
     curves = model.predict_survival(there.put(DATA.X), there.put([2.0]))[0]
-    assert Home.of(curves) == there.home
+    assert Location.of(curves) == there.home
     assert_allclose(fetched(curves), CoxPH(device="cpu").fit(DATA.X, *OUTCOME).predict_survival(DATA.X, [2.0])[0])
 
 

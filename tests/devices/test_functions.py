@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose
 
 import hazax
 from hazax import cox, metrics, models
-from hazax.interop.exchange import Home
-from hazax.interop.machine import HOST, targeting
+from hazax._core.platforms import HOST, targeting
+from hazax.interop.exchange import Location
 
 SAMPLE, COEF, ROWS = reference.sample(2, 60, start=True, strata=True), np.array([0.5, -0.2, 0.1]), np.arange(60)
 TIMES, ETA = np.array([2.0, 5.0]), SAMPLE.X @ COEF
@@ -125,7 +125,7 @@ def test_a_gpu_gives_the_hosts_answers_in_the_callers_type(analysis, place, dtyp
     found = analysis(SimpleNamespace(**jax.tree.map(place.put, in_precision(dtype))))
     tolerance = 1e-7 if dtype == np.float64 else 1e-4
     for got, wanted in zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=True):
-        assert (Home.of(got), fetched(got).dtype) == (place.home, wanted.dtype)
+        assert (Location.of(got), fetched(got).dtype) == (place.home, wanted.dtype)
         assert_allclose(fetched(got), wanted, rtol=tolerance, atol=tolerance)
 
 

@@ -13,7 +13,7 @@ from stand_in import StandIn, installed
 
 import hazax
 from hazax import CoxPH, cox
-from hazax.interop.exchange import Home
+from hazax.interop.exchange import Location
 
 pytestmark = only_stand_in
 SAMPLE = sample(0, n=150)
@@ -63,12 +63,12 @@ def test_without_the_cuda_plugin_the_host_serves_or_the_extra_is_named(expected,
     data, home = list(map(Place(library, -1, "columns").put, DATA)), Place(library, -1).home
     with installed(StandIn(ordinals=[])):
         model = CoxPH(device="cpu").fit(*data)
-        assert (model.full_host_transfer_performed_, Home.of(model.coef_)) == (True, home)
+        assert (model.full_host_transfer_performed_, Location.of(model.coef_)) == (True, home)
         assert_allclose(fetched(model.coef_), expected)
         assert_allclose(fetched(model.predict_risk_score(data[0])), SAMPLE.X @ expected)
         curve, aft = hazax.KaplanMeier(device="cpu").fit(*data[1:]), hazax.AFTRegression(device="cpu").fit(*data)
-        assert Home.of(curve.predict_survival(curve.event_times_)[0]) == home
-        assert Home.of(aft.predict_survival_interval(data[0], [2])[0]) == home
+        assert Location.of(curve.predict_survival(curve.event_times_)[0]) == home
+        assert Location.of(aft.predict_survival_interval(data[0], [2])[0]) == home
         assert hazax.plot.curves(curve).lines
         y = np.column_stack(DATA[1:])
         assert -0.25 < hazax.metrics.scorer("brier_score", [2])(model, data[0], y) < 0
@@ -83,10 +83,10 @@ def test_without_the_cuda_plugin_the_host_serves_or_the_extra_is_named(expected,
 @pytest.mark.parametrize(("library", "afterwards"), [("torch", "torch"), ("cupy", "numpy"), ("jax", "jax")])
 def test_a_pickled_model_works_without_its_gpu(expected, library, afterwards):
     pickled = pickle.dumps(CoxPH().fit(*map(Place(library).put, DATA)))
-    assert Home.of(pickle.loads(pickled).coef_) == Place(library).home
+    assert Location.of(pickle.loads(pickled).coef_) == Place(library).home
     with installed(StandIn(ordinals=[])), stand_in.RUNTIME.set("n_gpus", 0):
         model = pickle.loads(pickled)
-        assert (model.effective_device_, Home.of(model.coef_)) == ("cpu", Home(afterwards))
+        assert (model.effective_device_, Location.of(model.coef_)) == ("cpu", Location(afterwards))
         assert_allclose(fetched(model.coef_), expected)
         assert_allclose(model.predict_risk_score(SAMPLE.X), SAMPLE.X @ expected)
         assert model.ph_test(*DATA).shape == (4, 3)

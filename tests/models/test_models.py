@@ -6,8 +6,15 @@ from numpy.testing import assert_allclose
 from scipy import integrate, linalg, special, stats
 
 from hazax import CoxPH, Status, models
-from hazax.models import AFT, CompetingRisks, MixtureCure, MultiState, PiecewiseExponential, SwitchingCovariate
-from hazax.models import ProportionalHazards as PH
+from hazax.models import (
+    AFT,
+    CompetingRisks,
+    MixtureCure,
+    MultiState,
+    PiecewiseExponential,
+    ProportionalHazards as PH,
+    SwitchingCovariate,
+)
 from hazax.models.data import Observed
 
 N = 20_000
@@ -205,7 +212,7 @@ def test_fits_recover_the_simulator_and_their_intervals_cover(model, x64):
 
     fits = jax.jit(jax.vmap(replicate))(jax.random.split(jax.random.key(0), 300))
     assert fits.converged.all()
-    truth = models.parameters.Layout.of(model, (), 2).vector(model)
+    truth = Layout.of(model, (), 2).vector(model)
     errors = (fits.estimates - truth) / np.sqrt(np.diagonal(fits.covariance, axis1=1, axis2=2))
     assert_allclose((np.abs(errors) < 1.96).mean(), 0.95, atol=0.02)
 

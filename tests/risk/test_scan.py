@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 from reference import derivatives, sample
 
-from hazax import cox, linalg, risk_sets
+from hazax import cox, risk_sets
+from hazax._core.numerics import linalg
 from hazax.risk import scan
 
 

@@ -1,4 +1,5 @@
 import datetime
+import inspect
 import json
 import pickle
 import subprocess
@@ -16,7 +17,7 @@ from sklearn.exceptions import NotFittedError
 
 import hazax
 from hazax import CoxPH, KaplanMeier, ModelFileError
-from hazax.saving.schema import ESTIMATORS, VERSION
+from hazax.saving.schema import ESTIMATORS, RECORDS, VERSION
 
 
 @pytest.fixture
@@ -263,3 +264,9 @@ def test_a_model_fitted_with_torch_loads_without_it(frame, path):
     program = f"import sys, hazax; print(hazax.load({str(path)!r}).coef_.tolist(), 'torch' in sys.modules)"
     printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
     assert printed.strip() == f"{model.coef_.tolist()} False"
+
+
+@pytest.mark.parametrize("tag", RECORDS)
+def test_the_schema_covers_every_field_of_what_it_builds(tag):
+    built_as, attributes, on_loading = RECORDS[tag]
+    assert {*attributes.values(), *on_loading} == set(inspect.signature(built_as).parameters)

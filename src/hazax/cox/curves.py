@@ -6,16 +6,19 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from hazax.arrays import AnyArray, cast, count_up_to, is_traced, namespace, working_dtype
-from hazax.checks import Checker, check_matrix, check_shape
-from hazax.cox.hazard import Baseline, Uncertainty, accumulated
-from hazax.cox.steps import at_steps, hazard_from_logs, log_hazard_between, steps_at, stratum_range
+from hazax._core.arrays import cast, count_up_to, is_traced, namespace, working_dtype
+from hazax._core.checks import Checker, check_matrix, check_shape
+from hazax._core.inputs import checked_times, nan_if_failed
+from hazax._core.memory import check_curves_fit
+from hazax._core.numerics.linalg import dot, square_root
+from hazax._core.numerics.significance import normal_quantile
+from hazax._core.roles import AnyArray, ArrayLike, Grid, Leading, Ordinal, Static
+from hazax.cox.baseline_hazard import Baseline, Uncertainty, accumulated
+from hazax.cox.steps import hazard_from_logs, log_hazard_between, steps_at, stratum_range
 from hazax.errors import Status
-from hazax.inference import normal_quantile
-from hazax.inputs import checked_times, unless_bad
 from hazax.interop.adapter import adapted
-from hazax.linalg import dot, square_root
-from hazax.memory import check_curves_fit
+from hazax.interop.exchange import take_in
+from hazax.nonparametric.step_function import at_steps
 
 _AREA_BLOCK = 1 << 18  # numbers at a time
 
@@ -46,21 +49,49 @@ def _where_known(values: AnyArray, *inputs: AnyArray) -> AnyArray:
 
 
 @partial(adapted, sharded=True)
-def cumulative_hazard(baseline: Baseline, eta: Any, times: Any, strata: Any = None, *, given: Any = None) -> Any:
-    """H₀(t) · exp(eta), of shape (rows, times). The arguments are those of `survival`."""
+def cumulative_hazard(
+    baseline: Baseline,
+    eta: Leading[ArrayLike],
+    times: Grid[ArrayLike],
+    strata: Ordinal[ArrayLike | None] = None,
+    *,
+    given: ArrayLike | None = None,
+) -> AnyArray:
+    """Compute H₀(t) · exp(eta).
+
+    Args:
+        baseline, eta, times, strata, given: as for `survival`.
+
+    Returns:
+        (m, T) cumulative hazards.
+
+    Example:
+        >>> import hazax
+        >>> steps = hazax.cox.baseline([0.0] * 4, hazax.risk_sets([1, 2, 3, 4], [1, 1, 1, 0]))
+        >>> print(cumulative_hazard(steps, [0.0], [0.5, 1, 2.5]).round(4))
+        [[0.     0.25   0.5833]]
+    """
     (eta, strata), times = _checked_subjects(baseline, eta, strata), checked_times(times)
     check_curves_fit(len(eta), len(times), 3 if strata is None and given is None else 8)
     if given is None:
         logs = at_steps(baseline.log_cumulative_hazard, steps_at(baseline, times, strata), -np.inf)
     else:
-        given = checked_times(check_shape("given", given, len(eta)) if given.ndim else given, "given")[:, None]
-        logs = _where_known(log_hazard_between(baseline, given, times, strata), given)
+        after = take_in(given, keep_shards=True)
+        after = checked_times(check_shape("given", after, len(eta)) if after.ndim else after, "given")[:, None]
+        logs = _where_known(log_hazard_between(baseline, after, times, strata), after)
     return _where_known(hazard_from_logs(logs, eta), times)
 
 
 @partial(adapted, sharded=True)
-def survival(baseline: Baseline, eta: Any, times: Any, strata: Any = None, *, given: Any = None) -> Any:
-    """exp(−H₀(t) · exp(eta)): right-continuous, 1 before the first event and flat after the last.
+def survival(
+    baseline: Baseline,
+    eta: Leading[ArrayLike],
+    times: Grid[ArrayLike],
+    strata: Ordinal[ArrayLike | None] = None,
+    *,
+    given: ArrayLike | None = None,
+) -> AnyArray:
+    """Compute exp(−H₀(t) · exp(eta)): right-continuous, 1 before the first event and flat after the last.
 
     Args:
         baseline: from `cox.baseline`.
@@ -71,16 +102,46 @@ def survival(baseline: Baseline, eta: Any, times: Any, strata: Any = None, *, gi
 
     Returns:
         (m, T) probabilities.
+
+    Example:
+        >>> import hazax
+        >>> steps = hazax.cox.baseline([0.0] * 4, hazax.risk_sets([1, 2, 3, 4], [1, 1, 1, 0]))
+        >>> print(survival(steps, [0.0, 1.0], [0.5, 1, 2.5]).round(4))
+        [[1.     0.7788 0.558 ]
+         [1.     0.5068 0.2048]]
     """
     hazard = cumulative_hazard(baseline, eta, times, strata, given=given)
     return namespace(hazard).exp(-hazard)
 
 
 @adapted
-def history_survival(baseline: Baseline, eta: Any, start: Any, stop: Any, times: Any, strata: Any = None) -> Any:
-    """The (T,) curve of one subject whose score is eta[i] over (start[i], stop[i]].
+def history_survival(
+    baseline: Baseline,
+    eta: Leading[ArrayLike],
+    start: Ordinal[ArrayLike],
+    stop: ArrayLike,
+    times: Grid[ArrayLike],
+    strata: Ordinal[ArrayLike | None] = None,
+) -> AnyArray:
+    """Compute the survival curve of one subject whose score changes with time.
 
     The episodes must not overlap. No hazard accrues outside them, so the curve is flat after the last.
+
+    Args:
+        baseline: from `cox.baseline`.
+        eta: (m,) the subject's score in each episode.
+        start, stop: (m,) each episode is (start, stop].
+        times: (T,) in any order.
+        strata: (m,) integer codes, if the baseline has strata.
+
+    Returns:
+        (T,) probabilities.
+
+    Example:
+        >>> import hazax
+        >>> steps = hazax.cox.baseline([0.0] * 4, hazax.risk_sets([1, 2, 3, 4], [1, 1, 1, 0]))
+        >>> print(history_survival(steps, [0.0, 1.0], [0, 1.5], [1.5, 4], [1, 2]).round(4))
+        [0.7788 0.3147]
     """
     (eta, strata), times, checker = _checked_subjects(baseline, eta, strata), checked_times(times), Checker()
     start, stop = check_shape("start", start, len(eta)), check_shape("stop", stop, len(eta))
@@ -92,30 +153,59 @@ def history_survival(baseline: Baseline, eta: Any, start: Any, stop: Any, times:
     checker.require(ok[xp.argsort(order)], start, "start", rule, remedy, Status.BAD_TIME)
     logs = log_hazard_between(baseline, start[:, None], xp.minimum(stop[:, None], times), strata)
     hazard = _where_known(hazard_from_logs(logs, eta).sum(axis=0), times)
-    return unless_bad(checker.status, namespace(hazard).exp(-hazard))
+    return nan_if_failed(checker.status, namespace(hazard).exp(-hazard))
 
 
 @adapted
-def quantile(baseline: Baseline, eta: Any, q: Any = 0.5, strata: Any = None) -> Any:
-    """The first time by which a share `q` has failed, or NaN if the curve never gets there.
+def quantile(
+    baseline: Baseline, eta: Leading[ArrayLike], q: Grid[ArrayLike] = 0.5, strata: Ordinal[ArrayLike | None] = None
+) -> AnyArray:
+    """Find the first time by which a share `q` has failed.
 
-    The shape is (m,) for one `q`, and (m, Q) for several. The other arguments are those of `survival`.
+    Args:
+        baseline, eta, strata: as for `survival`.
+        q: a share between 0 and 1, or (Q,) of them.
+
+    Returns:
+        (m,) times for one `q`, and (m, Q) for several. NaN where the curve never gets there.
+
+    Example:
+        >>> import hazax
+        >>> steps = hazax.cox.baseline([0.0] * 4, hazax.risk_sets([1, 2, 3, 4], [1, 1, 1, 0]))
+        >>> print(quantile(steps, [1.0, 0.0, -1.0]))
+        [ 2.  3. nan]
     """
     (eta, strata), checker = _checked_subjects(baseline, eta, strata), Checker()
     xp = namespace(baseline, eta, q, strata)
-    shares = check_shape("q", xp.atleast_1d(q))
-    checker.shares(q)
+    checker.shares(asked := take_in(q))  # the default has not been through the adapter
+    shares = check_shape("q", xp.atleast_1d(asked))
     low, high = stratum_range(baseline, strata)
     needed = xp.log(-xp.log1p(-cast(shares, eta.dtype))) - eta[:, None]
     step = count_up_to(baseline.log_cumulative_hazard, low, high, needed)
     times = cast(xp.asarray(baseline.time), eta.dtype)[xp.minimum(step, len(baseline.time) - 1)]
-    result = unless_bad(checker.status, _where_known(xp.where(step < high, times, np.nan), needed))
-    return result if np.ndim(q) else result[:, 0]
+    result = nan_if_failed(checker.status, _where_known(xp.where(step < high, times, np.nan), needed))
+    return result if asked.ndim else result[:, 0]
 
 
 @adapted
-def restricted_mean(baseline: Baseline, eta: Any, horizon: Any, strata: Any = None) -> Any:
-    """The (m,) area under each curve from 0 to `horizon`. The other arguments are those of `survival`."""
+def restricted_mean(
+    baseline: Baseline, eta: Leading[ArrayLike], horizon: ArrayLike, strata: Ordinal[ArrayLike | None] = None
+) -> AnyArray:
+    """Compute the expected time without an event up to a horizon, which is the area under the curve.
+
+    Args:
+        baseline, eta, strata: as for `survival`.
+        horizon: one finite time.
+
+    Returns:
+        (m,) areas from 0 to `horizon`.
+
+    Example:
+        >>> import hazax
+        >>> steps = hazax.cox.baseline([0.0] * 4, hazax.risk_sets([1, 2, 3, 4], [1, 1, 1, 0]))
+        >>> print(restricted_mean(steps, [0.0], 3).round(4))
+        [2.3368]
+    """
     (eta, strata), checker = _checked_subjects(baseline, eta, strata), Checker()
     checker.horizon(horizon)
     xp, (low, high) = namespace(baseline, eta, horizon, strata), stratum_range(baseline, strata)
@@ -133,31 +223,49 @@ def restricted_mean(baseline: Baseline, eta: Any, horizon: Any, strata: Any = No
 
     block = max(len(eta) if is_traced(high, eta) else _AREA_BLOCK * (1 if xp is np else 256) // (width + 1), 1)
     areas = xp.concatenate([area(slice(row, row + block)) for row in range(0, max(len(eta), 1), block)])
-    return unless_bad(checker.status, _where_known(areas, eta))
+    return nan_if_failed(checker.status, _where_known(areas, eta))
 
 
-@partial(adapted, static=("level",))
+@adapted
 def survival_interval(
     baseline: Baseline,
     uncertainty: Uncertainty,
-    covariance: Any,
-    X: Any,
-    eta: Any,
-    times: Any,
-    strata: Any = None,
+    covariance: ArrayLike,
+    X: Leading[ArrayLike],
+    eta: ArrayLike,
+    times: Grid[ArrayLike],
+    strata: Ordinal[ArrayLike | None] = None,
     *,
-    level: float = 0.95,
+    level: Static[float] = 0.95,
 ) -> tuple[Any, Any]:
-    """The (m, T) lower and upper pointwise limits of `survival`, symmetric in the hazard as R's `survfit` has them.
+    """Compute pointwise limits of `survival`, symmetric in the hazard as R's `survfit` has them.
 
     Args:
         baseline, uncertainty: from `baseline_with_uncertainty`.
         covariance: (p, p) of the coefficients.
-        X, eta: the (m, p) covariates of the rows to predict for, and their scores.
+        X: (m, p) the covariates of the rows to predict for.
+        eta, times, strata: as for `survival`.
+        level: the coverage.
+
+    Returns:
+        The (m, T) lower and upper limits.
+
+    Example:
+        >>> import hazax, numpy as np
+        >>> X, risk = np.array([[1.0], [0.0], [2.0], [0.0]]), hazax.risk_sets([1, 2, 3, 4], [1, 1, 1, 0])
+        >>> result = hazax.cox.fit(X, risk)
+        >>> eta = X @ result.coef
+        >>> steps, uncertainty = hazax.cox.baseline_with_uncertainty(eta, X, risk)
+        >>> lower, upper = survival_interval(steps, uncertainty, result.covariance, X[:1], eta[:1], [2])
+        >>> print(lower.round(3), upper.round(3))
+        [[0.23]] [[1.]]
+
+    References:
+        Tsiatis (1981), Annals of Statistics 9, 93–108.
     """
     z, times = normal_quantile(level), checked_times(times)
-    check_matrix(X, len(eta))
-    check_curves_fit(len(X), len(times), 8)
+    check_matrix(X, n_rows := len(check_shape("eta", eta)))
+    check_curves_fit(n_rows, len(times), 8)
     hazard = cumulative_hazard(baseline, eta, times, strata)
     xp = namespace(baseline, uncertainty, covariance, X, hazard)
     steps, (variance, means) = steps_at(baseline, times, strata), map(xp.asarray, accumulated(baseline, uncertainty))

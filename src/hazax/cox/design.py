@@ -1,13 +1,15 @@
-"""The design as the likelihood wants it: by column, centred within strata, and zero in rows that take no part."""
+"""The data as the likelihood wants it: by column, centred within strata, and zero in rows that take no part."""
 
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from hazax.arrays import AnyArray, constant, largest_by, namespace, totals
-from hazax.compiling import fused
-from hazax.linalg import dot, shifted
+from hazax._core.arrays import bincount, namespace, segment_max, stop_gradient
+from hazax._core.compiling import fused
+from hazax._core.numerics.linalg import dot, shifted
+from hazax._core.roles import AnyArray, ByRow, Shared
+from hazax.cox.ties import Likelihood, TieMethod
 from hazax.risk.index import RiskSets
 from hazax.risk.sharded import over_shards
 
@@ -15,18 +17,22 @@ from hazax.risk.sharded import over_shards
 _SHUFFLES = (1, 2**32 - 1, 2654435761)
 
 
-class Rows(NamedTuple):
-    """One data set, ready for the compiled kernels."""
+class CoxData(NamedTuple):
+    """One checked data set. Every operation of a Cox model takes this, from an estimator or from a pure function."""
 
-    columns: AnyArray
+    columns: ByRow[AnyArray]
     """(columns, rows): X transposed, less its stratum's centre."""
-    offset: AnyArray
-    weights: AnyArray
+    offset: ByRow[AnyArray]
+    weights: ByRow[AnyArray]
     risk: RiskSets
-    centres: AnyArray
+    method: Shared[TieMethod]
+    centres: Shared[AnyArray]
     """(columns, strata)."""
-    reach: AnyArray
+    reach: Shared[AnyArray]
     """Per column, its largest centred magnitude."""
+
+    def likelihood(self, multipliers: AnyArray | None = None) -> Likelihood:
+        return self.method.likelihood(self.risk, self.weights, multipliers)
 
     def linear_predictor(self, coef: AnyArray) -> AnyArray:
         """X @ coef + offset, up to a constant in each stratum."""
@@ -35,6 +41,9 @@ class Rows(NamedTuple):
     def project(self, values: AnyArray) -> AnyArray:
         """Xᵀ @ values."""
         return self.risk.total(dot(self.columns, values))
+
+    def with_columns(self, columns: AnyArray) -> "CoxData":
+        return centred(columns, self.offset, self.weights, self.risk, self.method)
 
 
 def _typical_values(columns: AnyArray, is_event: AnyArray, risk: RiskSets) -> AnyArray:
@@ -49,7 +58,7 @@ def _typical_values(columns: AnyArray, is_event: AnyArray, risk: RiskSets) -> An
 
     def of_one_event(shuffle: int) -> AnyArray:
         keys = numbers * np.uint32(shuffle)
-        picked = keys.max(keepdims=True) if risk.labels is None else largest_by(keys, risk.stratum, len(risk.labels))
+        picked = keys.max(keepdims=True) if risk.labels is None else segment_max(keys, risk.stratum, len(risk.labels))
         row = (risk.largest(picked) * np.uint32(pow(shuffle, -1, 2**32))).astype(np.int32) - 1 - risk.first_row
         is_here = (row >= 0) & (row < risk.n_rows)
         return risk.total(xp.where(is_here, xp.take(columns, row * is_here, axis=1), 0))
@@ -60,9 +69,9 @@ def _typical_values(columns: AnyArray, is_event: AnyArray, risk: RiskSets) -> An
 
 
 @partial(over_shards, row_axes=(1, None, None))
-def _centre(columns: AnyArray, takes_part: AnyArray, risk: RiskSets) -> tuple[AnyArray, AnyArray, AnyArray]:
+def _centre(columns: ByRow[AnyArray], takes_part: ByRow[AnyArray], risk: RiskSets) -> tuple[AnyArray, ...]:
     xp = namespace(columns, takes_part, risk)
-    centres = _typical_values(constant(columns), takes_part & risk.event, risk)
+    centres = _typical_values(stop_gradient(columns), takes_part & risk.event, risk)
 
     def centres_of(rows: slice) -> AnyArray:
         return centres if risk.stratum is None else xp.take(centres, risk.stratum[rows], axis=1)
@@ -72,23 +81,24 @@ def _centre(columns: AnyArray, takes_part: AnyArray, risk: RiskSets) -> tuple[An
 
 
 @fused
-def centred(columns: AnyArray, offset: AnyArray, weights: AnyArray, risk: RiskSets) -> Rows:
+def centred(columns: AnyArray, offset: AnyArray, weights: AnyArray, risk: RiskSets, method: TieMethod) -> CoxData:
     """Centre `columns`, which does not change the likelihood. A NumPy array is overwritten."""
     takes_part = (weights > 0) & (risk.first < risk.end)
     columns, centres, reach = _centre(columns, takes_part, risk)
-    return Rows(columns, namespace(offset, takes_part).where(takes_part, offset, 0), weights, risk, centres, reach)
+    offset = namespace(offset, takes_part).where(takes_part, offset, 0)
+    return CoxData(columns, offset, weights, risk, method, centres, reach)
 
 
 @partial(over_shards, row_axes=(None, 0))
 @fused
-def scores_about_mean(rows: Rows, coef: AnyArray) -> tuple[AnyArray, AnyArray]:
+def scores_about_mean(data: CoxData, coef: Shared[AnyArray]) -> tuple[AnyArray, AnyArray]:
     """The events' mean covariates, and the linear predictor of all strata measured from there."""
-    xp, risk = namespace(rows, coef), rows.risk
-    shares = xp.where(risk.event, rows.weights, 0)
+    xp, risk = namespace(data, coef), data.risk
+    shares = xp.where(risk.event, data.weights, 0)
     shares /= xp.maximum(risk.total(shares.sum()), np.finfo(shares.dtype).tiny)
     by_stratum = xp.ones(1, shares.dtype)
     if risk.labels is not None:
-        by_stratum = risk.total(totals(risk.stratum, len(risk.labels), shares))
-    mean = dot(rows.centres, by_stratum) + rows.project(shares)
-    shifts = dot(coef, rows.centres - mean[:, None])
-    return mean, rows.linear_predictor(coef) + (shifts if risk.stratum is None else shifts[risk.stratum])
+        by_stratum = risk.total(bincount(risk.stratum, len(risk.labels), shares))
+    mean = dot(data.centres, by_stratum) + data.project(shares)
+    shifts = dot(coef, data.centres - mean[:, None])
+    return mean, data.linear_predictor(coef) + (shifts if risk.stratum is None else shifts[risk.stratum])

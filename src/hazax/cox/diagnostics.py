@@ -1,23 +1,26 @@
-"""The kernels behind residuals, robust covariance and the proportional-hazards test."""
+"""The residuals of a Cox fit."""
 
 from functools import partial
 
-import numpy as np
-
-from hazax.arrays import AnyArray, namespace
-from hazax.compiling import stepwise
-from hazax.control import map_items
-from hazax.cox.design import Rows
-from hazax.cox.fitting import derivatives_at
+from hazax._core.arrays import namespace
+from hazax._core.checks import check_choice
+from hazax._core.compiling import stepwise
+from hazax._core.inputs import nan_if_failed
+from hazax._core.numerics.linalg import dot, map_columns
+from hazax._core.roles import AnyArray, ArrayLike, Leading, Shared, Static
+from hazax.cox.arguments import checked_coef, checked_data, checked_penalty
+from hazax.cox.design import CoxData
 from hazax.cox.likelihood import PartialLikelihood
-from hazax.cox.ties import TieMethod
-from hazax.linalg import dot, map_columns, whitening
+from hazax.cox.sandwich import inverse_at
+from hazax.cox.ties import WORKSPACE_MIB, TieOptions
+from hazax.interop.adapter import adapted
+from hazax.risk.index import RiskSets
 from hazax.risk.sharded import over_shards
-from hazax.risk.sums import add_events, read
-from hazax.risk.units import Units, outer_product
+from hazax.risk.sums import take_or_fill
 
 FROM_SCORES = ("martingale", "deviance")
 """The residuals that need nothing of X but the linear predictor."""
+NEED_INVERSE = ("dfbeta", "scaled_schoenfeld")
 RESIDUALS = (*FROM_SCORES, "score", "dfbeta", "schoenfeld", "scaled_schoenfeld")
 
 
@@ -26,10 +29,11 @@ def _per_weight(values: AnyArray, weights: AnyArray) -> AnyArray:
     return xp.where(weights > 0, values / xp.where(weights > 0, weights, 1), 0)
 
 
-def _martingale(eta: AnyArray, rows: Rows, method: TieMethod, deviance: bool) -> AnyArray:
+def _martingale(eta: AnyArray, data: CoxData, deviance: bool) -> AnyArray:
     xp = namespace(eta)
-    died = xp.where(rows.risk.event & (rows.weights > 0), 1, xp.zeros_like(eta))
-    expected = _per_weight(PartialLikelihood(rows.risk, rows.weights, method.efron).slopes(eta).expected, rows.weights)
+    died = xp.where(data.risk.event & (data.weights > 0), 1, xp.zeros_like(eta))
+    model = PartialLikelihood(data.risk, data.weights, data.method.efron)
+    expected = _per_weight(model.slopes(eta).expected, data.weights)
     if not deviance:
         return died - expected
     half = expected - died - xp.log(xp.where(died > 0, expected, 1))
@@ -37,94 +41,74 @@ def _martingale(eta: AnyArray, rows: Rows, method: TieMethod, deviance: bool) ->
 
 
 @partial(over_shards, row_axes=lambda kind: 0 if kind in FROM_SCORES else 1)
-@partial(stepwise, static=("kind",))
-def residuals_at(coef: AnyArray, rows: Rows, method: TieMethod, inverse: AnyArray | None, kind: str) -> AnyArray:
-    """(rows,) or (columns, rows). `inverse` is A⁻¹, which dfbeta and the scaled Schoenfeld residuals need."""
-    eta, weights, risk = rows.linear_predictor(coef), rows.weights, rows.risk
+@stepwise
+def _residuals(coef: Shared[AnyArray], data: CoxData, inverse: Shared[AnyArray | None], kind: Static[str]) -> AnyArray:
+    eta, weights, risk = data.linear_predictor(coef), data.weights, data.risk
     if kind in FROM_SCORES:
-        return _martingale(eta, rows, method, kind == "deviance")
+        return _martingale(eta, data, kind == "deviance")
     xp, event_slot = namespace(eta), risk.event_slot
-    attribute, died = method.likelihood(risk, weights).attribution(eta), risk.event & (weights > 0)
+    attribute, died = data.likelihood().attribution(eta), risk.event & (weights > 0)
 
     def of_column(column: AnyArray) -> AnyArray:
         scores, means = attribute(column)
         if kind.endswith("schoenfeld"):
-            return xp.where(died, column - read(means, event_slot), 0)
+            return xp.where(died, column - take_or_fill(means, event_slot), 0)
         return scores if kind == "dfbeta" else _per_weight(scores, weights)
 
-    values = map_columns(of_column, rows.columns)
+    values = map_columns(of_column, data.columns)
     if kind == "scaled_schoenfeld":
         scaled = dot(inverse * risk.total(died.sum()).astype(eta.dtype), values)
         return xp.where(died, scaled + coef[:, None], 0)
     return dot(inverse, values) if kind == "dfbeta" else values
 
 
-@over_shards
-@stepwise
-def log_likelihood_at(coef: AnyArray, rows: Rows, method: TieMethod) -> AnyArray:
-    return method.likelihood(rows.risk, rows.weights).value(rows.linear_predictor(coef))
+def residuals_at(coef: AnyArray, data: CoxData, kind: str, penalty: AnyArray, inverse: AnyArray = None) -> AnyArray:
+    """(rows,) or (columns, rows). `inverse` is A⁻¹, if that is known."""
+    if kind not in NEED_INVERSE:
+        return _residuals(coef, data, None, kind)
+    return _residuals(coef, data, inverse_at(coef, data, penalty) if inverse is None else inverse, kind)
 
 
-def _unit_scores(
-    eta: AnyArray, rows: Rows, method: TieMethod, units: Units, emphasis: AnyArray | None = None
+@partial(adapted, sharded=True)
+def residuals(
+    coef: ArrayLike,
+    X: Leading[ArrayLike],
+    risk: RiskSets,
+    *,
+    kind: Static[str] = "martingale",
+    ties: Static[str] = "breslow",
+    penalty: ArrayLike = 0.0,
+    weights: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
+    max_ties: Static[int | None] = None,
+    workspace_mib: Static[float] = WORKSPACE_MIB,
 ) -> AnyArray:
-    """(columns, units): weighted score residuals, summed. Where rows are the units, each device has its own."""
-    attribute = method.likelihood(rows.risk, rows.weights, emphasis).attribution(eta)
-    sums = map_columns(lambda column: units.totals(attribute(column)[0]), rows.columns)
-    return sums if units.codes is None else rows.risk.total(sums)
+    """Compute residuals at `coef`, in the caller's row order.
 
+    All are unweighted but dfbeta, which is weight × score residual × A⁻¹. Rows of weight 0 get 0, and so do the
+    Schoenfeld residuals of censored rows.
 
-def _outer_product(sums: AnyArray, rows: Rows, units: Units) -> AnyArray:
-    return rows.risk.total(outer_product(sums)) if units.codes is None else outer_product(sums)
+    Args:
+        coef: (p,) the coefficients.
+        X: (n, p) covariates.
+        risk: from `hazax.risk_sets`.
+        kind: "martingale", "deviance", "score", "dfbeta", "schoenfeld" or "scaled_schoenfeld".
+        ties, penalty, weights, offset, max_ties, workspace_mib: as for `fit`.
 
+    Returns:
+        (n,) residuals for the first two kinds, and (n, p) for the others.
 
-@over_shards
-@stepwise
-def sandwich_at(coef: AnyArray, rows: Rows, method: TieMethod, inverse: AnyArray, units: Units) -> AnyArray:
-    """A⁻¹ B A⁻¹, B being the outer product of the units' scores."""
-    return _outer_product(dot(inverse, _unit_scores(rows.linear_predictor(coef), rows, method, units)), rows, units)
+    Example:
+        >>> import hazax
+        >>> X, risk = [[1.0], [0.0], [2.0], [0.0]], hazax.risk_sets([1, 2, 3, 4], [1, 1, 1, 0])
+        >>> print(residuals([0.0], X, risk).round(4))
+        [ 0.75    0.4167 -0.0833 -1.0833]
 
-
-def _whitening(information: AnyArray, penalty: AnyArray) -> AnyArray:
-    penalised = information + 2 * penalty * namespace(information).eye(len(information), dtype=information.dtype)
-    return whitening((penalised + penalised.T) / 2)
-
-
-@over_shards
-@stepwise
-def inverse_at(coef: AnyArray, rows: Rows, method: TieMethod, penalty: AnyArray) -> AnyArray:
-    half = _whitening(derivatives_at(coef, rows, method).information, penalty)
-    return dot(half.T, half)
-
-
-@over_shards
-@stepwise
-def trend_score(
-    coef: AnyArray, rows: Rows, method: TieMethod, penalty: AnyArray, trend: AnyArray, units: Units | None
-) -> tuple[AnyArray, AnyArray]:
-    """The score for adding x · g(t) to the model, and its variance, both adjusted for the estimation of `coef`.
-
-    `trend` is g at each row's time. The blocks of the enlarged information weigh each event time by 1, g and g².
+    References:
+        Therneau, Grambsch and Fleming (1990), Biometrika 77, 147–160.
     """
-    eta, risk, died = rows.linear_predictor(coef), rows.risk, rows.risk.event & (rows.weights > 0)
-    xp = namespace(eta)
-    deaths, totals = (add_events(xp.where(died, x, 0 * eta), risk) for x in (1, trend))
-    by_slot = xp.where(deaths > 0, totals / xp.maximum(deaths, 1) - totals.sum() / deaths.sum(), 0)
-    powers = xp.stack([xp.ones_like(by_slot), by_slot, by_slot**2])
-
-    def derivatives(emphasis: AnyArray) -> tuple[AnyArray, AnyArray]:
-        at = method.likelihood(risk, rows.weights, emphasis).derivatives(eta, rows.columns)
-        return rows.project(at.residuals), at.information
-
-    scores, blocks = map_items(derivatives, powers)
-    half = _whitening(blocks[0], penalty)
-    overlap = dot(half, blocks[1])
-    absorbed = dot(overlap.T, half)
-    score = scores[1] - dot(absorbed, scores[0] - 2 * penalty * coef)
-    variance = blocks[2] + 2 * penalty * xp.eye(len(coef), dtype=eta.dtype) - dot(overlap.T, overlap)
-    # If g is constant wherever a column varies, only rounding is left of its variance.
-    testable = xp.diag(variance) > np.finfo(eta.dtype).eps ** 0.9 * xp.diag(blocks[2]) * 100
-    if units is not None:
-        plain, trended = map_items(lambda emphasis: _unit_scores(eta, rows, method, units, emphasis), powers[:2])
-        variance = _outer_product(trended - dot(absorbed, plain), rows, units)
-    return xp.where(testable, score, np.nan), variance
+    check_choice("kind", kind, RESIDUALS)
+    data, checker = checked_data(X, risk, weights, offset, TieOptions(ties, max_ties, workspace_mib))
+    coef = checked_coef("coef", coef, data.columns, checker)
+    values = residuals_at(coef, data, kind, checked_penalty(penalty, data, checker))
+    return nan_if_failed(checker.status, values.T)

@@ -1,43 +1,56 @@
-"""The computations behind the Cox estimators."""
+"""All that an estimator keeps of a Cox fit, from one program."""
 
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
-from hazax.arrays import AnyArray, namespace
-from hazax.compiling import stepwise
-from hazax.cox.design import Rows, scores_about_mean
-from hazax.cox.fitting import solve_with_means
-from hazax.cox.hazard import baseline_hazard
+from hazax._core.arrays import namespace
+from hazax._core.compiling import stepwise
+from hazax._core.roles import AnyArray, Shared, Static
+from hazax.cox.baseline_hazard import Hazard, hazard_of
+from hazax.cox.design import CoxData, scores_about_mean
 from hazax.cox.likelihood import PartialLikelihood
-from hazax.cox.ties import TieMethod
+from hazax.cox.maximum import maximise
+from hazax.cox.ties import Likelihood
 from hazax.optimize.controls import Controls
+from hazax.optimize.newton import Solution
 from hazax.risk.sharded import over_shards
 
 
-def _for_hazard(model: Any) -> PartialLikelihood:
+class Estimate(NamedTuple):
+    """What follows from the coefficients."""
+
+    centre: AnyArray
+    """The events' mean covariates."""
+    eta: AnyArray
+    """The linear predictor, measured from `centre`."""
+    hazard: Hazard | None
+
+
+def _for_hazard(model: Likelihood) -> PartialLikelihood:
     """Exact ties use Breslow's hazard."""
     return model if isinstance(model, PartialLikelihood) else PartialLikelihood(model.risk, model.weights, False)
 
 
-@partial(over_shards, row_axes=(None, None, 0, None))
+@partial(over_shards, row_axes=(None, Estimate(None, 0, None)))
 @stepwise
-def estimate(rows: Rows, penalty: AnyArray, controls: Controls, method: TieMethod) -> tuple[Any, ...]:
-    """The solution, the centre, the scores from there, and the baseline with its uncertainty."""
-    xp, model = namespace(rows), method.likelihood(rows.risk, rows.weights)
-    solution, means = solve_with_means(rows, penalty, controls, model)
-    centre, eta = scores_about_mean(rows, solution.final.x)
+def estimate(
+    data: CoxData, penalty: Shared[AnyArray], controls: Shared[Controls], with_hazard: Static[bool]
+) -> tuple[Solution, Estimate]:
+    model, risk = data.likelihood(), data.risk
+    solution, means = maximise(data, model, penalty, controls)
+    centre, eta = scores_about_mean(data, solution.final.x)
+    if not with_hazard:
+        return solution, Estimate(centre, eta, None)
     # A stratum's centre can be one of its rows, so the means are kept relative to the overall centre instead.
-    origins = rows.centres - centre[:, None]
-    means += (
-        origins if rows.risk.labels is None else origins[:, xp.searchsorted(rows.risk.labels, rows.risk.slot_label)]
-    )
-    baseline, uncertainty = baseline_hazard(_for_hazard(model), eta, means)
-    return solution, centre, eta, (baseline.log_cumulative_hazard, baseline.log_jump, *uncertainty)
+    origins = data.centres - centre[:, None]
+    means += origins if risk.labels is None else origins[:, namespace(data).searchsorted(risk.labels, risk.slot_label)]
+    return solution, Estimate(centre, eta, hazard_of(_for_hazard(model), eta, means))
 
 
 @stepwise
-def likelihood_and_hazard(eta: Any, weights: Any, risk: Any, method: TieMethod) -> tuple[Any, ...]:
-    model = method.likelihood(risk, weights)
-    baseline = baseline_hazard(_for_hazard(model), eta)[0]
-    value = model.value(eta * (weights > 0))
-    return value, (baseline.log_cumulative_hazard, baseline.log_jump)
+def estimate_at(coef: AnyArray, data: CoxData, log_frailties: AnyArray = 0) -> tuple[AnyArray, Estimate]:
+    """For coefficients from another solver, with the log likelihood there. `eta` leaves the frailties out."""
+    model = data.likelihood()
+    centre, eta = scores_about_mean(data, coef)
+    whole = eta + log_frailties
+    return model.value(whole * (data.weights > 0)), Estimate(centre, eta, hazard_of(_for_hazard(model), whole))

@@ -10,17 +10,18 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from hazax.arrays import AnyArray, aligned, namespace, padded
-from hazax.compiling import is_host, row_kernel
-from hazax.cores import in_background
-from hazax.linalg import gram, map_columns
-from hazax.memory import check_information_fits
+from hazax._core.arrays import aligned, namespace, padded
+from hazax._core.compiling import is_host, row_kernel
+from hazax._core.memory import check_information_fits
+from hazax._core.numerics.linalg import gram, map_columns
+from hazax._core.roles import AnyArray, Static
+from hazax._core.threads import in_background
+from hazax.cox.efron import EfronTies
 from hazax.risk.index import RiskSets
-from hazax.risk.room import shared_size, with_room
-from hazax.risk.sums import RiskSums, add_events, add_up, is_moderate, moderate_limit, read
+from hazax.risk.padding import padded_index, shared_size
+from hazax.risk.sums import RiskSums, add_events, is_moderate, moderate_limit, segment_sum, take_or_fill
 
 _LONG = 50_000  # rows, from which the two halves of the information are worth a core each
 
@@ -34,50 +35,6 @@ class Derivatives(NamedTuple):
     """Per column, the second moment from which the information was left by subtraction."""
     means: AnyArray
     """(columns, slots): the mean over each slot, weighted by risk."""
-
-
-class EfronTies(NamedTuple):
-    """Efron's r-th denominator of d is Breslow's times 1 − r/d + r/d · share, the survivors' share of the risk.
-
-    Arrays here have an entry for each tied slot, or for each of its events but one, so untied data pays nothing.
-    """
-
-    slots: AnyArray
-    deaths: AnyArray
-    mean_weights: AnyArray
-    owner: AnyArray
-    gone: AnyArray
-    """r/d."""
-
-    @classmethod
-    def of(cls, risk: RiskSets, died: AnyArray, slot_weights: AnyArray) -> "EfronTies":
-        xp, (slots, owner, rank) = namespace(died, slot_weights), risk.ties
-        deaths = xp.maximum(read(add_events(died.astype(slot_weights.dtype), risk), slots), 1)
-        tied = read(deaths, owner, 1)
-        gone = xp.where(rank < tied, rank.astype(tied.dtype) / tied, 0)
-        return cls(slots, deaths, read(slot_weights, slots) / deaths, owner, gone)
-
-    def rise(self, values: AnyArray) -> AnyArray:
-        """From each tied slot to its survivors, along the last axis."""
-        xp = namespace(values, self.slots)
-        here, after = (xp.take(values, self.slots + step, axis=-1, mode="clip") for step in (0, 1))
-        return after - here
-
-    def log_share(self, logs: AnyArray, shift: AnyArray) -> AnyArray:
-        return namespace(logs, self.deaths).where(self.deaths > 1, self.rise(shift) + self.rise(logs), 0)
-
-    def factors(self, log_share: AnyArray) -> AnyArray:
-        return 1 - self.gone + self.gone * read(namespace(log_share).exp(log_share), self.owner)
-
-    def correction(self, log_share: AnyArray, risk: RiskSets) -> AnyArray:
-        logs = namespace(log_share).log(self.factors(log_share))
-        return risk.total((read(self.mean_weights, self.owner) * logs).sum())
-
-    @row_kernel
-    def bend(self, sums: RiskSums) -> AnyArray:
-        """The second derivative of the correction in each log share."""
-        share = self.log_share(sums.logs, sums.shift)
-        return jax.jvp(jax.grad(partial(self.correction, risk=sums.risk)), (share,), (jnp.ones_like(share),))[1]
 
 
 class Slopes(NamedTuple):
@@ -101,11 +58,11 @@ class Terms(NamedTuple):
     efron: EfronTies | None
 
     @classmethod
-    def of(cls, risk: RiskSets, weights: AnyArray, efron: bool, emphasis: AnyArray | None) -> "Terms":
+    def of(cls, risk: RiskSets, weights: AnyArray, efron: bool, multipliers: AnyArray | None) -> "Terms":
         died = risk.event & (weights > 0)
         event_weights = namespace(died, weights).where(died, weights, 0)
-        if emphasis is not None:
-            event_weights = event_weights * read(emphasis, risk.event_slot)
+        if multipliers is not None:
+            event_weights = event_weights * take_or_fill(multipliers, risk.event_slot)
         slot_weights = add_events(event_weights, risk)
         return cls(
             risk, weights, event_weights, slot_weights, EfronTies.of(risk, died, slot_weights) if efron else None
@@ -113,15 +70,15 @@ class Terms(NamedTuple):
 
     def from_logs(self, logs: AnyArray, eta: AnyArray, shift: AnyArray, moderate: bool | None = None) -> AnyArray:
         """The shifts are taken from the numerators, so that no large terms are left to cancel."""
-        numerators = eta if moderate is True else eta - read(shift, self.risk.event_slot)
+        numerators = eta if moderate is True else eta - take_or_fill(shift, self.risk.event_slot)
         numerators = namespace(numerators).where(self.risk.event & (self.weights > 0), numerators, 0)
         value = self.risk.total((self.event_weights * numerators).sum()) - (self.slot_weights * logs).sum()
         if self.efron is None:
             return value
         return value - self.efron.correction(self.efron.log_share(logs, shift), self.risk)
 
-    @partial(row_kernel, static=("moderate",))
-    def slopes(self, eta: AnyArray, moderate: bool | None) -> Slopes:
+    @row_kernel
+    def slopes(self, eta: AnyArray, moderate: Static[bool | None]) -> Slopes:
         """Its `sums` come without the index."""
         sums = RiskSums.of(eta, self.weights, self.risk, moderate)
         value, slope = jax.value_and_grad(self.from_logs)(sums.logs, eta, sums.shift, moderate)
@@ -129,20 +86,20 @@ class Terms(NamedTuple):
 
 
 class PartialLikelihood:
-    """The likelihood of one outcome under one set of weights. `emphasis` multiplies each slot's term.
+    """The likelihood of one outcome under one set of weights. `multipliers` scale each slot's term.
 
     On the host its `terms` are padded to a size that other data share. Rows and slots come and go without that padding.
     """
 
-    def __init__(self, risk: RiskSets, weights: AnyArray, efron: bool, emphasis: AnyArray | None = None):
-        self.risk, self.weights, self._is_host = risk, weights, is_host(risk, weights, emphasis)
+    def __init__(self, risk: RiskSets, weights: AnyArray, efron: bool, multipliers: AnyArray | None = None):
+        self.risk, self.weights, self._is_host = risk, weights, is_host(risk, weights, multipliers)
         if self._is_host:
-            risk = with_room(risk, shared_size(risk.n_rows))
-            weights, emphasis = (
+            risk = padded_index(risk, shared_size(risk.n_rows))
+            weights, multipliers = (
                 padded(weights, risk.n_rows),
-                None if emphasis is None else padded(emphasis, risk.n_slots),
+                None if multipliers is None else padded(multipliers, risk.n_slots),
             )
-        self.terms = Terms.of(risk, weights, efron, emphasis)
+        self.terms = Terms.of(risk, weights, efron, multipliers)
         if self._is_host:
             self.terms = jax.tree.map(aligned, self.terms)
         self.event_weights = self._own(self.terms.event_weights)
@@ -194,7 +151,7 @@ class PartialLikelihood:
             amounts = at.load * means
             if ties is not None:
                 bent = bend * ties.rise(means)
-                amounts += add_up(bent, ties.slots, n_slots) - add_up(bent, ties.slots + 1, n_slots)
+                amounts += segment_sum(bent, ties.slots, n_slots) - segment_sum(bent, ties.slots + 1, n_slots)
             return self._own(at.sums.share_out(amounts))
 
         return shares
@@ -213,23 +170,20 @@ class PartialLikelihood:
         xp, shares, event_slot = namespace(at.load), self._shares_of_means(at), self.risk.event_slot
         residuals = self.event_weights - at.expected
         if ties is not None:
-            whole = read(slot_weights, ties.slots)
-            survivors_part = read(at.load, ties.slots + 1) / xp.where(whole != 0, whole, 1)
+            whole = take_or_fill(slot_weights, ties.slots)
+            survivors_part = take_or_fill(at.load, ties.slots + 1) / xp.where(whole != 0, whole, 1)
 
         def of_column(column: AnyArray) -> tuple[AnyArray, AnyArray]:
             means = at.sums.mean(self._wide(column))
             event_means = xp.where(slot_weights != 0, means, 0)
             if ties is not None:
-                event_means += add_up(survivors_part * ties.rise(means), ties.slots, len(means))
+                event_means += segment_sum(survivors_part * ties.rise(means), ties.slots, len(means))
             event_means = event_means[: self.risk.n_slots]
-            return residuals * column - self.event_weights * read(event_means, event_slot) + shares(means), event_means
+            return residuals * column - self.event_weights * take_or_fill(event_means, event_slot) + shares(
+                means
+            ), event_means
 
         return of_column
-
-
-def value_and_residuals(model: Any, at: Any) -> tuple[AnyArray, AnyArray]:
-    """ℓ, and its slope in each row's eta, from the `slopes` of either kind of likelihood."""
-    return at.log_likelihood, model.event_weights - at.expected
 
 
 def settled_value(model: Any, eta: AnyArray) -> tuple[AnyArray, AnyArray]:

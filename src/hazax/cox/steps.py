@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from hazax.arrays import AnyArray, count_up_to, namespace
-from hazax.cox.hazard import Baseline
-from hazax.risk.slots import same_time_range
+from hazax._core.arrays import namespace
+from hazax._core.roles import AnyArray
+from hazax.cox.baseline_hazard import Baseline
+from hazax.nonparametric.step_function import last_steps, steps_until
 
 
 def stratum_range(baseline: Baseline, strata: AnyArray | None) -> tuple[AnyArray, AnyArray]:
@@ -18,20 +19,12 @@ def stratum_range(baseline: Baseline, strata: AnyArray | None) -> tuple[AnyArray
 
 def steps_at(baseline: Baseline, times: AnyArray, strata: AnyArray | None) -> AnyArray:
     """(rows or 1, times): the last step at or before each time, or −1 before the stratum's first."""
-    xp, times = namespace(baseline, times, strata), same_time_range(times, baseline.time)[1]
     if strata is None or baseline.strata is None:
-        return xp.searchsorted(baseline.time, times, "right")[None] - 1
-    by_stratum = len(baseline.strata) < len(strata)
-    low, high = stratum_range(baseline, baseline.strata if by_stratum else strata)
-    position = count_up_to(baseline.time, low, high, times)
-    steps = xp.where(position > low, position - 1, -1)
-    return steps[xp.searchsorted(baseline.strata, strata)] if by_stratum else steps
-
-
-def at_steps(values: AnyArray, steps: AnyArray, before: float) -> AnyArray:
-    """Per-step `values` read at `steps`, and `before` where that is −1."""
-    xp = namespace(values, steps)
-    return xp.where(steps < 0, before, xp.asarray(values)[steps])
+        return last_steps(baseline.time, times)[None]
+    if len(strata) <= len(baseline.strata):
+        return last_steps(baseline.time, times, stratum_range(baseline, strata))
+    by_stratum = last_steps(baseline.time, times, stratum_range(baseline, baseline.strata))
+    return by_stratum[namespace(baseline, strata).searchsorted(baseline.strata, strata)]
 
 
 def log_hazard_between(baseline: Baseline, after: AnyArray, until: AnyArray, strata: AnyArray | None) -> AnyArray:
@@ -41,7 +34,7 @@ def log_hazard_between(baseline: Baseline, after: AnyArray, until: AnyArray, str
     aligned blocks of 1, 2, 4, ... steps.
     """
     xp, steps = namespace(baseline, after, until, strata), stratum_range(baseline, strata)
-    low, high = (count_up_to(baseline.time, *steps, same_time_range(edge, baseline.time)[1]) for edge in (after, until))
+    low, high = (steps_until(baseline.time, edge, steps) for edge in (after, until))
     blocks = xp.asarray(baseline.log_jump)
     total = empty = np.finfo(blocks.dtype).min / 4
     for _ in range(len(blocks).bit_length()):

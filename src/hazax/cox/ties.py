@@ -2,22 +2,23 @@
 
 import dataclasses
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax import Array
 
-from hazax.arrays import AnyArray, is_traced, namespace, totals
-from hazax.checks import Checker, check_choice
-from hazax.cox.exact.likelihood import ExactLikelihood
+from hazax._core.arrays import bincount, is_traced, namespace
+from hazax._core.checks import Checker, check_choice
+from hazax._core.numerics.sorting import sort_order
+from hazax._core.roles import AnyArray
+from hazax.cox.exact.conditional import ExactLikelihood
 from hazax.cox.exact.plan import Plan, plan_for
 from hazax.cox.likelihood import PartialLikelihood
 from hazax.errors import Status
 from hazax.risk.index import RiskSets
-from hazax.sorting import sort_order
 
 WORKSPACE_MIB = 512
+Likelihood = PartialLikelihood | ExactLikelihood
 
 
 @functools.partial(jax.tree_util.register_dataclass, data_fields=["order"], meta_fields=["efron", "plan"])
@@ -30,17 +31,11 @@ class TieMethod:
     """Only for exact ties, as is `order`."""
     order: AnyArray = None
 
-    def likelihood(
-        self, risk: RiskSets, weights: Array, emphasis: Array | None = None
-    ) -> PartialLikelihood | ExactLikelihood:
-        """`emphasis` multiplies each slot's term of the log likelihood."""
+    def likelihood(self, risk: RiskSets, weights: AnyArray, multipliers: AnyArray | None = None) -> Likelihood:
+        """`multipliers` scale each slot's term of the log likelihood."""
         if self.plan is None:
-            return PartialLikelihood(risk, weights, self.efron, emphasis)
-        return ExactLikelihood(risk, weights, self.plan, self.order, emphasis)
-
-
-def check_ties(ties: str) -> None:
-    check_choice("ties", ties, ("breslow", "efron", "exact"))
+            return PartialLikelihood(risk, weights, self.efron, multipliers)
+        return ExactLikelihood(risk, weights, self.plan, self.order, multipliers)
 
 
 def _static(name: str, value: Any) -> float:
@@ -49,27 +44,31 @@ def _static(name: str, value: Any) -> float:
     return float(value)
 
 
-def tie_method(
-    ties: str,
-    risk: RiskSets,
-    weights: AnyArray,
-    checker: Checker,
-    max_ties: int | None = None,
-    workspace_mib: float = WORKSPACE_MIB,
-) -> TieMethod:
-    check_ties(ties)
-    workspace = _static("workspace_mib", workspace_mib) * 2**20
-    if ties != "exact":
-        return TieMethod(efron=ties == "efron")
-    rule, remedy = "must be 0 or 1 under exact ties", "Use ties='efron' for other weights, or repeat the rows."
-    checker.require((weights == 0) | (weights == 1), weights, "weights", rule, remedy, Status.BAD_WEIGHTS)
-    if max_ties is not None:
-        max_ties = int(_static("max_ties", max_ties))
-        largest = totals(risk.event_slot, risk.n_slots, (weights > 0).astype(np.int32)).max().astype(np.int32)
-        rule, remedy = f"must not exceed max_ties={max_ties}", "Raise max_ties, or leave it out."
-        checker.require(largest <= max_ties, largest, "The largest tie", rule, remedy, Status.TOO_MANY_TIES)
-    plan = plan_for(risk, max_ties, workspace)
-    if plan.depth == 1 and not plan.chunks:
-        return TieMethod()  # with no ties it is Breslow's
-    order = sort_order(namespace(risk).where(risk.first < risk.end, -risk.end, 0))
-    return TieMethod(plan=plan, order=order.astype(np.int32))
+def check_ties(ties: str) -> None:
+    check_choice("ties", ties, ("breslow", "efron", "exact"))
+
+
+class TieOptions(NamedTuple):
+    """What a caller asks for. The last two matter only to exact ties."""
+
+    ties: str = "breslow"
+    max_ties: int | None = None
+    workspace_mib: float = WORKSPACE_MIB
+
+    def method(self, risk: RiskSets, weights: AnyArray, checker: Checker) -> TieMethod:
+        check_ties(self.ties)
+        workspace = _static("workspace_mib", self.workspace_mib) * 2**20
+        if self.ties != "exact":
+            return TieMethod(efron=self.ties == "efron")
+        rule, remedy = "must be 0 or 1 under exact ties", "Use ties='efron' for other weights, or repeat the rows."
+        checker.require((weights == 0) | (weights == 1), weights, "weights", rule, remedy, Status.BAD_WEIGHTS)
+        max_ties = None if self.max_ties is None else int(_static("max_ties", self.max_ties))
+        if max_ties is not None:
+            largest = bincount(risk.event_slot, risk.n_slots, (weights > 0).astype(np.int32)).max().astype(np.int32)
+            rule, remedy = f"must not exceed max_ties={max_ties}", "Raise max_ties, or leave it out."
+            checker.require(largest <= max_ties, largest, "The largest tie", rule, remedy, Status.TOO_MANY_TIES)
+        plan = plan_for(risk, max_ties, workspace)
+        if plan.depth == 1 and not plan.chunks:
+            return TieMethod()  # with no ties it is Breslow's
+        order = sort_order(namespace(risk).where(risk.first < risk.end, -risk.end, 0))
+        return TieMethod(plan=plan, order=order.astype(np.int32))

@@ -7,17 +7,18 @@ from typing import Any
 
 import jax
 
-from hazax.arrays import AnyArray, cast, namespace, on_host, padded
-from hazax.checks import Checker, check_shape
-from hazax.compiling import is_host, is_on_one_device, kernel, stepwise
+from hazax._core.arrays import cast, namespace, on_host, padded
+from hazax._core.checks import Checker, check_shape
+from hazax._core.compiling import is_host, is_on_one_device, kernel, stepwise
+from hazax._core.inputs import checked_weights, nan_if_failed
+from hazax._core.roles import AnyArray, ArrayLike, Ordinal, Static
 from hazax.cox.likelihood import settled_value
-from hazax.cox.ties import WORKSPACE_MIB, TieMethod, check_ties, tie_method
-from hazax.indexing import outcome_columns, with_harmless_padding
-from hazax.inputs import checked_weights, unless_bad
+from hazax.cox.ties import WORKSPACE_MIB, TieMethod, TieOptions, check_ties
 from hazax.interop.adapter import adapted
-from hazax.risk.building import build
+from hazax.risk.building import Outcome, build
 from hazax.risk.index import RiskSets
-from hazax.risk.room import shared_size, with_room
+from hazax.risk.outcome import outcome_of, with_harmless_padding
+from hazax.risk.padding import padded_index, shared_size
 
 _BATCH_SIZES = (320, 1100)  # finer than for a fit, as a training loop pays for the padding at every step
 
@@ -27,7 +28,7 @@ def _value(eta: AnyArray, weights: AnyArray, risk: RiskSets, status: AnyArray, m
     eta = xp.where(weights > 0, eta, 0)
     value, events = settled_value(method.likelihood(risk, weights), eta)
     # An overflow in mixed precision is an ordinary step, which loss scaling skips when it sees the result.
-    return unless_bad(status | ~xp.isfinite(eta).all(), (0 - value) / xp.where(events > 0, events, 1))
+    return nan_if_failed(status | ~xp.isfinite(eta).all(), (0 - value) / xp.where(events > 0, events, 1))
 
 
 _plain_value, _compiled_value_and_slope = stepwise(_value), kernel(jax.value_and_grad(_value))
@@ -38,23 +39,23 @@ def _value_and_slope(eta: AnyArray, weights: AnyArray, risk: RiskSets, status: A
     if method.plan is not None or not is_host(eta, weights, risk):
         return _compiled_value_and_slope(eta, weights, risk, status, method)
     size = next((size for size in _BATCH_SIZES if size >= len(eta)), shared_size(len(eta)))
-    arguments = (padded(eta, size), padded(weights, size), with_room(risk, size), status, method)
+    arguments = (padded(eta, size), padded(weights, size), padded_index(risk, size), status, method)
     value, slope = on_host(_compiled_value_and_slope(*arguments))
     return value, slope[: len(eta)]
 
 
 def _of_batch(
-    function: Callable[..., Any], eta: AnyArray, outcome: Any, weights: AnyArray, ties: tuple[Any, ...]
+    function: Static[Callable[..., Any]], eta: AnyArray, outcome: Outcome, weights: AnyArray, ties: Static[TieOptions]
 ) -> tuple[Any, AnyArray]:
-    """`function` of the checked and indexed batch, and its status. `ties` is the method and its two options."""
+    """`function` of the checked and indexed batch, and its status."""
     checker, outcome = Checker(), with_harmless_padding(outcome, weights)
     weights = checked_weights(weights, len(eta), eta, checker)
-    risk = build(outcome[0], outcome[1], outcome[2], outcome[3], checker)
-    method = tie_method(ties[0], risk, weights, checker, *ties[1:])
+    risk = build(outcome, checker)
+    method = ties.method(risk, weights, checker)
     return function(cast(eta, weights.dtype), weights, risk, checker.status, method), checker.status
 
 
-_of_batch_on_device = kernel(_of_batch, static=("function", "ties"))
+_of_batch_on_device = kernel(_of_batch)
 
 
 def _run(
@@ -69,7 +70,7 @@ def _run(
     max_ties: int | None = None,
     workspace_mib: float = WORKSPACE_MIB,
 ) -> Any:
-    outcome = outcome_columns(time, event, start, strata)
+    outcome = outcome_of(time, event, start, strata)
     eta = check_shape("eta", eta, len(time))
     if len(time) == 1:
         warnings.warn(
@@ -78,7 +79,7 @@ def _run(
             stacklevel=4,
         )
     check_ties(ties)
-    batch = (function, eta, outcome, weights, (ties, max_ties, workspace_mib))
+    batch = (function, eta, outcome, weights, TieOptions(ties, max_ties, workspace_mib))
     if ties != "exact" and is_on_one_device(outcome, weights):  # a plan for exact ties needs their sizes first
         result, status = _of_batch_on_device(*batch)
         if not jax.device_get(status):  # otherwise the checks are made one by one, to name the row
@@ -88,31 +89,33 @@ def _run(
 
 @partial(adapted, with_slope=partial(_run, _value_and_slope))
 def loss(
-    eta: Any,
-    time: Any,
-    event: Any,
+    eta: ArrayLike,
+    time: Ordinal[ArrayLike],
+    event: Ordinal[ArrayLike],
     *,
-    ties: str = "breslow",
-    start: Any = None,
-    strata: Any = None,
-    weights: Any = None,
-    max_ties: int | None = None,
-    workspace_mib: float = WORKSPACE_MIB,
-) -> Any:
-    """The negative log partial likelihood per weighted event, for training.
+    ties: Static[str] = "breslow",
+    start: Ordinal[ArrayLike | None] = None,
+    strata: Ordinal[ArrayLike | None] = None,
+    weights: ArrayLike | None = None,
+    max_ties: Static[int | None] = None,
+    workspace_mib: Static[float] = WORKSPACE_MIB,
+) -> AnyArray:
+    """Evaluate the negative log partial likelihood per weighted event, for training.
 
     Its gradient is exactly 0 on a batch in which no event has another row at risk, such as a batch of one.
 
     Args:
         eta: (n,) or (n, 1) the model's scores; higher means higher risk.
-        time, event, start, strata: as for `hazax.risk_sets`. The rows may be in any order.
+        time, event, start, strata: (n,) as for `hazax.risk_sets`. The rows may be in any order.
         ties: "breslow", "efron" or "exact".
         weights: (n,) case weights. Rows of weight 0 are padding, and may hold anything.
         max_ties, workspace_mib: as for `fit`.
 
     Returns:
         A scalar, in at least float32. It is NaN if a score is not finite.
+
+    Example:
+        >>> print(loss([2.0, 0.0, -1.0], [1, 2, 3], [1, 1, 0]).round(4))
+        0.2416
     """
-    return _run(
-        _plain_value, eta, time, event, ties, start, strata, weights, max_ties=max_ties, workspace_mib=workspace_mib
-    )
+    return _run(_plain_value, eta, time, event, ties, start, strata, weights, max_ties, workspace_mib)

@@ -4,21 +4,25 @@ import dataclasses
 import functools
 import operator
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from hazax.arrays import AnyArray
-from hazax.checks import Checker, check_same_order
+from hazax._core.checks import Checker, check_same_order
+from hazax._core.roles import AnyArray, ArrayLike
+from hazax._core.sharding import Shards
 from hazax.data.columns import Column, as_column, event_numbers, numbers
 from hazax.data.frames import as_frame, column, is_frame
 from hazax.interop.exchange import take_in
-from hazax.sharding import Shards
 
 OUTCOME = ("time", "event", "start")
 LABELS = ("strata", "subject_id", "cluster")
 DATA_ARGUMENTS = {"y", "start", "entry", "sample_weight", "offset", "formula", "data", *LABELS}
 
+Covariates: TypeAlias = ArrayLike | str | None
+"""An array or a frame; or, beside `data`, column names or a formula."""
+PerRowLike: TypeAlias = ArrayLike | str | None
+"""A value for each row, or the name of a column of `data`."""
 Parts = dict[str, list[Column]]
 """Each argument's columns."""
 

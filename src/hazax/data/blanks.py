@@ -8,13 +8,13 @@ import operator
 import numpy as np
 import pandas as pd
 
-from hazax.checks import Checker
+from hazax._core.checks import Checker
 from hazax.data.arguments import Parts, as_numbers
 from hazax.data.columns import Column, is_missing, rows_of, tidied
-from hazax.data.expressions import Table, for_arithmetic, from_formula
-from hazax.data.formula import SurvivalFormula
+from hazax.data.formula.expressions import Table, for_arithmetic, from_formula
+from hazax.data.formula.freezing import frozen
+from hazax.data.formula.parsing import SurvivalFormula
 from hazax.data.frames import as_series
-from hazax.data.freezing import frozen
 
 _OUTCOME_ROLES = ("start", "time", "from_state", "to_state")
 _LOPSIDED, _BY_CHANCE, _NEARLY_ALL = 10, 1e-3, 0.95

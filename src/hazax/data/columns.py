@@ -6,11 +6,13 @@ from typing import Any
 import jax
 import numpy as np
 import pandas as pd
+from narwhals.dependencies import is_polars_series
 
-from hazax.arrays import AnyArray, is_spread, is_traced, namespace
-from hazax.checks import EVENT_REMEDY, Checker, check_shape
-from hazax.compiling import kernel
-from hazax.data.frames import as_series, is_frame, is_polars
+from hazax._core.arrays import is_spread, is_traced, namespace
+from hazax._core.checks import EVENT_REMEDY, Checker, check_shape
+from hazax._core.compiling import kernel
+from hazax._core.roles import AnyArray
+from hazax.data.frames import as_series, is_frame
 from hazax.errors import Status
 from hazax.interop.exchange import take_in
 
@@ -30,8 +32,8 @@ def as_column(name: str, values: Any, n_rows: int | None = None) -> Column:
         values = values[values.columns[0]]
     if isinstance(values, list | tuple) and not isinstance(next(iter(values), None), list | np.ndarray):
         values = pd.Series(values)  # NumPy would turn a NaN among strings into the label "nan"
-    if isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray) or is_polars(values):
-        return check_shape(name, values if is_frame(values) else as_series(values), n_rows)
+    if isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray) or is_polars_series(values):
+        return check_shape(name, as_series(values), n_rows)
     array = check_shape(name, take_in(values), n_rows)
     return as_series(array) if array.dtype.kind in "OUSmM" else array
 

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from hazax.arrays import count_up_to, starting_true
-from hazax.checks import Checker
+from hazax._core.arrays import count_up_to, starting_true
+from hazax._core.checks import Checker
+from hazax._core.memory import check_fits
+from hazax._core.roles import ArrayLike
 from hazax.data.columns import as_column, event_numbers, known_codes, label_codes, numbers
 from hazax.data.frames import as_frame, column, take_rows
 from hazax.errors import Status
-from hazax.memory import check_fits
+from hazax.interop.exchange import take_in
 from hazax.risk.slots import rounding_gap
 
 _MARGIN = 2  # times this many rounding gaps apart stay apart in the model
@@ -93,7 +95,7 @@ def _split(data: Any, names: tuple[str, str, str | None], cuts: np.ndarray, low:
 
 def split_episodes(
     data: Any,
-    cuts: Any,
+    cuts: ArrayLike,
     *,
     time: str = "time",
     event: str = "event",
@@ -106,7 +108,7 @@ def split_episodes(
 
     Args:
         data: a pandas or polars frame.
-        cuts: the times at which to split.
+        cuts: (k,) the times at which to split.
         time, event, start: column names. Without `start`, rows begin at 0 and a column "start" is added. The event,
             which may be the number of a cause, stays on each row's last episode.
         episode: the name of a new column that holds 1 up to the first cut, 2 up to the second, and so on.
@@ -115,18 +117,24 @@ def split_episodes(
 
     Returns:
         A frame of the same kind, with each row's episodes together and in order.
+
+    Example:
+        >>> import hazax, pandas as pd
+        >>> print(hazax.split_episodes(pd.DataFrame({"time": [5], "event": [1]}), [2]))
+           time  event  start  episode
+        0     2      0      0        1
+        1     5      1      2        2
     """
     data, checker = as_frame("data", data), Checker()
     if episode in (*data.columns, "start"):
         raise ValueError(f"The data already has a column {episode!r}. Choose another name with episode=.")
-    cuts = numbers("cuts", as_column("cuts", np.atleast_1d(cuts)), checker)
-    checker.finite("cuts", cuts)
-    cuts = np.sort(_in_type_of_times(cuts, data, time))
-    cuts = cuts[_are_distinct(cuts)]
-    episodes = _split(data, (time, event, start), cuts, 0, len(cuts))
-    return take_rows(
-        data, episodes.row, _with_targets(episodes, data, from_state, to_state) | {episode: episodes.passed + 1}
-    )
+    points = numbers("cuts", as_column("cuts", np.atleast_1d(take_in(cuts))), checker)
+    checker.finite("cuts", points)
+    points = np.sort(_in_type_of_times(points, data, time))
+    points = points[_are_distinct(points)]
+    episodes = _split(data, (time, event, start), points, 0, len(points))
+    columns = _with_targets(episodes, data, from_state, to_state)
+    return take_rows(data, episodes.row, columns | {episode: episodes.passed + 1})
 
 
 def merge_changes(
@@ -156,6 +164,15 @@ def merge_changes(
 
     Returns:
         A frame of the same kind as `data`.
+
+    Example:
+        >>> import hazax, pandas as pd
+        >>> subjects = pd.DataFrame({"id": [1], "time": [5], "event": [1]})
+        >>> changes = pd.DataFrame({"id": [1], "time": [2], "treated": [1]})
+        >>> print(hazax.merge_changes(subjects, changes, initial={"treated": 0}))
+           id  time  event  start  treated
+        0   1     2      0      0        0
+        1   1     5      1      2        1
     """
     data, changes, checker = as_frame("data", data), as_frame("changes", changes), Checker()
     initial = dict(initial or {})

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hazax.arrays import run_heads
-from hazax.checks import Checker
+from hazax._core.arrays import run_heads
+from hazax._core.checks import Checker
 from hazax.data.cohort import Cohort
 from hazax.errors import Status
 from hazax.risk.slots import rounding_gap
@@ -26,11 +26,11 @@ class Succession(NamedTuple):
 
 def succession(cohort: Cohort) -> Succession:
     """Refuses rows that overlap, since a subject is in one state at a time."""
-    time = np.asarray(cohort.values["time"])
-    start = np.asarray(cohort.values.get("start", np.zeros_like(time)))
+    time = np.asarray(cohort.values.time)
+    start = np.zeros_like(time) if cohort.values.start is None else np.asarray(cohort.values.start)
     earlier = later = np.zeros(0, int)
-    if "subject_id" in cohort.values and (subject := np.asarray(cohort.values["subject_id"])).max() + 1 < len(time):
-        cohort.checker.times(time, start if "start" in cohort.values else None)
+    if cohort.values.subject_id is not None and (subject := np.asarray(cohort.values.subject_id)).max() + 1 < len(time):
+        cohort.checker.times(time, None if cohort.values.start is None else start)
         order = np.lexsort((time, subject))
         is_same = subject[order[1:]] == subject[order[:-1]]
         earlier, later = order[:-1][is_same], order[1:][is_same]
@@ -50,7 +50,7 @@ def succession(cohort: Cohort) -> Succession:
 
 def check_first_events(cohort: Cohort, causes: np.ndarray) -> None:
     """Competing risks are for the first event, so nothing may follow one."""
-    if "subject_id" not in cohort.values:
+    if cohort.values.subject_id is None:
         return
     rows = succession(cohort)
     causes = np.asarray(causes)[rows.earlier]
@@ -66,7 +66,7 @@ def states_from_events(cohort: Cohort, causes: np.ndarray) -> np.ndarray:
     if not causes[rows.earlier].any():
         return origin
     is_first = np.isin(np.arange(len(causes)), rows.later, invert=True)
-    start = np.asarray(cohort.values["start"])
+    start = np.asarray(cohort.values.start)
     if cohort.n_rows < cohort.n_given and (not rows.continues.all() or start[is_first].max() > start.min()):
         raise ValueError(
             "Subjects move through several states, and rows that are missing or have weight 0 may hide a move. "
@@ -85,6 +85,6 @@ def first_rows(cohort: Cohort) -> list[np.ndarray]:
     """Masks of the rows in which subjects begin; and then, if a fair share begins at the earliest time, of those."""
     is_first = np.ones(cohort.n_rows, bool)
     is_first[succession(cohort).later] = False
-    start = np.asarray(cohort.values.get("start", np.zeros(cohort.n_rows)))
+    start = np.zeros(cohort.n_rows) if cohort.values.start is None else np.asarray(cohort.values.start)
     at_outset = is_first & (start == start.min())
     return [is_first, at_outset] if at_outset.sum() > max(_FAIR_SHARE * is_first.sum(), 1) else [is_first]

@@ -4,20 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from hazax.arrays import AnyArray, is_sparse
-from hazax.checks import Checker
+from hazax._core.arrays import is_sparse
+from hazax._core.checks import Checker
 from hazax.data.arguments import Arguments, Parts, as_numbers, parts_of
 from hazax.data.blanks import GivenRows
-from hazax.data.cohort import Cohort, Recipe
+from hazax.data.coding import Coding, Matrix, apply_coding, as_table_or_matrix, learn_coding, plain_coding, plain_matrix
+from hazax.data.cohort import Cohort, Levels, PerRow, Recipe
 from hazax.data.columns import (
     check_spelling,
     label_codes,
     numbers,
     rows_of,
 )
-from hazax.data.design import Coding, Matrix, apply_coding, as_table_or_matrix, learn_coding, plain_coding, plain_matrix
-from hazax.data.expressions import Table, from_formula
-from hazax.data.formula import SurvivalFormula, parse
+from hazax.data.formula.expressions import Table, from_formula
+from hazax.data.formula.parsing import SurvivalFormula, parse
 from hazax.data.frames import as_frame, has_columns, is_frame
 from hazax.interop.exchange import library_of
 from hazax.risk.sizes import row_capacity
@@ -57,11 +57,9 @@ def _sources(arguments: Arguments, recipe: Recipe | None) -> tuple[Any, Survival
             raise ValueError("time is missing. Pass time and event, or a formula and data.")
         if X is None:
             raise ValueError("X is missing. Pass X, time and event, or a formula and data.")
-        return (
-            as_table_or_matrix(X, bool(arguments.shards)),
-            None,
-            data if data is not None or recipe is None or not is_frame(X) else X,
-        )
+        if data is None and recipe is not None and is_frame(X):
+            data = X  # it may have the columns that the fit's other arguments named
+        return as_table_or_matrix(X, bool(arguments.shards)), None, data
     if data is None or X is not None:
         raise ValueError("A formula takes its columns from `data`. Pass data=frame, and leave X out.")
     formula = formula or parse(arguments.formula, list(data.columns), arguments.roles_of_columns)
@@ -94,7 +92,7 @@ def _through_formula(
     return apply_coding(recipe.coding, table, n_rows, checker), recipe.coding, parts
 
 
-def _as_values(parts: Parts, labels: tuple[str, ...], checker: Checker) -> tuple[dict[str, AnyArray], dict[str, Any]]:
+def _as_values(parts: Parts, labels: tuple[str, ...], checker: Checker) -> tuple[PerRow, Levels]:
     """Each argument as numbers, and for the `labels` among them, what their codes stand for."""
     values, levels = {}, {}
     for role, group in parts.items():
@@ -104,7 +102,7 @@ def _as_values(parts: Parts, labels: tuple[str, ...], checker: Checker) -> tuple
             values[role], levels[role] = label_codes(role, group, checker)
         else:
             values[role] = as_numbers(role, group, checker)
-    return values, levels
+    return PerRow(**values), Levels(**levels)
 
 
 def read_cohort(arguments: Arguments, recipe: Recipe | None = None) -> Cohort:
@@ -121,9 +119,8 @@ def read_cohort(arguments: Arguments, recipe: Recipe | None = None) -> Cohort:
         raise ValueError(f"{role} is missing. Pass X, time and event, or a formula and data.")
     table = {}
     if formula is not None:
-        table = formula.table(
-            data, [*formula.factors, *(part for role in in_formula for part in formula.arguments[role])]
-        )
+        specials = [part for role in in_formula for part in formula.arguments[role]]
+        table = formula.table(data, formula.factors + specials)
 
     rows = GivenRows(n_given, parts, formula, table)
     kept, dropped = _rows_that_count(rows, are_visits="event" in arguments.labels)
@@ -143,7 +140,7 @@ def read_cohort(arguments: Arguments, recipe: Recipe | None = None) -> Cohort:
         parts |= {role: group + parts.get(role, []) for role, group in own.items()}
 
     values, levels = _as_values(parts, arguments.labels, checker)
-    recipe = Recipe(coding, levels.get("strata"), frozenset(given), arguments.column_names)
+    recipe = Recipe(coding, levels.strata, frozenset(given), arguments.column_names)
     size, shards = row_capacity(n_rows), None if is_sparse(X) else arguments.shards
     if shards:  # with a row of padding, which those that were left out stand in for
         size = -(-row_capacity(n_rows + 1) // shards.count) * shards.count

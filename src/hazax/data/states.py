@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import shortest_path
 
-from hazax.arrays import on_host
-from hazax.checks import Checker
+from hazax._core.arrays import on_host
+from hazax._core.checks import Checker
+from hazax._core.roles import AnyArray
 from hazax.data.arguments import Arguments
 from hazax.data.cohort import Cohort, Recipe
 from hazax.data.columns import tidy_label
@@ -79,44 +80,47 @@ def has_states(arguments: Arguments, recipe: Recipe | None) -> bool:
 def stays_from_visits(cohort: Cohort) -> Cohort:
     """Pair each visit with the subject's next. `event` holds states; a stay has its first visit's covariates."""
     values = on_host(cohort.values)
-    if "subject_id" not in values or "start" in values:
+    if values.subject_id is None or values.start is not None:
         raise ValueError(
             "Multi-state rows need from_state and to_state. Or pass a row for each visit, with its state as the event, "
             "a subject_id, and no start."
         )
-    cohort.checker.times(values["time"], None)
-    order = np.lexsort((values["time"], values["subject_id"]))
-    continues = values["subject_id"][order[1:]] == values["subject_id"][order[:-1]]
+    cohort.checker.times(values.time, None)
+    order = np.lexsort((values.time, values.subject_id))
+    continues = values.subject_id[order[1:]] == values.subject_id[order[:-1]]
     first, second = order[:-1][continues], order[1:][continues]
     if not len(first):
         raise ValueError("No subject has two visits, so no move can be seen. Check subject_id.")
     checker = Checker(cohort.checker.names, cohort.given_rows[second])
-    start, time, state = values["time"][first], values["time"][second], values["event"]
+    start, time, state = values.time[first], values.time[second], values.event
     checker.require(start < time, time, "time", "must differ between a subject's visits", "Drop one.", Status.BAD_TIME)
     stays = {"start": start, "time": time, "from_state": state[first], "to_state": state[second]}
-    levels = cohort.levels | dict.fromkeys(("from_state", "to_state"), cohort.levels["event"])
+
     rows = cohort.subset(first).with_values(**stays, event=state[first] != state[second])
-    return dataclasses.replace(rows, levels=levels, checker=checker)
+    rows = rows.with_levels(from_state=cohort.levels.event, to_state=cohort.levels.event)
+    return dataclasses.replace(rows, checker=checker)
 
 
 def with_states(cohort: Cohort) -> Cohort:
     """With `from_state` and `to_state`, which follow from the causes in `event` if they were not given."""
-    if "from_state" in cohort.values:
+    if cohort.values.from_state is not None:
         return cohort
-    causes = np.asarray(cohort.checker.causes(cohort.values["event"]))
+    causes = np.asarray(cohort.checker.causes(cohort.values.event))
     origin, states = states_from_events(cohort, causes), np.union1d([0], pd.unique(causes))
-    ends = {"from_state": origin, "to_state": np.where(causes > 0, causes, origin)}
-    cohort = cohort.with_values(**{role: np.searchsorted(states, values) for role, values in ends.items()})
-    return dataclasses.replace(cohort, levels=cohort.levels | dict.fromkeys(ends, pd.Index(states)))
+    target = np.where(causes > 0, causes, origin)
+    cohort = cohort.with_values(from_state=np.searchsorted(states, origin), to_state=np.searchsorted(states, target))
+    return cohort.with_levels(from_state=pd.Index(states), to_state=pd.Index(states))
 
 
 def rows_of_transition(cohort: Cohort, transition: Transition) -> Cohort:
     """The rows that could make it, with the event that they did. `cohort` has states."""
-    origin, target = (
-        np.array([plain_label(label) == state for label in cohort.levels[role]])[np.asarray(cohort.values[role])]
-        for role, state in zip(("from_state", "to_state"), transition[:2], strict=True)
-    )
-    cohort = cohort.with_values(event=target & (np.asarray(cohort.values["event"]) != 0))
+
+    def is_in(state: Any, codes: AnyArray, labels: pd.Index) -> np.ndarray:
+        return np.array([plain_label(label) == state for label in labels])[np.asarray(codes)]
+
+    origin = is_in(transition.source, cohort.values.from_state, cohort.levels.from_state)
+    target = is_in(transition.target, cohort.values.to_state, cohort.levels.to_state)
+    cohort = cohort.with_values(event=target & (np.asarray(cohort.values.event) != 0))
     return cohort if origin.all() else cohort.subset(np.flatnonzero(origin))
 
 
@@ -131,8 +135,8 @@ def moves_of(cohort: Cohort, transitions: Any) -> Moves:
     Integer states are in order. Others run from the states that nothing enters to those that nothing leaves.
     """
     if transitions is None:
-        origin, target = (cohort.levels[role].tolist() for role in ("from_state", "to_state"))
-        codes = np.unique(np.asarray(cohort.values["from_state"]) * len(target) + np.asarray(cohort.values["to_state"]))
+        origin, target = cohort.levels.from_state.tolist(), cohort.levels.to_state.tolist()
+        codes = np.unique(np.asarray(cohort.values.from_state) * len(target) + np.asarray(cohort.values.to_state))
         transitions = [
             (origin[a], target[b]) for a, b in zip(*divmod(codes, len(target)), strict=True) if origin[a] != target[b]
         ]
@@ -155,8 +159,8 @@ def _starts(cohort: Cohort, moves: Moves) -> list[int]:
     """Where subjects began. Among several, the origin is the one that leads to the others, and that none leads to."""
     moving = np.flatnonzero(~moves.absorbing).tolist()
     for rows in first_rows(cohort):
-        codes = np.unique(np.asarray(cohort.values["from_state"])[rows])
-        labels = [plain_label(label) for label in cohort.levels["from_state"][codes]]
+        codes = np.unique(np.asarray(cohort.values.from_state)[rows])
+        labels = [plain_label(label) for label in cohort.levels.from_state[codes]]
         began = [state for state in moving if moves.states[state] in labels] or moving
         leads_to_all = moves.possible(directly=False)[np.ix_(began, began)].all(axis=1)
         if leads_to_all.sum() == 1:
@@ -168,7 +172,7 @@ def state_positions(cohort: Cohort, moves: Moves, directly: bool) -> tuple[np.nd
     """Each row's two states, checked to be a move that can happen, `directly` or by way of other states."""
     checker, positions, shown = cohort.checker, [], []
     for role in ("from_state", "to_state"):
-        labels, codes = [plain_label(label) for label in cohort.levels[role]], np.asarray(cohort.values[role])
+        labels, codes = list(map(plain_label, getattr(cohort.levels, role))), np.asarray(getattr(cohort.values, role))
         positions.append(pd.Index(moves.states, dtype=object).get_indexer(labels)[codes])
         shown.append(np.array([repr(label) for label in labels], object)[codes])
         rule = f"must be among the states of the transitions, {moves.states}"
@@ -177,14 +181,13 @@ def state_positions(cohort: Cohort, moves: Moves, directly: bool) -> tuple[np.nd
     if not (ok := moves.possible(directly)[origin, target]).all():
         rule, remedy = "must be one that the transitions allow", "Add it, or correct the row."
         checker.require(ok, shown[0] + " to " + shown[1], "The move", rule, remedy, Status.BAD_EVENT)
-    event = np.asarray(cohort.values["event"])
-    rule, remedy = (
-        "must be 0 exactly where to_state equals from_state",
-        ("A censored row stays in its state, or has a blank to_state. When splitting rows, pass to_state= there too."),
+    event = np.asarray(cohort.values.event)
+    rule = "must be 0 exactly where to_state equals from_state"
+    remedy = (
+        "A censored row stays in its state, or has a blank to_state. When splitting rows, pass to_state= there too."
     )
-    checker.require(
-        ((event != 0) == (origin != target)) & (event == event), event, "event", rule, remedy, Status.BAD_EVENT
-    )
+    ok = ((event != 0) == (origin != target)) & (event == event)
+    checker.require(ok, event, "event", rule, remedy, Status.BAD_EVENT)
     rows = succession(cohort)
     ok = ~rows.continues | (origin[rows.later] == target[rows.earlier])
     rule, remedy = "must be the to_state of the subject's row that ends as it starts", "Add the move, or correct it."

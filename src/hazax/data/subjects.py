@@ -4,14 +4,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hazax.arrays import AnyArray
-from hazax.checks import Checker, check_same_order
+from hazax._core.checks import Checker, check_same_order
+from hazax._core.roles import AnyArray
 from hazax.data.arguments import as_numbers, parts_of
-from hazax.data.cohort import Recipe, checked_columns, dense_columns
+from hazax.data.assembly import checked_columns, dense_columns
+from hazax.data.coding import apply_coding, as_table_or_matrix, plain_matrix
+from hazax.data.cohort import Recipe
 from hazax.data.columns import Column, check_complete, known_codes
-from hazax.data.design import apply_coding, as_table_or_matrix, plain_matrix
-from hazax.data.expressions import Expression, Table, from_formula
-from hazax.data.formula import SurvivalFormula
+from hazax.data.formula.expressions import Expression, Table, from_formula
+from hazax.data.formula.parsing import SurvivalFormula
 from hazax.data.frames import as_frame, has_columns, is_frame
 from hazax.interop.devices import move_to
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hazax.arrays import AnyArray
+from hazax._core.roles import AnyArray
 from hazax.errors import CoxFitNumericalError, Status
 from hazax.estimators.result import Convergence
 from hazax.optimize.newton import Point, Solution
 
-_PENALTY = "or set a small penalty, such as CoxPH(penalty=0.1)."
+PENALTY_REMEDY = "or set a small penalty, such as CoxPH(penalty=0.1)."
 
 
 def _listed(names: list[str], chosen: AnyArray) -> str:
@@ -17,7 +17,7 @@ def _listed(names: list[str], chosen: AnyArray) -> str:
     return ", ".join(picked[:12]) + (f" and {len(picked) - 12} more" if len(picked) > 12 else "")
 
 
-def constant_error(names: str, stratified: bool, remedy: str = _PENALTY) -> ValueError:
+def constant_error(names: str, stratified: bool, remedy: str = PENALTY_REMEDY) -> ValueError:
     where = "within every stratum or risk set" if stratified else "overall or within every risk set"
     return ValueError(f"No effect can be estimated for {names}: constant {where}. Drop it, {remedy}")
 
@@ -33,7 +33,7 @@ def _singular_error(point: Point, names: list[str], stratified: bool, remedy: st
 
 
 def verdict(
-    solution: Solution, names: list[str], stratified: bool, remedy: str = _PENALTY, extreme: Sequence[str] = ()
+    solution: Solution, names: list[str], stratified: bool, remedy: str = PENALTY_REMEDY, extreme: Sequence[str] = ()
 ) -> Convergence:
     """Raises if the fit has no usable result. The `extreme` columns have a value that outweighs all the others."""
     status, n_iter, kkt = Status(int(solution.status)), int(solution.n_iter), float(solution.kkt)

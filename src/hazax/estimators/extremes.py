@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from hazax.arrays import AnyArray, is_sparse, is_spread
+from hazax._core.arrays import is_sparse, is_spread
+from hazax._core.roles import AnyArray
 from hazax.data.cohort import Cohort
-from hazax.interop.exchange import Home, rows_to_host
+from hazax.interop.exchange import Location, rows_to_host
 
 _FAR = 1e4  # times the range of the rest
 _SAMPLE, _MOST_ROWS = 33, 0.1
@@ -29,7 +30,7 @@ def _sample_of(cohort: Cohort, rows: np.ndarray) -> np.ndarray:
         return np.transpose([column[rows] for column in X])
     if isinstance(X, np.ndarray):
         return X[rows]
-    if Home.of(cohort.source).platform == "gpu":
+    if Location.of(cohort.source).platform == "gpu":
         return rows_to_host(cohort.source, cohort.given_rows[rows])
     return np.asarray(X.take(rows, axis=0))
 
@@ -37,7 +38,7 @@ def _sample_of(cohort: Cohort, rows: np.ndarray) -> np.ndarray:
 def warn_of_extremes(cohort: Cohort, reach: AnyArray) -> list[str]:
     """Such as a code for a missing value. `reach` is about each column's largest centred size. Returns their names."""
     X: Any = cohort.X
-    names, found = cohort.recipe.coding.names, []
+    names, found = cohort.names, []
     if is_sparse(X) or is_spread(X) or len(reach) != len(names) or not names:
         return []
     # The middle of a few rows shows that nearly every column is ordinary.

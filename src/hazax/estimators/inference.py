@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hazax.arrays import AnyArray
+from hazax._core.memory import check_fits
+from hazax._core.numerics.linalg import dot
+from hazax._core.numerics.significance import ChiSquareTest, chi_square_test, normal_quantile, quadratic_form, z_test
+from hazax._core.roles import AnyArray
 from hazax.errors import LEFT_OUT_OF_FILES
-from hazax.inference import ChiSquareTest, chi_square_test, normal_quantile, quadratic_form, z_test
-from hazax.linalg import dot
-from hazax.memory import check_fits
+from hazax.estimators.cov_type import CovarianceChoice
 
 
 def variances_along(directions: np.ndarray | None, covariance: np.ndarray) -> np.ndarray:
@@ -45,7 +46,12 @@ class Inference:
 
     @classmethod
     def of(
-        cls, coef: Any, covariance: np.ndarray, choice: Any, has_rank: bool, tested: int | None = None
+        cls,
+        coef: np.ndarray,
+        covariance: np.ndarray,
+        choice: CovarianceChoice,
+        has_rank: bool,
+        tested: int | None = None,
     ) -> "Inference":
         """With a Wald test of the first `tested` estimates, or of all."""
         wald = quadratic_form(coef[:tested], covariance[:tested, :tested]) if has_rank else np.nan
@@ -59,6 +65,15 @@ class Inference:
             wald_test=None if np.isnan(wald) else chi_square_test(wald, len(coef[:tested])),
             wald_test_failure_reason="the covariance is rank-deficient" if np.isnan(wald) else None,
         )
+
+    @property
+    def is_robust(self) -> bool:
+        return self.cov_type != "nonrobust"
+
+    @property
+    def robust_role(self) -> str | None:
+        """The argument that robust errors of the same data need."""
+        return self.unit_role if self.is_robust else None
 
     @property
     def penalised(self) -> bool:

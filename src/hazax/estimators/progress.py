@@ -7,7 +7,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from hazax.control import watched_by
+from hazax._core.control import watched_by
 
 
 class _Progress(tqdm):

@@ -9,17 +9,21 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from hazax.arrays import namespace
-from hazax.cox.hazard import Baseline, Uncertainty
+from hazax._core.arrays import namespace
+from hazax._core.roles import AnyArray
+from hazax.cox.baseline_hazard import Baseline, Uncertainty
+from hazax.cox.ties import TieOptions
+from hazax.data.arguments import Covariates
 from hazax.data.cohort import Cohort, Recipe
 from hazax.data.states import Transition
+from hazax.data.subjects import Subjects, read_subjects
 from hazax.errors import CoxFitNumericalError, Status
 from hazax.estimators.inference import Inference
 from hazax.interop.devices import device_on_this_machine
-from hazax.interop.exchange import Home
+from hazax.interop.exchange import Location
 
 
-def checked_exp(logs: np.ndarray, what: str, remedy: str) -> np.ndarray:
+def checked_exp(logs: AnyArray, what: str, remedy: str) -> np.ndarray:
     """exp, refusing to return 0 or infinity in place of a number."""
     xp, limits = namespace(logs), np.finfo(np.float64)
     outside = ~((logs >= math.log(limits.tiny)) & (logs <= math.log(limits.max)))
@@ -53,6 +57,15 @@ class Convergence(NamedTuple):
         return self.optimization_stop_reason if direct else "stalled_with_large_kkt"
 
 
+class Selection(NamedTuple):
+    chosen: float
+    best_score: float
+    cv_results: dict[str, Any]
+    warning: str | None
+    refit: Any
+    """The unfitted estimator that has the chosen penalty."""
+
+
 class Curves(NamedTuple):
     """The baseline at the result's `centre`."""
 
@@ -68,17 +81,19 @@ class Setting(NamedTuple):
     """What a fit's data looked like, where it came from, and where it was fitted."""
 
     recipe: Recipe
-    home: Home
+    location: Location
     effective_device: str
     full_host_transfer_performed: bool
     n_samples: int
     n_dropped: int
 
     @classmethod
-    def of(cls, cohort: Cohort, home: Home, device: str, given: Iterable[Any]) -> "Setting":
+    def of(cls, cohort: Cohort, location: Location, device: str, given: Iterable[Any]) -> "Setting":
         """`given` are the arguments as the caller passed them."""
-        is_fetched = device == "cpu" and any(Home.of(values).platform != "cpu" for values in given)
-        return cls(cohort.recipe, home, device, is_fetched and not cohort.shards, cohort.n_rows, len(cohort.dropped))
+        is_fetched = device == "cpu" and any(Location.of(values).platform != "cpu" for values in given)
+        return cls(
+            cohort.recipe, location, device, is_fetched and not cohort.shards, cohort.n_rows, len(cohort.dropped)
+        )
 
     @property
     def device(self) -> str:
@@ -92,7 +107,7 @@ class Setting(NamedTuple):
         if not isinstance(value, np.ndarray) or value.dtype == object:
             return copy.deepcopy(value)
         with jax.enable_x64(True):
-            return self.home.on_this_machine().receive(value.copy())
+            return self.location.on_this_machine().receive(value.copy())
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -107,7 +122,7 @@ class Result:
     used: np.ndarray | None = None
     """The columns that predictions need, if they are only those with nonzero coefficients."""
     inference: Inference | None = None
-    selection: Any = None
+    selection: Selection | None = None
     """How the penalty was chosen, if it was."""
 
     @property
@@ -117,6 +132,15 @@ class Result:
     @property
     def effective_device(self) -> str:
         return self.setting.device
+
+    @property
+    def needed_selection(self) -> Selection:
+        assert self.selection is not None
+        return self.selection
+
+    def subjects(self, X: Covariates, **per_row: Any) -> Subjects:
+        """Rows to predict for, on the model's device."""
+        return read_subjects(X, self.recipe, self.effective_device, self.used, **per_row)
 
     @property
     def warnings(self) -> list[str]:
@@ -168,12 +192,12 @@ class CoxResult(Result):
     """The move, if this is one part of a multi-state model."""
 
     @property
-    def has_curve_limits(self) -> bool:
-        return self.curves is not None and self.curves.uncertainty is not None
+    def tie_options(self) -> TieOptions:
+        return TieOptions(self.ties, workspace_mib=self.workspace_mib)
 
     @property
-    def wald_test_available(self) -> bool:
-        return self.inference is not None and self.inference.wald_test is not None
+    def has_curve_limits(self) -> bool:
+        return self.curves is not None and self.curves.uncertainty is not None
 
     @property
     def aic(self) -> float | None:

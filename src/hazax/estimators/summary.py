@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hazax._core.numerics.significance import ChiSquareTest
 from hazax.estimators.inference import Inference
 from hazax.estimators.result import CoxResult, Result
-from hazax.inference import ChiSquareTest
 
 
 def _format_p(p: float) -> str:
@@ -27,11 +27,22 @@ def _format_number(value: float) -> str:
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Summary:
-    """Prints in a terminal and renders in a notebook. `table` has the numbers at full precision."""
+    """What an estimator's `summary` returns. It prints in a terminal and renders in a notebook.
+
+    Example:
+        >>> import hazax
+        >>> X, time, event = [[1], [0], [2], [0], [1], [0]], [1, 2, 3, 4, 5, 6], [1, 1, 1, 0, 1, 0]
+        >>> model = hazax.CoxPH().fit(X, time, event)
+        >>> print(model.summary().heading)
+        ['Cox proportional hazards model, Breslow ties', 'n = 6, events = 4']
+    """
 
     heading: list[str]
+    """The lines above the table."""
     table: pd.DataFrame
+    """The numbers, at full precision."""
     notes: list[str]
+    """The lines below it."""
 
     def _formatted(self) -> pd.DataFrame:
         formats = {"z": "{:.2f}".format, "p": _format_p}
@@ -54,9 +65,8 @@ class Summary:
 
 
 def format_test(name: str, test: ChiSquareTest, remark: str = "") -> str:
-    return f"{name:<21} = {test.statistic:.2f} on {test.df} df, p = {_format_p(test.pvalue)}{remark}".replace(
-        "= <", "< "
-    )
+    p = f"p = {_format_p(test.pvalue)}".replace("= <", "< ")
+    return f"{name:<21} = {test.statistic:.2f} on {test.df} df, {p}{remark}"
 
 
 def _inference_notes(inference: Inference) -> list[str]:

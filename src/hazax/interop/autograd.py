@@ -4,20 +4,16 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import torch
 
-from hazax.arrays import AnyArray
-from hazax.interop.exchange import Home, take_in
-from hazax.interop.machine import targeting
+from hazax._core.arrays import is_float
+from hazax._core.platforms import targeting
+from hazax._core.roles import AnyArray
+from hazax.interop.exchange import Location, take_in
 
 Flat = Callable[..., list[AnyArray]]
 """A function from arrays to a list of arrays."""
-
-
-def _is_float(values: AnyArray) -> bool:
-    return bool(jnp.issubdtype(values.dtype, np.floating))
 
 
 def _pullback(function: Flat, n_inputs: int, used: list[int]) -> Flat:
@@ -36,14 +32,14 @@ def _pullback(function: Flat, n_inputs: int, used: list[int]) -> Flat:
 class _Places(NamedTuple):
     target: Any
     """Where JAX computes."""
-    homes: Callable[[int], Home]
+    locations: Callable[[int], Location]
     """Where each result goes."""
 
 
-def _received(homes: Sequence[Home], arrays: Sequence[AnyArray]) -> list[Any]:
-    if len(set(homes)) == 1:
-        return homes[0].receive_all(list(arrays))
-    return [home.receive(values) for home, values in zip(homes, arrays, strict=True)]
+def _received(locations: Sequence[Location], arrays: Sequence[AnyArray]) -> list[Any]:
+    if len(set(locations)) == 1:
+        return locations[0].receive_all(list(arrays))
+    return [location.receive(values) for location, values in zip(locations, arrays, strict=True)]
 
 
 class _Bridge(torch.autograd.Function):
@@ -53,11 +49,11 @@ class _Bridge(torch.autograd.Function):
             arrays = list(map(take_in, tensors))
             if shortcut is None:
                 outputs, context.pull = jax.vjp(function, *arrays)
-                received = _received(list(map(places.homes, range(len(outputs)))), outputs)
+                received = _received(list(map(places.locations, range(len(outputs)))), outputs)
                 context.slope = None
             else:  # Torch keeps the slope, so the backward pass neither calls JAX nor waits for it
                 *outputs, slope = shortcut(*arrays)
-                *received, context.slope = _received([places.homes(0), Home.of(tensors[0])], [*outputs, slope])
+                *received, context.slope = _received([places.locations(0), Location.of(tensors[0])], [*outputs, slope])
         # The pullback may hold on to an output, which the caller is free to overwrite.
         results = tuple(values.clone() for values in received)
         context.function, context.outputs = function, [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in outputs]
@@ -70,10 +66,13 @@ class _Bridge(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, *cotangents: Any) -> tuple[Any, ...]:
         tensors = context.saved_tensors  # raises if one was changed in place
-        homes = [Home.of(tensor) for tensor in tensors]
+        locations = [Location.of(tensor) for tensor in tensors]
         if torch.is_grad_enabled():  # a graph is wanted, so the pullback is itself a bridged function
             used = [index for index, cotangent in enumerate(cotangents) if cotangent is not None]
-            pull, places = _pullback(context.function, len(tensors), used), _Places(context.target, homes.__getitem__)
+            pull, places = (
+                _pullback(context.function, len(tensors), used),
+                _Places(context.target, locations.__getitem__),
+            )
             return None, None, None, *_Bridge.apply(pull, places, None, *tensors, *(cotangents[i] for i in used))
         if context.slope is not None:
             slope = context.slope.reshape(tensors[0].shape)
@@ -81,17 +80,17 @@ class _Bridge(torch.autograd.Function):
 
         def filled(cotangent: Any, output: Any) -> AnyArray:
             if cotangent is None:
-                return np.zeros(output.shape, output.dtype if _is_float(output) else jax.dtypes.float0)
+                return np.zeros(output.shape, output.dtype if is_float(output) else jax.dtypes.float0)
             return take_in(cotangent)
 
         with jax.enable_x64(True), targeting(context.target):
-            return None, None, None, *_received(homes, context.pull(list(map(filled, cotangents, context.outputs))))
+            return None, None, None, *_received(locations, context.pull(list(map(filled, cotangents, context.outputs))))
 
 
 def with_autograd(
-    function: Callable[..., Any], tensors: Sequence[Any], home: Home, target: Any, shortcut: Any = None
+    function: Callable[..., Any], tensors: Sequence[Any], location: Location, target: Any, shortcut: Any = None
 ) -> Any:
-    """`function(*tensors)`, computed on `target`, as a pytree of tensors on `home` that is recorded in Torch's graph.
+    """`function(*tensors)`, computed on `target`, as tensors at `location` that are recorded in Torch's graph.
 
     `shortcut`, for a scalar function of one tensor, gives its value and gradient together.
     """
@@ -102,5 +101,5 @@ def with_autograd(
         structure.append(tree)
         return leaves
 
-    results = _Bridge.apply(flat, _Places(target, lambda _: home), shortcut, *tensors)
+    results = _Bridge.apply(flat, _Places(target, lambda _: location), shortcut, *tensors)
     return jax.tree.unflatten(structure[-1], results)

@@ -8,10 +8,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from hazax.arrays import AnyArray
-from hazax.interop.exchange import CUDA_REMEDY, Home, on_device
-from hazax.interop.machine import HOST, machine, target, targeting
-from hazax.sharding import Shards
+from hazax._core.platforms import HOST, target, targeting
+from hazax._core.roles import AnyArray
+from hazax._core.sharding import Shards
+from hazax.interop.exchange import CUDA_REMEDY, Location, on_device
+from hazax.interop.machine import machine
 
 # Numbers in X from which a GPU is expected to repay the transfer and its longer compilation.
 _WORTH_A_GPU = 20_000_000
@@ -28,19 +29,19 @@ def _suits_gpu(n_numbers: int, n_rows: int) -> bool:
     return _BYTES_PER_NUMBER * n_numbers + _BYTES_PER_ROW * n_rows <= machine().free_bytes(next(iter(_gpus().values())))
 
 
-def choose_device(option: Any, home: Home, n_numbers: int = 0, n_rows: int = 0) -> str:
-    """The device for data that lives at `home`: "cpu" or "cuda:N". Of several, the first.
+def choose_device(option: Any, location: Location, n_numbers: int = 0, n_rows: int = 0) -> str:
+    """The device for data that lives at `location`: "cpu" or "cuda:N". Of several, the first.
 
     The sizes are those of the work that a GPU would take over from the host.
     """
     if not isinstance(option, str) or not re.fullmatch(r"auto|all|cpu|torch|cuda(:\d+)?", option):
         raise ValueError(f"device must be 'auto', 'all', 'cpu', 'cuda', 'cuda:N' or 'torch', not {option!r}.")
-    is_on_gpu = home.platform == "gpu"
+    is_on_gpu = location.platform == "gpu"
     if option == "cpu" or (option == "auto" and not is_on_gpu and not _suits_gpu(n_numbers, n_rows)):
         return "cpu"
     if option == "all" and (_gpus() or not is_on_gpu):
         return next(iter(_gpus()), "cpu")
-    own = f"cuda:{home.number}" if is_on_gpu and home.number is not None else next(iter(_gpus()), "cuda:0")
+    own = f"cuda:{location.number}" if is_on_gpu and location.number is not None else next(iter(_gpus()), "cuda:0")
     name = f"cuda:{int(option.partition(':')[2])}" if ":" in option else own
     _target_named(name)
     return name
@@ -81,13 +82,13 @@ def computing_on(device: str) -> Iterator[None]:
         yield
 
 
-def target_for(leader: Home, others: Iterable[Home]) -> Any:
+def target_for(leader: Location, others: Iterable[Location]) -> Any:
     """Where a pure function computes: on its leading argument's GPU, or else on another's, so that none is fetched."""
     if target() is HOST:  # an estimator's choice
         return HOST
-    for home in (leader, *others):
-        if home.platform != "cpu" and home.number is not None:
-            return home.device()
+    for location in (leader, *others):
+        if location.platform != "cpu" and location.number is not None:
+            return location.device()
     if leader.library == "numpy" or leader.number is None:
         return None  # it has no device of its own, so JAX's default holds
     return leader.device() if leader.number else HOST

@@ -11,10 +11,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hazax.arrays import AnyArray, is_spread, is_traced
-from hazax.compiling import kernel
-from hazax.interop.machine import HOST, hold, is_on_cpu, machine, target, targeting
-from hazax.sharding import Shards, collected
+from hazax._core.arrays import is_spread, is_traced
+from hazax._core.compiling import kernel
+from hazax._core.platforms import HOST, hold, is_on_cpu, target, targeting
+from hazax._core.roles import AnyArray, Static
+from hazax._core.sharding import Shards, collected
+from hazax.interop.machine import machine
 
 CUDA_REMEDY = "Install hazax with its `cuda` extra (pip install '.[cuda]' in a clone)"
 
@@ -56,18 +58,18 @@ def _is_wanted_on_host(array: Any) -> bool:
 
 def _from_library(array: Any) -> AnyArray:
     """A Torch or CuPy array."""
-    home = Home.of(array)
-    array = array.detach().resolve_neg() if home.library == "torch" else array
-    if home.platform == "cpu":
+    location = Location.of(array)
+    array = array.detach().resolve_neg() if location.library == "torch" else array
+    if location.platform == "cpu":
         return _from_cpu_tensor(array)
-    assert home.number is not None
-    library = machine().libraries[home.library]
-    with library.on_gpu(home.number):
+    assert location.number is not None
+    library = machine().libraries[location.library]
+    with library.on_gpu(location.number):
         if _is_wanted_on_host(array):
             return take_in(library.to_host(array))
-        home.device()  # JAX's own error names no remedy
+        location.device()  # JAX's own error names no remedy
         hold(array := library.shareable(array))
-        return machine().borrow(array, home.number)
+        return machine().borrow(array, location.number)
 
 
 def take_in(values: Any, keep_shards: bool = False) -> AnyArray:
@@ -102,21 +104,19 @@ def to_host(values: Any) -> np.ndarray:
 
 def rows_to_host(values: Any, rows: np.ndarray) -> np.ndarray:
     """A few rows of an array on a GPU, picked by its own library. JAX compiles that for every length of the array."""
-    home = Home.of(values)
-    if home.library == "jax":
+    location = Location.of(values)
+    if location.library == "jax":
         return np.asarray(values.take(rows, axis=0))
-    with machine().libraries[home.library].on_gpu(home.number or 0):
+    with machine().libraries[location.library].on_gpu(location.number or 0):
         return to_host(values[rows.tolist()])
 
 
-def _append_zeros(tree: Any, n_rows: int) -> Any:
+@kernel
+def _with_zeros(tree: Any, n_rows: Static[int]) -> Any:
     return jax.tree.map(lambda rows: jnp.pad(rows, [(0, n_rows - len(rows))] + [(0, 0)] * (rows.ndim - 1)), tree)
 
 
-_with_zeros = kernel(_append_zeros, static=("n_rows",))
-
-
-class Home(NamedTuple):
+class Location(NamedTuple):
     """An array library and a device. It holds no array, so a fitted model can keep and pickle it."""
 
     library: str = "numpy"
@@ -126,7 +126,7 @@ class Home(NamedTuple):
     own, so that they combine with it."""
 
     @classmethod
-    def of(cls, values: Any) -> "Home":
+    def of(cls, values: Any) -> "Location":
         library = library_of(values)
         if library == "jax":
             device = next(iter(values.devices()))
@@ -151,18 +151,18 @@ class Home(NamedTuple):
             )
         return next(iter(devices.values())) if self.number is None else devices[self.number]
 
-    def on_this_machine(self) -> "Home":
+    def on_this_machine(self) -> "Location":
         """The nearest that there is, since a pickled model may come from a machine with other devices."""
         try:
             importlib.import_module(self.library)
         except ImportError:
-            return Home()
+            return Location()
         if self.library == "jax":
             is_here = self.number in machine().devices(self.platform)
             return self if is_here else self._replace(number=None)
         if self.platform == "cpu" or (self.number or 0) < machine().libraries[self.library].n_gpus():
             return self
-        return Home("torch") if self.library == "torch" else Home()
+        return Location("torch") if self.library == "torch" else Location()
 
     def _copies(self, arrays: list[AnyArray], n_rows: int | None = None) -> list[Any]:
         """In the library's own memory. JAX reuses its memory without regard to another library's stream."""

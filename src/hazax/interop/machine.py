@@ -1,56 +1,26 @@
-"""All that hazax asks of the devices, and which one a thread is computing on.
+"""All that hazax asks of the devices.
 
 No other module asks JAX, Torch or CuPy what devices there are, so a test can put another `Machine` in this one's place.
 """
 
 import contextlib
-import contextvars
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import jax
-from jax import lax
 
+from hazax._core.platforms import Platforms, in_use
 from hazax.interop.libraries import CuPy, Library, Torch
 
-HOST = "host"
-"""As a target: data is NumPy, and kernels run on JAX's CPU device, or on its default one if it has none."""
 
-
-def _local_devices(backend: str) -> list[Any]:
-    try:
-        return jax.local_devices(backend=backend)
-    except RuntimeError:  # it is not installed, does not work, or is left out of JAX_PLATFORMS
-        return []
-
-
-class Machine:
+class Machine(Platforms):
     def __init__(self) -> None:
         self.libraries: dict[str, Library] = {"torch": Torch(), "cupy": CuPy()}
-
-    def devices(self, platform: str) -> dict[int, Any]:
-        """This process's JAX devices. GPUs go by their CUDA ordinals, of which JAX may see only some."""
-        devices = _local_devices(platform)
-        return (
-            {device.local_hardware_id: device for device in devices} if platform == "gpu" else dict(enumerate(devices))
-        )
-
-    def platform_of(self, device: Any) -> str:
-        return device.platform
-
-    def default_platform(self) -> str:
-        return jax.default_backend()
 
     def free_bytes(self, device: Any) -> float:
         """Within JAX's share of the card."""
         memory = device.memory_stats()
         return memory["bytes_limit"] - memory["bytes_in_use"] if memory and "bytes_limit" in memory else float("inf")
-
-    def by_platform(self, on_cpu: Callable[..., Any], elsewhere: Callable[..., Any], *arguments: Any) -> Any:
-        """Choose between two schedules of one traced computation."""
-        if self.default_platform() == "cpu":  # spare tracing the accelerator's branch
-            return on_cpu(*arguments)
-        return lax.platform_dependent(*arguments, cpu=on_cpu, default=elsewhere)
 
     def borrow(self, array: Any, ordinal: int) -> jax.Array:
         """Share a library's array on that GPU. JAX names its stream, which the library makes wait for its own."""
@@ -58,8 +28,6 @@ class Machine:
 
 
 _machines = [Machine()]
-_target: contextvars.ContextVar[Any] = contextvars.ContextVar("target", default=None)
-_held: contextvars.ContextVar[list[Any] | None] = contextvars.ContextVar("held", default=None)
 
 
 def machine() -> Machine:
@@ -70,50 +38,9 @@ def machine() -> Machine:
 def using(other: Machine) -> Iterator[None]:
     """Take `other` for the machine, in every thread."""
     _machines.append(other)
+    in_use.append(other)
     try:
         yield
     finally:
         _machines.remove(other)
-
-
-def target() -> Any:
-    """Where this thread's arrays are brought: `HOST`, a JAX device, or `None` to leave them where they are."""
-    return _target.get()
-
-
-@contextlib.contextmanager
-def targeting(place: Any) -> Iterator[None]:
-    """Set the `target`, and with it JAX's default device. `None` changes nothing."""
-    if place is None:
-        yield
-        return
-    token, held = _target.set(place), _held.get()
-    held_token = _held.set([] if held is None else held)
-    try:
-        with jax.default_device(machine().devices("cpu").get(0) if place is HOST else place):
-            yield
-    finally:
-        _held.reset(held_token)
-        _target.reset(token)
-
-
-def hold(borrowed: Any) -> None:
-    """Keep a library's memory in use until the outermost `targeting` block ends, by when its results are awaited.
-
-    JAX lets go of an input once its work is queued, and the library could then fill that memory with another array.
-    """
-    if (held := _held.get()) is not None:
-        held.append(borrowed)
-
-
-def default_is_cpu() -> bool:
-    """Whether a program of NumPy arguments runs on a CPU."""
-    device = jax.default_device.value
-    if device is None:
-        return machine().default_platform() == "cpu"
-    return (device if isinstance(device, str) else machine().platform_of(device)) == "cpu"
-
-
-def is_on_cpu(values: jax.Array) -> bool:
-    """Whether a concrete array lies on one CPU device."""
-    return [machine().platform_of(device) for device in values.devices()] == ["cpu"]
+        in_use.remove(other)

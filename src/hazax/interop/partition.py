@@ -6,9 +6,10 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from hazax.checks import check_length
+from hazax._core.checks import check_length
+from hazax._core.roles import ArrayLike
+from hazax._core.sharding import mesh_of
 from hazax.interop.exchange import take_in
-from hazax.sharding import mesh_of
 
 
 def _own_rows(arguments: dict[str, Any]) -> dict[str, np.ndarray]:
@@ -54,7 +55,7 @@ def _piece(name: str, values: np.ndarray, rows: np.ndarray, size: int) -> np.nda
     return piece
 
 
-def shard_rows(mesh: Mesh | None = None, **arguments: Any) -> dict[str, jax.Array]:
+def shard_rows(mesh: Mesh | None = None, **arguments: ArrayLike) -> dict[str, jax.Array]:
     """Deal this process's rows out to its devices, as part of arrays that span all the processes.
 
     Every process calls it, each with its own rows, of which it may have any number. JAX needs shards of one size, so
@@ -66,6 +67,12 @@ def shard_rows(mesh: Mesh | None = None, **arguments: Any) -> dict[str, jax.Arra
 
     Returns:
         The same arguments and `sample_weight`, ready for `CoxPH().fit(**rows)`.
+
+    Example:
+        >>> import hazax
+        >>> rows = hazax.shard_rows(X=[[1.0], [0.0], [1.0]], time=[1, 2, 3], event=[1, 1, 0])
+        >>> print(sorted(rows))
+        ['X', 'event', 'sample_weight', 'time']
     """
     mesh = mesh_of(jax.devices()) if mesh is None else mesh
     sharding = NamedSharding(mesh, PartitionSpec(mesh.axis_names))

@@ -8,13 +8,16 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from hazax.arrays import AnyArray, cast, concrete_value, constant, is_traced, namespace, totals
-from hazax.checks import Checker, check_same_order
+from hazax._core.arrays import cast, concrete_value, is_traced, namespace, stop_gradient
+from hazax._core.checks import Checker, check_same_order
+from hazax._core.inputs import checked_times, checked_weights, nan_if_failed
+from hazax._core.roles import AnyArray, ArrayLike, Ordinal
 from hazax.errors import Status
-from hazax.indexing import outcome_columns, with_harmless_padding
-from hazax.inputs import checked_times, checked_weights, unless_bad
 from hazax.interop.adapter import adapted
 from hazax.interop.exchange import library_of
+from hazax.nonparametric.product_limit import Exits, just_before, product_limit
+from hazax.nonparametric.step_function import at_steps, last_steps
+from hazax.risk.outcome import outcome_of, with_harmless_padding
 from hazax.risk.slots import same_time_range, timeline
 
 NUMPY_ROWS = 50_000
@@ -22,16 +25,24 @@ NUMPY_ROWS = 50_000
 
 
 class CensoringCurve(NamedTuple):
-    """The probability of being uncensored after each of the sorted times."""
+    """The result of `censoring_curve`: a step function of the probability of being uncensored.
+
+    Example:
+        >>> from hazax import metrics
+        >>> print(metrics.censoring_curve([1, 2, 3], [1, 0, 1]).time)
+        [1 2 3]
+    """
 
     time: AnyArray
+    """(steps,) the distinct times, in order."""
     survival: AnyArray
+    """(steps,) the probability of being uncensored after each."""
 
-    def at(self, times: AnyArray, side: str) -> AnyArray:
-        """Just before `times` if `side` is "left", and just after if it is "right". It is 0 beyond its own data."""
-        xp, (early, late) = namespace(self, times), same_time_range(times, self.time)
-        position = xp.searchsorted(self.time, early if side == "left" else late, side)
-        return xp.pad(self.survival, (1, 0), constant_values=1)[position] * (early <= self.time[-1])
+
+def uncensored_before(curve: CensoringCurve, times: AnyArray) -> AnyArray:
+    """G(t−). It is 0 beyond the curve's own data."""
+    is_covered = same_time_range(times, curve.time)[0] <= curve.time[-1]
+    return at_steps(curve.survival, last_steps(curve.time, times, just_before=True), 1) * is_covered
 
 
 def outlives(time: AnyArray, event: AnyArray, horizon: tuple[AnyArray, AnyArray]) -> AnyArray:
@@ -41,7 +52,7 @@ def outlives(time: AnyArray, event: AnyArray, horizon: tuple[AnyArray, AnyArray]
 
 def metric(function: Callable[..., Any]) -> Callable[..., Any]:
     """`adapted`, which also takes labels that are not numbers, and a fitted `KaplanMeier` as `censoring`."""
-    pure = adapted(function, static=("n_bins", "level"))
+    pure = adapted(function)
     names = list(inspect.signature(function).parameters)
 
     @functools.wraps(function)
@@ -49,9 +60,8 @@ def metric(function: Callable[..., Any]) -> Callable[..., Any]:
         if hasattr(options.get("censoring"), "as_censoring_curve"):
             options["censoring"] = options["censoring"].as_censoring_curve()
         rows = dict(zip(names, arguments[:3], strict=False)) | options
-        check_same_order(
-            {name: values for name, values in rows.items() if name != "times"}
-        )  # before labels lose theirs
+        rows.pop("times", None)
+        check_same_order(rows)  # before labels lose their index
         for role in ("strata", "subject_id"):
             labels = options.get(role)
             if labels is not None and library_of(labels) == "numpy" and getattr(labels, "dtype", None) != np.int32:
@@ -63,29 +73,29 @@ def metric(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-class Outcome:
+class ScoredRows:
     """Right-censored rows, checked, in the precision of `like`."""
 
     def __init__(self, time: AnyArray, event: AnyArray, weights: AnyArray | None, like: AnyArray):
         self.checker = checker = Checker()
-        self.time, event, _, _ = with_harmless_padding(outcome_columns(time, event, None, None), weights)
+        self.time, event, _, _ = with_harmless_padding(outcome_of(time, event), weights)
         self._is_scorable: AnyArray = True
         checker.times(self.time, None)
-        self.event, self.weights = checker.events(event), constant(checked_weights(weights, len(event), like, checker))
+        self.event, self.weights = (
+            checker.events(event),
+            stop_gradient(checked_weights(weights, len(event), like, checker)),
+        )
 
     def around(self, times: Any) -> tuple[AnyArray, AnyArray]:
         return same_time_range(namespace(times).asarray(times), self.time)
 
     def own_censoring(self) -> tuple[CensoringCurve, AnyArray]:
         """The reverse Kaplan-Meier curve, and its value just before each row's time. Events precede tied censorings."""
-        line, xp = timeline(self.time, self.event, None, None), namespace(self.time, self.event, self.weights)
-        size, weights = len(line.moment_time), self.weights
-        leaving, censored = (totals(line.stop_moment, size, values) for values in (weights, weights * ~self.event))
-        later = xp.pad(xp.cumsum(leaving[:0:-1])[::-1], (0, 1))
-        survival = cast(
-            xp.cumprod(xp.where(censored > 0, later / xp.where(censored > 0, later + censored, 1), 1)), weights.dtype
-        )
-        return CensoringCurve(line.moment_time, survival), xp.pad(survival, (1, 0), constant_values=1)[line.stop_moment]
+        line = timeline(self.time, self.event, None, None)
+        exits = Exits.of(line, ~self.event)
+        survival = product_limit(exits.hazard(self.weights.astype(float), others_leave_first=True), exits.opens)
+        survival = cast(survival, self.weights.dtype)
+        return CensoringCurve(line.moment_time, survival), just_before(survival, exits.opens)[exits.moment]
 
     def inverse_weights(self, censoring: Any, times: AnyArray) -> tuple[CensoringCurve, AnyArray]:
         """The censoring curve G, and per row 1 / G(time−) for an event by the last of `times`, and otherwise 0."""
@@ -93,7 +103,9 @@ class Outcome:
             raise TypeError(
                 "censoring must come from metrics.censoring_curve, or be a KaplanMeier fit to the censorings."
             )
-        curve, before = self.own_censoring() if censoring is None else (censoring, censoring.at(self.time, "left"))
+        curve, before = (
+            self.own_censoring() if censoring is None else (censoring, uncensored_before(censoring, self.time))
+        )
         xp, ends = namespace(before, self.weights, times), self.around(times)[1]
         counts = self.event & (self.time <= xp.where(ends == ends, ends, 0).max()) & (self.weights > 0)
         is_lost = counts & ~(before > 0)
@@ -112,7 +124,7 @@ class Outcome:
         """From a score for each time."""
         if is_traced(self._is_scorable):
             scores = jnp.where(self._is_scorable, scores, jnp.nan)
-        return unless_bad(self.checker.status, scores)
+        return nan_if_failed(self.checker.status, scores)
 
     def require_uncensored(self, ok: AnyArray, times: AnyArray) -> None:
         rule = "must lie where the censoring weight is not zero, within its own follow-up"
@@ -129,8 +141,23 @@ class Outcome:
 
 
 @adapted
-def censoring_curve(time: Any, event: Any, *, weights: Any = None) -> CensoringCurve:
-    """The censoring distribution of some rows, such as the training data, to pass to a metric as `censoring`."""
-    outcome = Outcome(time, event, weights, time)
+def censoring_curve(
+    time: Ordinal[ArrayLike], event: Ordinal[ArrayLike], *, weights: ArrayLike | None = None
+) -> CensoringCurve:
+    """Estimate the censoring distribution of some rows, such as the training data, by reverse Kaplan-Meier.
+
+    Args:
+        time, event: (n,) as for `hazax.risk_sets`.
+        weights: (n,) case weights.
+
+    Returns:
+        A `CensoringCurve`, to pass to a metric as `censoring`.
+
+    Example:
+        >>> from hazax import metrics
+        >>> print(metrics.censoring_curve([1, 2, 3], [1, 0, 1]).survival)
+        [1.  0.5 0.5]
+    """
+    outcome = ScoredRows(time, event, weights, time)
     curve = outcome.own_censoring()[0]
-    return CensoringCurve(curve.time.copy(), unless_bad(outcome.checker.status, curve.survival))
+    return CensoringCurve(curve.time.copy(), nan_if_failed(outcome.checker.status, curve.survival))

@@ -5,31 +5,32 @@ from typing import Any
 
 import numpy as np
 
-from hazax.arrays import AnyArray, cast, constant, namespace, run_heads
-from hazax.checks import Checker, check_shape
-from hazax.compiling import stepwise
-from hazax.control import map_items
-from hazax.indexing import outcome_columns, with_harmless_padding
-from hazax.inputs import checked_vector, checked_weights, unless_bad
+from hazax._core.arrays import cast, namespace, run_heads, stop_gradient
+from hazax._core.checks import Checker, check_shape
+from hazax._core.compiling import stepwise
+from hazax._core.control import map_items
+from hazax._core.inputs import checked_vector, checked_weights, nan_if_failed
+from hazax._core.numerics.linalg import dot
+from hazax._core.roles import AnyArray, ArrayLike, Grid, Ordinal
 from hazax.interop.exchange import take_in
-from hazax.linalg import dot
-from hazax.metrics.censoring import NUMPY_ROWS, Outcome, metric, outlives
-from hazax.risk.building import build
+from hazax.metrics.censoring import NUMPY_ROWS, ScoredRows, metric, outlives
+from hazax.risk.building import Outcome, build
+from hazax.risk.outcome import outcome_of, with_harmless_padding
 from hazax.risk.pairs import concordance, ranked
 from hazax.risk.scan import running_total
 
 
 @metric
 def concordance_index(
-    risk_score: Any,
-    time: Any,
-    event: Any,
+    risk_score: ArrayLike,
+    time: Ordinal[ArrayLike],
+    event: Ordinal[ArrayLike],
     *,
-    start: Any = None,
-    strata: Any = None,
-    subject_id: Any = None,
-    weights: Any = None,
-) -> Any:
+    start: Ordinal[ArrayLike | None] = None,
+    strata: Ordinal[ArrayLike | None] = None,
+    subject_id: Ordinal[ArrayLike | None] = None,
+    weights: ArrayLike | None = None,
+) -> AnyArray:
     """Harrell's C, in O(n log n): the share of pairs in which the row that fails has the higher score.
 
     Each event is compared with the rows of its stratum at risk then, but not with tied events or rows of the same
@@ -43,37 +44,63 @@ def concordance_index(
 
     Returns:
         A scalar; 0.5 if no pair is comparable.
+
+    Example:
+        >>> from hazax import metrics
+        >>> print(metrics.concordance_index([3.0, 1.0, 2.0, 0.0], [1, 2, 3, 4], [1, 1, 1, 0]).round(3))
+        0.833
+
+    References:
+        Harrell, Califf, Pryor, Lee and Rosati (1982), JAMA 247, 2543–2546.
     """
     checker = Checker()
-    time, event, start, strata = with_harmless_padding(outcome_columns(time, event, start, strata), weights)
-    risk = build(time, event, start, strata, checker)
-    weights = checked_weights(weights, len(time), risk_score, checker)
+    risk = build(with_harmless_padding(outcome_of(time, event, start, strata), weights), checker)
+    weights = checked_weights(weights, risk.n_rows, risk_score, checker)
     risk_score = checked_vector("risk_score", risk_score, weights, checker)
     if subject_id is not None:
-        subject_id = check_shape("subject_id", subject_id, len(time))
+        subject_id = check_shape("subject_id", subject_id, risk.n_rows)
         subject_id = checker.codes("subject_id", namespace(subject_id, weights).where(weights > 0, subject_id, 0))
-    risk_score, weights = constant((risk_score, weights))
+    risk_score, weights = stop_gradient((risk_score, weights))
     index = cast(concordance(risk_score, weights, risk, subject_id), weights.dtype)
-    return unless_bad(checker.status, index)
+    return nan_if_failed(checker.status, index)
 
 
 @metric
 def uno_concordance(
-    risk_score: Any, time: Any, event: Any, *, tau: Any = None, censoring: Any = None, weights: Any = None
-) -> Any:
-    """`concordance_index` with each pair weighted by 1 / G(t−)², so that it does not depend on the censoring G.
+    risk_score: ArrayLike,
+    time: Ordinal[ArrayLike],
+    event: Ordinal[ArrayLike],
+    *,
+    tau: ArrayLike | None = None,
+    censoring: Any = None,
+    weights: ArrayLike | None = None,
+) -> AnyArray:
+    """Compute Uno's C, in which a pair weighs 1 / G(t−)², so that it does not depend on the censoring G.
 
     Args:
+        risk_score: (n,) higher means an earlier event.
+        time, event: (n,) as for `hazax.risk_sets`.
         tau: only events up to this time count. Late ones have large weights, so a limit steadies the estimate.
         censoring: G, from `censoring_curve` or a `KaplanMeier` fit to the censorings; by default from these rows.
+        weights: (n,) case weights.
+
+    Returns:
+        A scalar; 0.5 if no pair is comparable.
+
+    Example:
+        >>> from hazax import metrics
+        >>> print(metrics.uno_concordance([3.0, 2.0, 0.0, 1.0], [1, 2, 3, 4], [1, 0, 1, 0]).round(3))
+        0.571
+
+    References:
+        Uno, Cai, Pencina, D'Agostino and Wei (2011), Statistics in Medicine 30, 1105–1117.
     """
-    outcome = Outcome(time, event, weights, risk_score)
+    outcome = ScoredRows(time, event, weights, risk_score)
     checker, horizon = outcome.checker, np.full(1, np.inf) if tau is None else outcome.within_follow_up(tau, "tau")
-    risk_score = constant(checked_vector("risk_score", risk_score, outcome.weights, checker))
-    emphasis = outcome.inverse_weights(censoring, horizon)[1] ** 2
-    index = concordance(
-        risk_score, outcome.weights, build(outcome.time, outcome.event, None, None, checker), None, emphasis
-    )
+    risk_score = stop_gradient(checked_vector("risk_score", risk_score, outcome.weights, checker))
+    multipliers = outcome.inverse_weights(censoring, horizon)[1] ** 2
+    risk = build(Outcome(outcome.time, outcome.event), checker)
+    index = concordance(risk_score, outcome.weights, risk, multipliers=multipliers)
     return outcome.where_scorable(cast(index, risk_score.dtype).reshape(1))[0]
 
 
@@ -93,35 +120,50 @@ def _areas(
     return map_items(at, times)
 
 
-def _auc(score: AnyArray, times: AnyArray, outcome: Outcome, cases: AnyArray) -> AnyArray:
-    score = constant(checked_vector("risk_score", score, outcome.weights, outcome.checker))
+def _auc(score: AnyArray, times: AnyArray, outcome: ScoredRows, cases: AnyArray) -> AnyArray:
+    score = stop_gradient(checked_vector("risk_score", score, outcome.weights, outcome.checker))
     order, opens = ranked(score, outcome.weights > 0)
     xp = namespace(order, outcome.time, cases)
     positions = xp.arange(len(order), dtype=np.int32)
     low, high = run_heads(positions, opens), run_heads(positions[::-1], xp.roll(opens, -1)[::-1])[::-1] + 1
-    return take_in(
-        _areas(
-            outcome.around(times),
-            *(xp.asarray(x)[order] for x in (outcome.time, outcome.event, outcome.weights, cases)),
-            low,
-            high,
-        )
-    )
+    in_order = (xp.asarray(values)[order] for values in (outcome.time, outcome.event, outcome.weights, cases))
+    return take_in(_areas(outcome.around(times), *in_order, low, high))
 
 
 @metric
 def time_dependent_auc(
-    risk_score: Any, time: Any, event: Any, times: Any, *, censoring: Any = None, weights: Any = None
-) -> Any:
-    """For each of `times`, the chance that a row which has failed by then outscores one which has not.
+    risk_score: ArrayLike,
+    time: Ordinal[ArrayLike],
+    event: Ordinal[ArrayLike],
+    times: Grid[ArrayLike],
+    *,
+    censoring: Any = None,
+    weights: ArrayLike | None = None,
+) -> AnyArray:
+    """Compute, for each time, the chance that a row which has failed by then outscores one which has not.
 
-    `risk_score` is (n,), or (n, T) with a score for each time. `censoring` is as for `uno_concordance`.
+    Args:
+        risk_score: (n,), or (n, T) with a score for each time. Higher means an earlier event.
+        time, event: (n,) as for `hazax.risk_sets`.
+        times: (T,) within the follow-up.
+        censoring, weights: as for `uno_concordance`.
+
+    Returns:
+        (T,) cumulative/dynamic areas under the ROC curve.
+
+    Example:
+        >>> from hazax import metrics
+        >>> print(metrics.time_dependent_auc([3.0, 1.0, 2.0, 0.0], [1, 2, 3, 4], [1, 1, 1, 0], [1.5, 2.5]))
+        [1.   0.75]
+
+    References:
+        Uno, Cai, Tian and Wei (2007), JASA 102, 527–537.
     """
-    outcome = Outcome(time, event, weights, risk_score)
+    outcome = ScoredRows(time, event, weights, risk_score)
     times = outcome.within_follow_up(times)
     cases = outcome.weights * outcome.inverse_weights(censoring, times)[1]
-    if risk_score.ndim == 2 and risk_score.shape[1] == len(times):
-        areas = [_auc(risk_score[:, k], times[k : k + 1], outcome, cases) for k in range(len(times))]
+    if (scores := take_in(risk_score)).ndim == 2 and scores.shape[1] == len(times):
+        areas = [_auc(scores[:, k], times[k : k + 1], outcome, cases) for k in range(len(times))]
         area = namespace(areas).concatenate(areas)
     else:
         area = _auc(risk_score, times, outcome, cases)

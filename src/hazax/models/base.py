@@ -1,37 +1,30 @@
 """What every model can do, given its hazard."""
 
+import abc
 import dataclasses
-import functools
 from collections.abc import Iterator
-from typing import Any, ClassVar, dataclass_transform
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hazax.arrays import AnyArray, cast, concrete_value, is_traced, namespace, working_dtype
-from hazax.checks import Checker, check_matrix
-from hazax.compiling import SHORT, is_host, kernel, row_kernel
+from hazax._core.arrays import cast, concrete_value, is_traced, namespace, working_dtype
+from hazax._core.checks import Checker, check_matrix
+from hazax._core.compiling import SHORT, is_host, kernel, row_kernel
+from hazax._core.inputs import checked_times, nan_if_failed
+from hazax._core.memory import check_curves_fit
+from hazax._core.numerics.linalg import dot
+from hazax._core.roles import AnyArray, ArrayLike, Grid, Leading, Static
 from hazax.errors import Status
-from hazax.inputs import checked_times, unless_bad
 from hazax.interop.adapter import adapted
-from hazax.interop.exchange import library_of
-from hazax.linalg import dot
-from hazax.memory import check_curves_fit
+from hazax.interop.exchange import library_of, take_in
 from hazax.models.data import Data, checked_data
+from hazax.models.fields import Holds, Parameter, Pytree, check_parameter, field_roles, holding
 from hazax.models.naming import by_name, in_order, names_of
 from hazax.models.numerics import exponentials, log1mexp, solve_increasing, unit_nodes, where_safe
-from hazax.models.rules import (
-    COEFFICIENTS,
-    VECTORS,
-    check_model,
-    check_parameter,
-    checked_key,
-    checked_study,
-    finished,
-    in_precision,
-)
+from hazax.models.rules import check_model, checked_key, checked_study, finished, in_precision
 from hazax.models.sampling import Course, Study, draw
 
 _FEW_COLUMNS = 64  # a small prediction copies its rows of X to a shared length
@@ -44,81 +37,62 @@ def predictor(beta: Array, X: Array) -> Array:
     return sum((X[:, j] * beta[j] for j in range(len(beta))), jnp.zeros(len(X), X.dtype))  # this fuses with its uses
 
 
-@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(dataclasses.field,))
-class _Pytree:
-    """Subclasses become frozen dataclasses and pytrees."""
-
-    STATIC: ClassVar[tuple[str, ...]] = ()
-    PARTS: ClassVar[tuple[str, ...]] = ()
-    """The fields that hold other models. Those that are neither static nor parts are parameters."""
-    PINNED: ClassVar[tuple[str, ...]] = ()
-    """Vectors that no optimiser may move. Unless they were traced when the model was made, they are not leaves."""
-
-    def __init_subclass__(cls) -> None:
-        dataclasses.dataclass(frozen=True, eq=False)(cls)
-        static = ("feature_names", *cls.STATIC)
-        fields = [field.name for field in dataclasses.fields(cls) if field.name not in static]  # type: ignore[arg-type]
-
-        def flatten(model: Any) -> tuple[list[Any], tuple[Any, ...]]:
-            pinned = tuple((name, tuple(getattr(model, name).tolist())) for name in model._pinned)
-            keyed = [
-                (jax.tree_util.GetAttrKey(name), getattr(model, name)) for name in fields if name not in model._pinned
-            ]
-            return keyed, (pinned, *(getattr(model, name) for name in static))
-
-        def unflatten(fixed: tuple[Any, ...], values: Any) -> Any:
-            model = object.__new__(cls)  # gradients and batches of parameters need not pass the checks
-            pinned = {name: np.array(numbers, float) for name, numbers in fixed[0]}
-            names = (*(name for name in fields if name not in pinned), *static)
-            model.__dict__.update(zip(names, (*values, *fixed[1:]), strict=True), **pinned, _pinned=tuple(pinned))
-            return model
-
-        jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
-
-
-class Model(_Pytree):
+class Model(Pytree, abc.ABC):
     """A distribution of the time to an event, given covariates. Subclasses become frozen dataclasses and pytrees.
 
-    The `*_at` methods define it, on unchecked JAX arrays: X is (rows, columns), and the other argument is (..., rows).
-    Only `cumulative_at` is needed, as the others follow from it by autodiff and bisection.
+    A subclass declares its fields with `parameter` and `coefficients`, and defines `cumulative_at`. Its other `*_at`
+    methods follow by autodiff and bisection, and may be overridden for speed. They all take unchecked JAX arrays: X is
+    (rows, columns), and the other argument is (..., rows).
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from hazax import models
+        >>> class Gompertz(models.Model):
+        ...     beta: jnp.ndarray = models.coefficients()
+        ...     rate: float = models.parameter(default=1.0, domain="positive", intercept_of="beta")
+        ...     growth: float = 0.1
+        ...     def cumulative_at(self, time, X):
+        ...         return self.rate * jnp.exp(X @ self.beta) * jnp.expm1(self.growth * time) / self.growth
+        >>> print(Gompertz([0.5]).hazard([0.0, 1.0], [[0.0]]).round(4))
+        [[1.     1.1052]]
     """
 
     POINTWISE: ClassVar[bool] = False
     """Set where the model itself `is_pointwise`, provided that its parts are."""
 
-    feature_names: tuple[str, ...] | None = dataclasses.field(default=None, kw_only=True, repr=False)
+    feature_names: tuple[str, ...] | None = holding(Holds.STATIC, default=None, kw_only=True, repr=False)
     """The columns of X, by which a frame is read. An estimator's `model_` has them if its data did."""
-    _pinned: ClassVar[tuple[str, ...]] = ()
 
     def __post_init__(self) -> None:
-        for name, value in self._parameters().items():
+        for name, value, role in self._parameters():
             if library_of(value) == "numpy":
                 value = namespace(value).array(value)
                 value = value.astype(float) if value.dtype.kind in "iu" else value
-            self.__dict__[name] = value.reshape(1) if name in VECTORS and not value.ndim else value
+            self.__dict__[name] = value.reshape(1) if role.vector and not value.ndim else value
         for part in self.parts():
             check_model(f"Each part of a {type(self).__name__}", part)
         self.check(Checker())
-        self.__dict__["_pinned"] = tuple(name for name in self.PINNED if not is_traced(getattr(self, name)))
+        pinned = (name for name, value, role in self._parameters() if role.pinned and not is_traced(value))
+        self.__dict__["_pinned"] = tuple(pinned)
         if self.feature_names is not None:
             self.__dict__["feature_names"] = tuple(map(str, self.feature_names))
 
-    def _parameters(self) -> dict[str, Any]:
-        others = ("feature_names", "_pinned", *self.STATIC, *self.PARTS)
-        return {name: value for name, value in vars(self).items() if name not in others}
+    def _parameters(self) -> list[tuple[str, Any, Parameter]]:
+        roles = field_roles(type(self)).items()
+        return [(name, getattr(self, name), role) for name, role in roles if isinstance(role, Parameter)]
 
     def columns_read(self, in_sample: bool) -> tuple[str, ...] | None:
         """The names of the columns of X, or of those in a sample's."""
         return self.column_names(names_of(self)) if in_sample else names_of(self)
 
     def parts(self) -> Iterator["Model"]:
-        for held in (getattr(self, name) for name in self.PARTS):
+        for held in (getattr(self, name) for name, role in field_roles(type(self)).items() if role is Holds.MODELS):
             yield from held.values() if isinstance(held, dict) else held if isinstance(held, tuple) else [held]
 
     def check(self, checker: Checker, n_columns: int | None = None) -> None:
-        for name, value in self._parameters().items():
-            check_parameter(name, value, checker)
-            if name in COEFFICIENTS and n_columns is not None and len(value) not in (0, n_columns):
+        for name, value, role in self._parameters():
+            check_parameter(name, value, role, checker)
+            if role.is_coefficients and n_columns is not None and len(value) not in (0, n_columns):
                 raise ValueError(
                     f"{name} of {type(self).__name__} has {len(value)} coefficients, but X has {n_columns} columns. "
                     "Give one for each column, or none to ignore X."
@@ -126,9 +100,9 @@ class Model(_Pytree):
         for part in self.parts():
             part.check(checker, n_columns)
 
+    @abc.abstractmethod
     def cumulative_at(self, time: Array, X: Array) -> Array:
         """The cumulative hazard, which is all that a new model must define."""
-        raise NotImplementedError
 
     def log_hazard_at(self, time: Array, X: Array) -> Array:
         return jnp.log(jax.jvp(lambda time: self.cumulative_at(time, X), (time,), (jnp.ones_like(time),))[1])
@@ -189,14 +163,13 @@ class Model(_Pytree):
         """A method of (times, rows) applied to every pair, with the rows first."""
         checker, times = Checker(), checked_times(times)
         model, X = self.prepared(X, checker)
-        checker.require(
-            times >= 0, concrete_value(times), "times", "must not be negative", "Count from 0.", Status.BAD_TIME
-        )
+        rule, remedy = "must not be negative", "Count from 0."
+        checker.require(times >= 0, concrete_value(times), "times", rule, remedy, Status.BAD_TIME)
         check_curves_fit(len(X), len(times), 3 * width)
         times = cast(times, X.dtype)
         is_small = 0 < len(times) * len(X) <= SHORT and X.shape[1] <= _FEW_COLUMNS
         by_pairs = is_small and is_host(model, times, X) and model.is_pointwise()
-        return unless_bad(checker.status, (_curves_by_pairs if by_pairs else _curves)(model, times, X, method))
+        return nan_if_failed(checker.status, (_curves_by_pairs if by_pairs else _curves)(model, times, X, method))
 
     def is_pointwise(self) -> bool:
         """Whether each (row, time) pair can be evaluated apart from all others, to the same value at the same cost."""
@@ -226,63 +199,156 @@ class Model(_Pytree):
         return jax.lax.scan(add_node, jnp.zeros_like(widths), (nodes, weights))[0].sum(axis=0, keepdims=True)
 
     @by_name
-    def quantile(self, q: Any, X: Any) -> Any:
-        """The time by which a share `q` has had the event, or NaN: (rows,) for one `q`, and (rows, Q) for several."""
-        checker = Checker()
-        checker.shares(q)
-        times = unless_bad(checker.status, self.curves("quantile_at", q, X))
-        return times if q.ndim else times[:, 0]
+    def quantile(self, q: Grid[ArrayLike], X: Leading[ArrayLike]) -> AnyArray:
+        """Find the time by which a share `q` has had the event.
+
+        Args:
+            q: a share between 0 and 1, or (Q,) of them.
+            X: (n, p) covariates.
+
+        Returns:
+            (n,) times for one `q`, and (n, Q) for several. NaN where the curve never gets there.
+
+        Example:
+            >>> from hazax import models
+            >>> model = models.ProportionalHazards([0.5], rate=2.0)
+            >>> print(model.quantile(0.5, [[0.0]]).round(4))
+            [0.3466]
+        """
+        checker, shares = Checker(), take_in(q)
+        checker.shares(shares)
+        times = nan_if_failed(checker.status, self.curves("quantile_at", shares, X))
+        return times if shares.ndim else times[:, 0]
 
     @by_name
-    def restricted_mean(self, horizon: Any, X: Any) -> Any:
-        """The (rows,) expected time without an event, from 0 up to `horizon`."""
+    def restricted_mean(self, horizon: ArrayLike, X: Leading[ArrayLike]) -> AnyArray:
+        """Compute the expected time without an event up to a horizon, by quadrature.
+
+        Args:
+            horizon: one finite time.
+            X: (n, p) covariates.
+
+        Returns:
+            (n,) areas under the curves, from 0 to `horizon`.
+
+        Example:
+            >>> from hazax import models
+            >>> model = models.ProportionalHazards([0.5], rate=2.0)
+            >>> print(model.restricted_mean(1.0, [[0.0]]).round(4))
+            [0.4323]
+        """
         Checker().horizon(horizon)
         return self.curves("area_at", horizon, X)[:, 0]
 
     @by_name
-    def survival(self, times: Any, X: Any) -> Any:
-        """The (rows, times) probabilities of no event so far."""
+    def survival(self, times: Grid[ArrayLike], X: Leading[ArrayLike]) -> AnyArray:
+        """Compute the probability of no event so far.
+
+        Args:
+            times: (T,) in any order.
+            X: (n, p) covariates.
+
+        Returns:
+            (n, T) probabilities.
+
+        Example:
+            >>> from hazax import models
+            >>> model = models.ProportionalHazards([0.5], rate=2.0)
+            >>> print(model.survival([0.0, 1.0], [[0.0]]).round(4))
+            [[1.     0.1353]]
+        """
         return self.curves("survival_at", times, X)
 
     @by_name
-    def hazard(self, times: Any, X: Any) -> Any:
-        """(rows, times)."""
+    def hazard(self, times: Grid[ArrayLike], X: Leading[ArrayLike]) -> AnyArray:
+        """Compute the hazard, which is the slope of the cumulative hazard.
+
+        Args:
+            times: (T,) in any order.
+            X: (n, p) covariates.
+
+        Returns:
+            (n, T) hazards.
+
+        Example:
+            >>> from hazax import models
+            >>> model = models.ProportionalHazards([0.5], rate=2.0)
+            >>> print(model.hazard([0.0, 1.0], [[0.0]]).round(4))
+            [[2. 2.]]
+        """
         return self.curves("hazard_at", times, X)
 
     @by_name
-    def cumulative_hazard(self, times: Any, X: Any) -> Any:
-        """(rows, times)."""
+    def cumulative_hazard(self, times: Grid[ArrayLike], X: Leading[ArrayLike]) -> AnyArray:
+        """Compute the cumulative hazard, which is −log of the survival.
+
+        Args:
+            times: (T,) in any order.
+            X: (n, p) covariates.
+
+        Returns:
+            (n, T) cumulative hazards.
+
+        Example:
+            >>> from hazax import models
+            >>> model = models.ProportionalHazards([0.5], rate=2.0)
+            >>> print(model.cumulative_hazard([0.0, 1.0], [[0.0]]).round(4))
+            [[0. 2.]]
+        """
         return self.curves("cumulative_at", times, X)
 
     @by_name
-    def log_likelihood(self, data: Data) -> Any:
-        """Per row, times its weight, and conditional on no event by its `start`."""
+    def log_likelihood(self, data: Leading[Data]) -> AnyArray:
+        """Compute each row's log likelihood, times its weight, and conditional on no event by its `start`.
+
+        Args:
+            data: the rows.
+
+        Returns:
+            (n,) terms, whose sum is the log likelihood.
+
+        Example:
+            >>> from hazax import models
+            >>> model = models.ProportionalHazards([0.5], rate=2.0)
+            >>> print(model.log_likelihood(models.Data([[0.0], [0.0]], [1.0, 1.0], [1, 0])).round(4))
+            [-1.3069 -2.    ]
+        """
         checker = Checker()
         data = checked_data(data, checker)
         self.check_outcome(data, checker)
         if data.offset is not None:
             raise ValueError("Only `fit` takes an offset. Add it to X as a column whose coefficient is 1.")
-        return unless_bad(checker.status, _weighted_likelihood(in_precision(self, data.X.dtype), data))
+        return nan_if_failed(checker.status, _weighted_likelihood(in_precision(self, data.X.dtype), data))
 
     def sample(
         self,
-        key: Any,
-        X: Any,
-        censoring: Any = None,
-        max_time: Any = np.inf,
-        dependence: Any = 0.0,
-        entry: Any = None,
-        resolution: Any = None,
+        key: Array | int,
+        X: ArrayLike,
+        censoring: "Model | None" = None,
+        max_time: ArrayLike = np.inf,
+        dependence: ArrayLike = 0.0,
+        entry: "Model | None" = None,
+        resolution: ArrayLike | None = None,
     ) -> Data:
         """Draw a subject for each row of X, by inversion. The times are differentiable in the parameters.
 
         Args:
             key: a JAX key, or an integer seed.
+            X: (n, p) covariates.
             censoring: any model of the censoring time.
             max_time: the end of follow-up, for all or for each. Without any end, a cured subject's time is infinite.
             dependence: the Gaussian-copula correlation of the censoring time with the time of the first event.
             entry: any model of the entry time. A subject who is gone by then is never seen, and has weight 0.
             resolution: times are rounded up to a multiple of this.
+
+        Returns:
+            A `Data`, with a fixed number of rows for each subject. Those of weight 0 are padding.
+
+        Example:
+            >>> from hazax import models
+            >>> model = models.ProportionalHazards([0.5], rate=2.0)
+            >>> print(model.sample(0, [[0.0], [1.0], [2.0]], max_time=1.0).time.shape)
+            (3,)
         """
         X = in_order(X, names_of(self, censoring, entry))
         names = tuple(map(str, X.columns)) if hasattr(X, "columns") else None
@@ -294,16 +360,23 @@ class Model(_Pytree):
 
     @adapted
     def _sample(
-        self, key: Any, X: Any, censoring: Any, max_time: Any, dependence: Any, entry: Any, resolution: Any
-    ) -> Any:
+        self,
+        key: Any,
+        X: Leading[ArrayLike],
+        censoring: Any,
+        max_time: ArrayLike,
+        dependence: ArrayLike,
+        entry: Any,
+        resolution: ArrayLike | None,
+    ) -> AnyArray:
         checker = Checker()
         model, X = self.prepared(X, checker)
         study = checked_study(Study(censoring, max_time, dependence, entry, resolution), X, checker)
-        return unless_bad(checker.status, finished(draw(model.bound_to(X), checked_key(key), X, study)))
+        return nan_if_failed(checker.status, finished(draw(model.bound_to(X), checked_key(key), X, study)))
 
 
-@functools.partial(kernel, static=("method",))
-def _curves(model: Model, times: Array, X: Array, method: str) -> Array:
+@kernel
+def _curves(model: Model, times: Array, X: Array, method: Static[str]) -> Array:
     return jnp.swapaxes(getattr(model, method)(jnp.broadcast_to(times[:, None], (len(times), len(X))), X), 0, 1)
 
 
@@ -314,8 +387,8 @@ def _curves_by_pairs(model: Model, times: np.ndarray, X: np.ndarray, method: str
     return values.reshape(len(X), len(times), *values.shape[1:])
 
 
-@functools.partial(row_kernel, static=("method",))
-def _at_pairs(model: Model, times: Array, X: Array, method: str) -> Array:
+@row_kernel
+def _at_pairs(model: Model, times: Array, X: Array, method: Static[str]) -> Array:
     return getattr(model, method)(times[None], X)[0]
 
 

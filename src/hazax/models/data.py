@@ -7,17 +7,24 @@ from typing import Any
 import jax
 import numpy as np
 
-from hazax.arrays import AnyArray, cast, concrete_value, namespace
-from hazax.checks import Checker, check_matrix, check_shape
+from hazax._core.arrays import cast, concrete_value, namespace
+from hazax._core.checks import Checker, check_matrix, check_shape
+from hazax._core.inputs import checked_weights
+from hazax._core.roles import AnyArray, Leading
 from hazax.errors import Status
-from hazax.inputs import checked_weights
 from hazax.interop.exchange import to_host
 
 _REAL = ("time", "start", "upper", "entered", "offset")
 
 
 class Observed(enum.IntEnum):
-    """What is known of a multi-state row."""
+    """What is known of a multi-state row.
+
+    Example:
+        >>> from hazax import models
+        >>> print(int(models.Observed.VISITS))
+        1
+    """
 
     PATH = 0
     """It stayed in `from_state` until `time`, and was in `to_state` from then."""
@@ -30,25 +37,39 @@ class Observed(enum.IntEnum):
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
 class Data:
-    """Rows, each at risk over (start, time]. Only the first three fields are needed, and weight 0 marks padding."""
+    """Rows, each at risk over (start, time]. Only the first three fields are needed, and weight 0 marks padding.
 
-    X: Any
-    time: Any
-    event: Any
+    Example:
+        >>> from hazax import models
+        >>> data = models.Data([[0.5], [1.5]], time=[2.0, 3.0], event=[1, 0])
+        >>> print(data.time)
+        [2.0, 3.0]
+    """
+
+    X: Leading[AnyArray]
+    """(n, p) covariates. The other arrays are (n,)."""
+    time: AnyArray
+    """When each row ends."""
+    event: AnyArray
     """0 or False for censoring; otherwise True, or the number of the cause or of the transition, from 1."""
-    start: Any = None
-    subject_id: Any = None
-    weights: Any = None
-    upper: Any = None
+    start: AnyArray = None
+    """When it begins; 0 by default."""
+    subject_id: AnyArray = None
+    """Joins the rows of one subject."""
+    weights: AnyArray = None
+    """Case weights."""
+    upper: AnyArray = None
     """Where it exceeds `time`, the event lies in (time, upper]. A `time` of 0 or NaN is left censoring."""
-    from_state: Any = None
-    to_state: Any = None
+    from_state: AnyArray = None
+    """The state that a multi-state row is in."""
+    to_state: AnyArray = None
     """Equal to `from_state` where there was no transition, or NaN there."""
-    entered: Any = None
+    entered: AnyArray = None
     """When `from_state` was entered, if that was before `start`."""
-    observed: Any = None
+    observed: AnyArray = None
     """Per row, an `Observed`; `PATH` by default."""
-    offset: Any = None
+    offset: AnyArray = None
+    """A fixed term of the linear predictor, for `fit`."""
     names: tuple[str, ...] | None = dataclasses.field(default=None, metadata={"static": True})
     """Of the columns of X."""
 
@@ -56,7 +77,19 @@ class Data:
         return {name: value for name, value in vars(self).items() if value is not None and name not in ("X", "names")}
 
     def to_frame(self) -> Any:
-        """A pandas frame without the padding. The covariates are x0, x1, ... unless they had names."""
+        """Make a table of the rows, without the padding. The covariates are x0, x1, ... unless they had names.
+
+        Returns:
+            A pandas frame, ready for an estimator's formula.
+
+        Example:
+            >>> from hazax import models
+            >>> data = models.Data([[0.5], [1.5]], time=[2.0, 3.0], event=[1, 0])
+            >>> print(data.to_frame())
+                x0  time  event
+            0  0.5   2.0      1
+            1  1.5   3.0      0
+        """
         import pandas as pd
 
         X, columns = to_host(self.X), {name: to_host(values) for name, values in self.per_row().items()}

@@ -8,12 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hazax.arrays import namespace
-from hazax.checks import Checker, check_choice
+from hazax._core.arrays import namespace
+from hazax._core.checks import Checker, check_choice
+from hazax._core.roles import AnyArray
 from hazax.errors import Status
 from hazax.interop.exchange import take_in
 from hazax.models.base import Model, predictor
 from hazax.models.data import Data
+from hazax.models.fields import Holds, coefficients, holding, parameter
 from hazax.models.numerics import (
     failed_share,
     log1mexp,
@@ -40,14 +42,22 @@ def _log_power(x: Array, power: Array) -> Array:
 class ProportionalHazards(Model):
     """Λ(t) = rate · t^shape · exp(xβ): exponential if `shape` is 1, and Weibull otherwise.
 
-    >>> print(ProportionalHazards([0.5], rate=2.0).survival([0.0, 1.0], [[0.0]]).round(4))
-    [[1.     0.1353]]
+    Args:
+        beta: (p,) the coefficients. An empty list ignores X.
+        rate: the cumulative hazard at t = 1 and x = 0.
+        shape: the power of time.
+
+    Example:
+        >>> from hazax import models
+        >>> model = models.ProportionalHazards([0.5], rate=2.0)
+        >>> print(model.survival([0.0, 1.0], [[0.0]]).round(4))
+        [[1.     0.1353]]
     """
 
     POINTWISE = True
-    beta: Any
-    rate: Any = 1.0
-    shape: Any = 1.0
+    beta: AnyArray = coefficients()
+    rate: AnyArray = parameter(default=1.0, domain="positive", intercept_of="beta", by_stratum=True)
+    shape: AnyArray = parameter(default=1.0, domain="positive")
 
     def _log_scale(self, X: Array) -> Array:
         return jnp.log(self.rate) + predictor(self.beta, X)
@@ -83,14 +93,25 @@ FAMILIES = {
 
 
 class AFT(Model):
-    """log T = intercept + xβ + σε, with ε normal, extreme-value or logistic. A positive β lengthens life."""
+    """log T = intercept + xβ + σε, with ε normal, extreme-value or logistic. A positive β lengthens life.
+
+    Args:
+        beta: (p,) the coefficients. An empty list ignores X.
+        family: "weibull", "lognormal" or "loglogistic".
+        intercept: of the log time.
+        sigma: the scale of ε.
+
+    Example:
+        >>> from hazax import models
+        >>> print(models.AFT([0.5], "lognormal").quantile(0.5, [[2.0]]).round(4))
+        [2.7183]
+    """
 
     POINTWISE = True
-    STATIC = ("family",)
-    beta: Any
-    family: str
-    intercept: Any = 0.0
-    sigma: Any = 1.0
+    beta: AnyArray = coefficients()
+    family: str = holding(Holds.STATIC)
+    intercept: AnyArray = parameter(default=0.0, intercept_of="beta")
+    sigma: AnyArray = parameter(default=1.0, domain="positive", by_stratum=True)
 
     def check(self, checker: Checker, n_columns: int | None = None) -> None:
         check_choice("family", self.family, FAMILIES)
@@ -130,13 +151,22 @@ class PiecewiseExponential(Model):
     """The hazard is rates[j] · exp(xβ) on (τⱼ, τⱼ₊₁], where τ₀ = 0 and the `breakpoints` are τ₁, τ₂, ...
 
     Breakpoints are not trained: they have no derivative, and are no leaf of the pytree.
+
+    Args:
+        beta: (p,) the coefficients. An empty list ignores X.
+        breakpoints: (k,) positive and increasing.
+        rates: (k + 1,) the hazard in each interval at x = 0.
+
+    Example:
+        >>> from hazax import models
+        >>> print(models.PiecewiseExponential([], [1.0], [0.5, 2.0]).cumulative_hazard([1.0, 2.0], [[]]))
+        [[0.5 2.5]]
     """
 
     POINTWISE = True
-    PINNED = ("breakpoints",)
-    beta: Any
-    breakpoints: Any
-    rates: Any
+    beta: AnyArray = coefficients()
+    breakpoints: AnyArray = parameter(domain="positive", vector=True, pinned=True)
+    rates: AnyArray = parameter(domain="positive", vector=True, intercept_of="beta", by_stratum=True)
 
     def check(self, checker: Checker, n_columns: int | None = None) -> None:
         super().check(checker, n_columns)
@@ -193,9 +223,18 @@ def _interval(edges: Array, values: Array) -> Array:
 
 
 class UniformCensoring(Model):
-    """Uniform from 0 to `upper`."""
+    """A time that is uniform, whatever the covariates.
 
-    upper: Any
+    Args:
+        upper: the latest time. The earliest is 0.
+
+    Example:
+        >>> from hazax import models
+        >>> print(models.UniformCensoring(4.0).survival([1.0], [[]]).round(4))
+        [[0.75]]
+    """
+
+    upper: AnyArray = parameter(domain="positive")
 
     def cumulative_at(self, time: Array, X: Array) -> Array:
         return where_safe(time < self.upper, lambda time: -jnp.log1p(-time / self.upper), time, jnp.inf, 0)
@@ -208,9 +247,18 @@ class UniformCensoring(Model):
 
 
 class ExponentialCensoring(Model):
-    """Exponential with this `mean`."""
+    """A time that is exponential, whatever the covariates.
 
-    mean: Any
+    Args:
+        mean: its expectation.
+
+    Example:
+        >>> from hazax import models
+        >>> print(models.ExponentialCensoring(4.0).cumulative_hazard([1.0], [[]]))
+        [[0.25]]
+    """
+
+    mean: AnyArray = parameter(domain="positive")
 
     def cumulative_at(self, time: Array, X: Array) -> Array:
         return where_safe(time < jnp.inf, lambda time: time / self.mean, time, jnp.inf)

@@ -1,15 +1,16 @@
 """Models made of other hazards: competing risks, and a cured fraction."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from hazax.checks import Checker
+from hazax._core.checks import Checker
+from hazax._core.roles import AnyArray, ArrayLike, Grid, Leading
 from hazax.models.base import Model, predictor
 from hazax.models.data import Data
+from hazax.models.fields import Holds, coefficients, holding, parameter
 from hazax.models.naming import by_name
 from hazax.models.numerics import exponentials, failed_share, log1mexp, softplus, unit_nodes, where_safe
 from hazax.models.sampling import Course
@@ -53,11 +54,20 @@ def first_of(causes: Sequence[Model], key: Array, X: Array) -> tuple[Array, Arra
 
 
 class CompetingRisks(Model):
-    """One model for each cause. The first to happen is the event, numbered from 1."""
+    """One model for each cause. The first to happen is the event, numbered from 1.
+
+    Args:
+        causes: a list of models, each the hazard of one cause.
+
+    Example:
+        >>> from hazax import models
+        >>> model = models.CompetingRisks([models.ProportionalHazards([], rate) for rate in (1.0, 3.0)])
+        >>> print(model.hazard([1.0], [[]]).round(4))
+        [[4.]]
+    """
 
     POINTWISE = True
-    PARTS = ("causes",)
-    causes: Any
+    causes: Sequence[Model] = holding(Holds.MODELS)
 
     def __post_init__(self) -> None:
         if not isinstance(self.causes, Sequence) or not self.causes:
@@ -95,19 +105,47 @@ class CompetingRisks(Model):
         return lax.map(at, time)
 
     @by_name
-    def cumulative_incidence(self, times: Any, X: Any) -> Any:
-        """The (rows, times, causes) probabilities of each cause having come first."""
+    def cumulative_incidence(self, times: Grid[ArrayLike], X: Leading[ArrayLike]) -> AnyArray:
+        """Compute the probability of each cause having come first, by quadrature.
+
+        Args:
+            times: (T,) in any order.
+            X: (n, p) covariates.
+
+        Returns:
+            (n, T, causes) probabilities.
+
+        Example:
+            >>> from hazax import models
+            >>> model = models.CompetingRisks([models.ProportionalHazards([], rate) for rate in (1.0, 3.0)])
+            >>> print(model.cumulative_incidence([10.0], [[]]).round(4))
+            [[[0.25 0.75]]]
+        """
         return self.curves("incidence_at", times, X, len(self.causes))
 
 
 class MixtureCure(Model):
-    """Uncured with probability logistic(incidence_intercept + xγ), and then following `latency`."""
+    """Uncured with probability logistic(incidence_intercept + xγ), and then following `latency`.
+
+    Args:
+        latency: the model of the time for those who are not cured.
+        incidence_beta: (p,) γ. An empty list ignores X.
+        incidence_intercept: the log odds of being uncured at x = 0.
+
+    Example:
+        >>> from hazax import models
+        >>> model = models.MixtureCure(models.ProportionalHazards([0.0]), incidence_beta=[1.0])
+        >>> print(model.survival([100.0], [[0.0]]).round(4))
+        [[0.5]]
+
+    References:
+        Farewell (1982), Biometrics 38, 1041–1046.
+    """
 
     POINTWISE = True
-    PARTS = ("latency",)
-    latency: Model
-    incidence_beta: Any
-    incidence_intercept: Any = 0.0
+    latency: Model = holding(Holds.MODELS)
+    incidence_beta: AnyArray = coefficients(takes_offset=False)
+    incidence_intercept: AnyArray = parameter(default=0.0, intercept_of="incidence_beta")
 
     def _log_shares(self, X: Array) -> tuple[Array, Array]:
         """Of the uncured, and of the cured."""
@@ -131,8 +169,21 @@ class MixtureCure(Model):
         return self.latency.time_at(where_safe(failed < 0.5, lambda share: -jnp.log1p(-share), failed, late, 0), X)
 
     @by_name
-    def cure_probability(self, X: Any) -> Any:
-        """(rows,) π."""
+    def cure_probability(self, X: Leading[ArrayLike]) -> AnyArray:
+        """Compute the probability of never having the event.
+
+        Args:
+            X: (n, p) covariates.
+
+        Returns:
+            (n,) probabilities.
+
+        Example:
+            >>> from hazax import models
+            >>> model = models.MixtureCure(models.ProportionalHazards([0.0]), incidence_beta=[1.0])
+            >>> print(model.cure_probability([[0.0], [1.0]]).round(4))
+            [0.5    0.2689]
+        """
         return self.curves("cured_at", jnp.zeros(1), X)[:, 0]
 
     def cured_at(self, time: Array, X: Array) -> Array:

@@ -11,12 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from hazax.arrays import is_traced, namespace
-from hazax.checks import Checker, check_count
+from hazax._core.arrays import is_traced, namespace
+from hazax._core.checks import Checker, check_count
+from hazax._core.numerics.matrix_exponential import markov_expectation, markov_exponential
+from hazax._core.roles import AnyArray, ArrayLike, Grid, Leading
 from hazax.errors import Status
-from hazax.markov import markov_expectation, markov_exponential
 from hazax.models.base import Model
 from hazax.models.data import Data, Observed
+from hazax.models.fields import Holds, holding
 from hazax.models.mixtures import first_of
 from hazax.models.naming import by_name
 from hazax.models.numerics import where_safe
@@ -27,18 +29,28 @@ _CYCLIC_TRANSITIONS = 32
 
 
 class MultiState(Model):
-    """`transitions` is {(from, to): model} over integer states. Subjects start in `initial`, or else the lowest.
+    """Subjects that move between integer states, with the clock reset on entering each.
 
-    A sample has a row for each stay, whose `event` numbers the transitions from 1 in sorted order. It has room for
-    `max_transitions` a subject: by default the longest path, or 32 if there is a cycle. As a single hazard, the model
-    is that of reaching a state with no way out.
+    A sample has a row for each stay, whose `event` numbers the transitions from 1 in sorted order. As a single hazard,
+    the model is that of reaching a state with no way out.
+
+    Args:
+        transitions: {(from, to): model}.
+        max_transitions: the rows that a sample has for each subject: by default the longest path, or 32 with a cycle.
+        initial: the state in which subjects start; by default the lowest.
+
+    Example:
+        >>> from hazax import models
+        >>> unit = models.ProportionalHazards([])
+        >>> model = models.MultiState({(0, 1): unit, (1, 2): unit})
+        >>> print(model.states)
+        [0, 1, 2]
     """
 
     POINTWISE = True
-    PARTS, STATIC = ("transitions",), ("max_transitions", "initial")
-    transitions: Any
-    max_transitions: int | None = None
-    initial: int | tuple[int, ...] | None = None
+    transitions: Mapping[Any, Model] = holding(Holds.MODELS)
+    max_transitions: int | None = holding(Holds.STATIC, default=None)
+    initial: int | tuple[int, ...] | None = holding(Holds.STATIC, default=None)
     """After a fit to subjects who began in several states it lists them, and one must be chosen."""
 
     def __post_init__(self) -> None:
@@ -138,8 +150,23 @@ class MultiState(Model):
         return jnp.swapaxes(by_row, 0, 1).reshape(time.shape + by_row.shape[2:])
 
     @by_name
-    def transition_probabilities(self, times: Any, X: Any) -> Any:
-        """(rows, times, from, to), having just entered `from` at time 0: exp(Qt), or else by quadrature."""
+    def transition_probabilities(self, times: Grid[ArrayLike], X: Leading[ArrayLike]) -> AnyArray:
+        """Compute where a subject is, having just entered each state at time 0: by exp(Qt), or else by quadrature.
+
+        Args:
+            times: (T,) in any order.
+            X: (n, p) covariates.
+
+        Returns:
+            (n, T, from, to) probabilities, with the states in the order of `states`.
+
+        Example:
+            >>> from hazax import models
+            >>> unit = models.ProportionalHazards([])
+            >>> model = models.MultiState({(0, 1): unit, (1, 2): unit})
+            >>> print(model.transition_probabilities([1.0], [[]])[0, 0, 0].round(4))
+            [0.3679 0.3679 0.2642]
+        """
         return self.curves("probabilities_at", times, X, len(self.states) ** 2)
 
     def cumulative_at(self, time: Array, X: Array) -> Array:
@@ -164,15 +191,11 @@ class MultiState(Model):
         if data.from_state is None or data.to_state is None or data.upper is not None:
             raise ValueError("Multi-state rows need from_state and to_state, and take no `upper`.")
         for model in self.parts() if data.observed is not None else ():
-            constant, remedy = namespace(model.is_constant()).asarray(model.is_constant()), "Use shapes of 1."
-            checker.require(
-                constant,
-                constant,
+            ok, name = (
+                namespace(model.is_constant()).asarray(model.is_constant()),
                 "With visits, that each hazard is constant",
-                "must hold",
-                remedy,
-                Status.BAD_PARAMETER,
             )
+            checker.require(ok, ok, name, "must hold", "Use shapes of 1.", Status.BAD_PARAMETER)
         xp, ignored = namespace(data), data.weights == 0
         for name in ("from_state", "to_state"):
             states, rule = getattr(data, name), f"must be among the model's states {self.states}"

@@ -1,17 +1,16 @@
 """Choose the censoring that a simulation should have."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hazax.arrays import namespace
-from hazax.checks import Checker
-from hazax.compiling import kernel
+from hazax._core.arrays import namespace
+from hazax._core.checks import Checker
+from hazax._core.compiling import kernel
+from hazax._core.inputs import nan_if_failed
+from hazax._core.roles import AnyArray, ArrayLike, Leading, Static
 from hazax.errors import Status
-from hazax.inputs import unless_bad
 from hazax.interop.exchange import take_in
 from hazax.models.base import Model
 from hazax.models.hazards import ExponentialCensoring, UniformCensoring
@@ -35,12 +34,34 @@ def _critical_scales(model: Model, X: Array, study: Study) -> Array:
 
 @by_name
 def censoring_for(
-    model: Model, share: Any, X: Any, kind: type = UniformCensoring, *, max_time: Any = np.inf, dependence: Any = 0.0
-) -> Any:
-    """The `UniformCensoring` or `ExponentialCensoring` that leaves `share` of subjects like those in X censored.
+    model: Model,
+    share: ArrayLike,
+    X: Leading[ArrayLike],
+    kind: Static[type] = UniformCensoring,
+    *,
+    max_time: ArrayLike = np.inf,
+    dependence: ArrayLike = 0.0,
+) -> AnyArray:
+    """Find the censoring that leaves a given share of the subjects censored.
 
     It is a quantile of a large, fixed simulation, so the share is right to about 0.001. Those who are cured or reach
     `max_time` count as censored.
+
+    Args:
+        model: of the time to the event.
+        share: between 0 and 1.
+        X: (n, p) covariates like those of the subjects.
+        kind: the class `UniformCensoring` or `ExponentialCensoring`.
+        max_time, dependence: as for `Model.sample`.
+
+    Returns:
+        A model of that `kind`.
+
+    Example:
+        >>> from hazax import models
+        >>> model = models.ProportionalHazards([0.5], rate=2.0)
+        >>> print(models.censoring_for(model, 0.5, [[0.0]], models.ExponentialCensoring).mean.round(1))
+        0.5
     """
     check_model("model", model)
     if kind not in (UniformCensoring, ExponentialCensoring):
@@ -49,8 +70,9 @@ def censoring_for(
     model, X = model.prepared(X, checker)
     study = checked_study(Study(unit, max_time, dependence, None, None), X, checker)
     scales = take_in(_critical_scales(model, X, study))
-    xp, least = namespace(scales, share), (scales == np.inf).mean()
+    wanted = take_in(share)
+    xp, least = namespace(scales, wanted), (scales == np.inf).mean()
     rule, remedy = "must be below 1, and above the share that is censored anyway", "Raise it, or raise max_time."
-    checker.require((share > least) & (share < 1), share, "share", rule, remedy, Status.BAD_PARAMETER)
-    scale = unless_bad(checker.status, xp.quantile(scales, 1 - share, method="lower"))
+    checker.require((wanted > least) & (wanted < 1), wanted, "share", rule, remedy, Status.BAD_PARAMETER)
+    scale = nan_if_failed(checker.status, xp.quantile(scales, 1 - wanted, method="lower"))
     return jax.tree.map(lambda _: xp.asarray(scale), unit)

@@ -1,35 +1,18 @@
-"""The rules for a model's parameters, and for the options of a sample."""
+"""The rules for the arguments of a sample."""
 
 from typing import Any
 
 import jax
 import numpy as np
 
-from hazax.arrays import AnyArray, cast, concrete_value, is_key, is_traced, namespace
-from hazax.checks import Checker, check_shape
+from hazax._core.arrays import cast, concrete_value, is_key, is_traced, namespace
+from hazax._core.checks import Checker, check_shape
+from hazax._core.roles import AnyArray
 from hazax.errors import Status
 from hazax.interop.exchange import take_in
 from hazax.models.data import Data
+from hazax.models.fields import Parameter, check_parameter
 from hazax.models.sampling import Study
-
-COEFFICIENTS = {"beta": ("rate", "rates", "intercept"), "incidence_beta": ("incidence_intercept",)}
-"""Each name of a vector of coefficients, and the names of the parameter that can stand in for its intercept."""
-POSITIVE = ("rate", "rates", "shape", "sigma", "upper", "mean", "resolution")
-VECTORS = (*COEFFICIENTS, "rates", "breakpoints")
-_CORRELATIONS = ("correlation", "dependence")
-
-
-def check_parameter(name: str, value: Any, checker: Checker) -> None:
-    with jax.enable_x64(True):
-        value = concrete_value(take_in(value))
-    if value.dtype.kind not in "iuf" or value.ndim != (name in VECTORS):
-        raise ValueError(f"{name} must be {'a list of numbers' if name in VECTORS else 'one number'}, not {value!r}.")
-    ok, rule = abs(value) < np.inf, "must be finite"
-    if name in POSITIVE or name == "breakpoints":
-        ok, rule = ok & (value > 0), "must be positive and finite"
-    elif name in _CORRELATIONS:
-        ok, rule = abs(value) <= 1, "must be a correlation, from -1 to 1"
-    checker.require(ok, value, name, rule, "Correct that parameter.", Status.BAD_PARAMETER)
 
 
 def check_model(name: str, value: Any) -> None:
@@ -54,19 +37,17 @@ def checked_study(study: Study, X: AnyArray, checker: Checker) -> Study:
         if (model := getattr(study, name)) is not None:
             check_model(name, model)
             model.check(checker, X.shape[1])
-    check_parameter("dependence", study.dependence, checker)
+    check_parameter("dependence", study.dependence, Parameter("correlation"), checker)
     if study.resolution is not None:
-        check_parameter("resolution", study.resolution, checker)
+        check_parameter("resolution", study.resolution, Parameter("positive"), checker)
     limit = check_shape("max_time", study.max_time, len(X)) if study.max_time.ndim else study.max_time
-    checker.require(
-        limit > 0, concrete_value(limit), "max_time", "must be positive", "Use inf for none.", Status.BAD_PARAMETER
-    )
+    rule, remedy = "must be positive", "Use inf for none."
+    checker.require(limit > 0, concrete_value(limit), "max_time", rule, remedy, Status.BAD_PARAMETER)
     is_independent = not is_traced(study.dependence) and study.dependence == 0
     if study.censoring is None and not is_independent:
         raise ValueError("dependence needs a censoring time to depend on. Pass `censoring`, or leave it out.")
-    return in_precision(
-        study._replace(max_time=limit, dependence=None if is_independent else study.dependence), X.dtype
-    )
+    study = study._replace(max_time=limit, dependence=None if is_independent else study.dependence)
+    return in_precision(study, X.dtype)
 
 
 def finished(data: Data) -> Data:

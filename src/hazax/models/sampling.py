@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from hazax.arrays import is_key
-from hazax.compiling import kernel
+from hazax._core.arrays import is_key
+from hazax._core.compiling import kernel
 from hazax.models.data import Data
 from hazax.models.numerics import coupled, exponentials, normal_score, where_safe
 

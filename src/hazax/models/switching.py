@@ -8,11 +8,14 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.special import ndtr
 
-from hazax.arrays import AnyArray, constant, namespace, totals
-from hazax.checks import Checker
+from hazax._core.arrays import bincount, namespace, stop_gradient
+from hazax._core.checks import Checker
+from hazax._core.numerics.sorting import ranks_below
+from hazax._core.roles import AnyArray
 from hazax.errors import Status
 from hazax.models.base import Model
 from hazax.models.data import Data
+from hazax.models.fields import Holds, holding, parameter
 from hazax.models.numerics import (
     coupled,
     exponentials,
@@ -23,7 +26,6 @@ from hazax.models.numerics import (
     where_safe,
 )
 from hazax.models.sampling import Course, on_grid
-from hazax.sorting import ranks_below
 
 
 def _normal_scores(quantiles: Array) -> Array:
@@ -37,13 +39,25 @@ class SwitchingCovariate(Model):
     That time has a Gaussian copula with the rank of the first column among the rows of X. A sample has a row before the
     switch and one after, and the new covariate as its last column. The true curves average over the switch, so they
     take X without it.
+
+    Args:
+        model: the hazard before the switch.
+        effect: the log hazard ratio after it.
+        switch: any model of the time of the switch.
+        correlation: of the copula.
+
+    Example:
+        >>> from hazax import models
+        >>> model = models.ProportionalHazards([0.5], rate=2.0)
+        >>> switching = models.SwitchingCovariate(model, -0.7, models.UniformCensoring(1.0))
+        >>> print(switching.sample(0, [[0.0], [1.0], [2.0]]).X.shape)
+        (6, 2)
     """
 
-    PARTS = ("model", "switch")
-    model: Model
-    effect: Any
-    switch: Model
-    correlation: Any = 0.0
+    model: Model = holding(Holds.MODELS)
+    effect: AnyArray = parameter()
+    switch: Model = holding(Holds.MODELS)
+    correlation: AnyArray = parameter(default=0.0, domain="correlation")
 
     def column_names(self, names: tuple[str, ...] | None) -> tuple[str, ...] | None:
         return None if names is None else (*names, "switched")
@@ -53,8 +67,8 @@ class SwitchingCovariate(Model):
         xp = namespace(X)
         if not X.size:
             return xp.zeros(len(X), X.dtype), xp.ones(len(X), X.dtype)
-        below = ranks_below(constant(X[:, 0]))
-        return below.astype(X.dtype) / len(X), totals(below, len(X))[below].astype(X.dtype) / len(X)
+        below = ranks_below(stop_gradient(X[:, 0]))
+        return below.astype(X.dtype) / len(X), bincount(below, len(X))[below].astype(X.dtype) / len(X)
 
     def bound_to(self, X: AnyArray) -> Model:
         if type(self) is not SwitchingCovariate:  # a subclass must keep its own methods

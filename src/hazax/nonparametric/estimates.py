@@ -1,18 +1,19 @@
 """Curves without a model, with a value for each slot. The index's strata are the groups."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hazax.arrays import AnyArray, changes, namespace
-from hazax.compiling import stepwise
-from hazax.control import map_items
-from hazax.linalg import gram, map_columns
+from hazax._core.arrays import namespace, run_starts
+from hazax._core.compiling import stepwise
+from hazax._core.control import map_items
+from hazax._core.numerics.linalg import gram, map_columns
+from hazax._core.roles import AnyArray, Static
 from hazax.nonparametric.influence import Part, Visits, jackknife_variance
+from hazax.nonparametric.product_limit import just_before, product_limit
 from hazax.risk.index import RiskSets
-from hazax.risk.scan import running_product, running_sum
-from hazax.risk.sums import RiskSums, add_events, add_up
+from hazax.risk.scan import running_sum
+from hazax.risk.sums import RiskSums, add_events, segment_sum
 
 
 class Curve(NamedTuple):
@@ -24,13 +25,14 @@ class Table:
     """The weight at risk, and of the events, in each slot."""
 
     def __init__(self, risk: RiskSets, weights: AnyArray):
-        self.risk, self.weights, self.opens = risk, weights, changes(risk.slot_label)
+        self.risk, self.weights, self.opens = risk, weights, run_starts(risk.slot_label)
         self.xp = xp = namespace(risk, weights)
         self.sums = RiskSums.of_weights(weights, risk)
         self.at_risk, self.events = self.sums.totals, add_events(weights, risk)
-        self.hazard = self.events / self.at_risk
+        hazard = self.events / self.at_risk
         # Where all fail, the two weights were added up in different orders.
-        self.left = xp.where(self.hazard > 1 - 100 * np.finfo(weights.dtype).eps, 0, 1 - self.hazard)
+        self.hazard = xp.where(hazard > 1 - 100 * np.finfo(weights.dtype).eps, 1, hazard)
+        self.left = 1 - self.hazard
         self.per_survivor = xp.where(self.left > 0, 1 / (self.at_risk * xp.where(self.left > 0, self.left, 1)), 0)
 
     def of_events(self, values: AnyArray) -> AnyArray:
@@ -40,10 +42,10 @@ class Table:
         return running_sum((~self.opens).astype(values.dtype), values)
 
     def survival(self) -> AnyArray:
-        return running_product(self.left, self.opens)
+        return product_limit(self.hazard, self.opens)
 
     def survival_before(self) -> AnyArray:
-        return self.xp.where(self.opens, 1, self.xp.roll(self.survival(), 1))
+        return just_before(self.survival(), self.opens)
 
 
 @stepwise
@@ -67,8 +69,8 @@ def nelson_aalen(risk: RiskSets, weights: AnyArray, visits: Visits | None = None
     )
 
 
-@partial(stepwise, static=("n_causes",))
-def aalen_johansen(risk: RiskSets, weights: AnyArray, cause: AnyArray, visits: Visits, n_causes: int) -> Curve:
+@stepwise
+def aalen_johansen(risk: RiskSets, weights: AnyArray, cause: AnyArray, visits: Visits, n_causes: Static[int]) -> Curve:
     """(causes, slots) cumulative incidences, with jackknife variances. `cause` counts from 0."""
     table = Table(risk, weights)
     xp, gain = table.xp, table.survival_before() / table.at_risk
@@ -87,18 +89,18 @@ def aalen_johansen(risk: RiskSets, weights: AnyArray, cause: AnyArray, visits: V
     return map_items(of_cause, xp.arange(n_causes))
 
 
-@partial(stepwise, static=("n_groups",))
+@stepwise
 def log_rank(
-    risk: RiskSets, weights: AnyArray, group: AnyArray, powers: AnyArray, n_groups: int
+    risk: RiskSets, weights: AnyArray, group: AnyArray, powers: AnyArray, n_groups: Static[int]
 ) -> tuple[AnyArray, AnyArray, AnyArray]:
     """Per group, the observed and expected events, and their difference's covariance. `weights` count rows."""
     table = Table(risk, weights)
     xp, before = table.xp, table.survival_before()
-    emphasis = before ** powers[0] * (1 - before) ** powers[1]
+    multipliers = before ** powers[0] * (1 - before) ** powers[1]
     shares = map_columns(lambda number: table.sums.sum(group == number) / table.at_risk, xp.arange(n_groups))
-    spread = emphasis**2 * table.events * table.left * table.at_risk / xp.maximum(table.at_risk - 1, 1)
-    observed = add_up(weights * xp.append(emphasis, 0.0)[risk.event_slot], group, n_groups)
-    return observed, shares @ (emphasis * table.events), xp.diag(shares @ spread) - gram(shares, spread)
+    spread = multipliers**2 * table.events * table.left * table.at_risk / xp.maximum(table.at_risk - 1, 1)
+    observed = segment_sum(weights * xp.append(multipliers, 0.0)[risk.event_slot], group, n_groups)
+    return observed, shares @ (multipliers * table.events), xp.diag(shares @ spread) - gram(shares, spread)
 
 
 def log_rank_statistic(observed: np.ndarray, expected: np.ndarray, covariance: np.ndarray) -> tuple[float, int]:

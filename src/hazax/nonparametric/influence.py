@@ -8,11 +8,12 @@ import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from hazax.arrays import AnyArray, changes, namespace
+from hazax._core.arrays import namespace, run_starts
+from hazax._core.numerics.sorting import stable_order
+from hazax._core.roles import AnyArray
 from hazax.risk.index import RiskSets
 from hazax.risk.scan import running_sum
-from hazax.risk.sums import add_products, add_up, read
-from hazax.sorting import stable_order
+from hazax.risk.sums import add_products, segment_sum, take_or_fill
 
 
 class Part(NamedTuple):
@@ -43,7 +44,9 @@ def visits_of(risk: RiskSets, units: AnyArray | None) -> Visits:
     slots, units = _slots(risk), xp.tile(units, 2)
     order = stable_order(slots)
     order = order[stable_order(units[order])]
-    return Visits(order, changes(units[order]) | changes(risk.slot_label[xp.minimum(slots[order], risk.n_slots - 1)]))
+    return Visits(
+        order, run_starts(units[order]) | run_starts(risk.slot_label[xp.minimum(slots[order], risk.n_slots - 1)])
+    )
 
 
 def _changes_of_products(risk: RiskSets, visits: Visits, entries: list[Any], exits: list[Any]) -> Callable[..., Any]:
@@ -61,14 +64,14 @@ def _changes_of_products(risk: RiskSets, visits: Visits, entries: list[Any], exi
             if entries[a] is None or entries[b] is None:
                 return change
             while_at_risk = entries[a] * entries[b]
-            return change + (add_up(while_at_risk, first, size) - add_up(while_at_risk, last, size))
+            return change + (segment_sum(while_at_risk, first, size) - segment_sum(while_at_risk, last, size))
 
         return of_rows
 
     pairs = zip(entries, exits, strict=True)
     moves = [xp.concatenate([0 * exit if entry is None else entry, exit])[visits.order] for entry, exit in pairs]
     states, slots = [running_sum((~visits.opens).astype(move.dtype), move) for move in moves], slots[visits.order]
-    return lambda a, b: add_up(moves[a] * states[b] + (states[a] - moves[a]) * moves[b], slots, size)
+    return lambda a, b: segment_sum(moves[a] * states[b] + (states[a] - moves[a]) * moves[b], slots, size)
 
 
 def jackknife_variance(table: Any, visits: Visits, parts: list[Part]) -> AnyArray:
@@ -79,8 +82,8 @@ def jackknife_variance(table: Any, visits: Visits, parts: list[Part]) -> AnyArra
     for marked, gain, multiplier in parts:
         jumps = gain * table.of_events(marked) / table.at_risk
         total = table.accumulated(jumps)
-        entries.append(weights * read(total - jumps, risk.first) if risk.has_start else None)
-        exits.append(weights * (marked * read(gain, event_slot) - read(total, last_slot)))
+        entries.append(weights * take_or_fill(total - jumps, risk.first) if risk.has_start else None)
+        exits.append(weights * (marked * take_or_fill(gain, event_slot) - take_or_fill(total, last_slot)))
         bases.append(multiplier)
         while_at_risk -= multiplier * total
     bases.append(while_at_risk)

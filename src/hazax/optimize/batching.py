@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from hazax.compiling import as_one_program, by_platform, is_host
-from hazax.control import map_items
+from hazax._core.compiling import as_one_program, by_platform, is_host
+from hazax._core.control import map_items
 
 _CPU_BATCH_ROWS = 1 << 13  # beyond this a batch only spills out of the cache, and waits longer for its slowest fit
 _MOST_HOST_FITS = 300  # each spends about 6 ms in Python, or half of that if it starts from the fit before

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hazax.arrays import AnyArray, cast, is_traced, namespace
+from hazax._core.arrays import cast, is_traced, namespace
+from hazax._core.roles import AnyArray
 
 # Rounding in the information, in units of eps. A design of condition 1e6 stays about 20 times above it.
 _SUM_NOISE = 200

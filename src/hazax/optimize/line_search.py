@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from hazax.arrays import AnyArray, namespace
+from hazax._core.arrays import namespace
+from hazax._core.roles import AnyArray
 
 MOST_BACKTRACKS = 60
 RUNNING = -1

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hazax.arrays import AnyArray, namespace
-from hazax.control import first_true, report, tree_where, while_loop
+from hazax._core.arrays import namespace
+from hazax._core.control import first_true, report, tree_where, while_loop
+from hazax._core.memory import check_information_fits
+from hazax._core.numerics.linalg import dot, whitening
+from hazax._core.roles import AnyArray
 from hazax.errors import Status
-from hazax.linalg import dot, whitening
-from hazax.memory import check_information_fits
 from hazax.optimize.line_search import MOST_BACKTRACKS, RUNNING, is_acceptable, shortening
 
 _STEPS_PER_ROUND = 25

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from hazax.arrays import AnyArray, is_traced, namespace
-from hazax.checks import check_choice
+from hazax._core.arrays import is_traced, namespace
+from hazax._core.checks import check_choice
+from hazax._core.roles import AnyArray
 
 _CONCAVE = {"scad": (1.0, 3.7), "mcp": (0.0, 3.0)}  # the knee, and the usual gamma
 _L1_RATIOS = {"l1": 1.0, "l2": 0.0, "elasticnet": 0.5, "scad": 1.0, "mcp": 1.0}
@@ -54,6 +55,10 @@ class Penalty(NamedTuple):
     factor: AnyArray
     scale: AnyArray
     """Per coefficient, what turns it into the units in which it is penalised."""
+
+    def of_columns(self, chosen: AnyArray) -> "Penalty":
+        xp = namespace(self, chosen)
+        return Penalty(self.shape, xp.asarray(self.factor)[chosen], xp.asarray(self.scale)[chosen])
 
     def threshold(self, alpha: AnyArray) -> AnyArray:
         """The weight of |x|: a coefficient stays 0 while its gradient is smaller."""

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hazax.arrays import AnyArray, namespace, written
-from hazax.control import first_true, tree_where, while_loop
+from hazax._core.arrays import namespace, set_at
+from hazax._core.control import first_true, tree_where, while_loop
+from hazax._core.roles import AnyArray
 from hazax.errors import Status
 from hazax.optimize.line_search import MOST_BACKTRACKS, RUNNING, is_acceptable, shortening
 from hazax.optimize.newton import Problem
@@ -132,7 +133,7 @@ def follow(
         def record(state: tuple[_Walk, Solutions, AnyArray, AnyArray]) -> tuple[_Walk, Solutions, AnyArray, AnyArray]:
             walk, solutions, status, kkt = state
             found = (walk.x, status, walk.steps, kkt)
-            solutions = Solutions(*(written(all, walk.stage, one) for all, one in zip(solutions, found, strict=True)))
+            solutions = Solutions(*(set_at(all, walk.stage, one) for all, one in zip(solutions, found, strict=True)))
             index = xp.where(ends_path(status, penalty), count, walk.stage + 1)
             walk = _begun(walk.x, walk.value, walk.gradient, index, walk.waste)
             return walk, solutions, *verdict(walk)

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hazax.arrays import AnyArray, namespace, written
-from hazax.control import while_loop
-from hazax.linalg import dot
+from hazax._core.arrays import namespace, set_at
+from hazax._core.control import while_loop
+from hazax._core.numerics.linalg import dot
+from hazax._core.roles import AnyArray
 
 _FEWEST_WAITING = 32
 _MOST_EASING = 0.9  # of a coefficient's curvature given the other active ones
@@ -67,8 +68,8 @@ def _with_room(tableau: Tableau) -> Tableau:
 
 def _changed(tableau: Tableau, vector: AnyArray, weight: AnyArray) -> Tableau:
     vectors, weights = (
-        written(tableau.vectors, tableau.n_waiting, vector),
-        written(tableau.weights, tableau.n_waiting, weight),
+        set_at(tableau.vectors, tableau.n_waiting, vector),
+        set_at(tableau.weights, tableau.n_waiting, weight),
     )
     return tableau._replace(vectors=vectors, weights=weights, n_waiting=tableau.n_waiting + 1)
 
@@ -98,7 +99,7 @@ def _eased(tableau: Tableau, concavity: AnyArray) -> Tableau:
         variance, before = xp.where(now.active[index], xp.abs(column[index]), 0), now.eased[index]
         after = xp.where(before > 0, 0, xp.minimum(concavity[index], _MOST_EASING / variance))
         now = _changed(now, column, (before - after) / (1 + (before - after) * variance))
-        return now._replace(eased=written(now.eased, index, xp.where(before > 0, 0, xp.fmax(after, 1e-30))))
+        return now._replace(eased=set_at(now.eased, index, xp.where(before > 0, 0, xp.fmax(after, 1e-30))))
 
     return while_loop(lambda now: outdated(now).any(), mend, tableau)
 

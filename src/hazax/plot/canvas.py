@@ -18,9 +18,8 @@ def axes(ax: Axes | None, xlabel: str, ylabel: str, height: float = 4.0) -> Axes
     return ax
 
 
-def require(subject: Any, attribute: str, figure: str, needs: str) -> None:
-    """Refuse what this figure cannot be drawn from."""
-    if not (hasattr(type(subject), attribute) or hasattr(subject, attribute)):
+def require(is_drawable: bool, subject: Any, figure: str, needs: str) -> None:
+    if not is_drawable:
         raise TypeError(f"plot.{figure} cannot draw a {type(subject).__name__}. It takes {needs}.")
 
 

@@ -3,27 +3,48 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 from scipy.interpolate import CubicSpline
 
-from hazax.inference import normal_quantile
+from hazax._core.numerics.significance import normal_quantile
+from hazax.estimators.cox.coxph import CoxRegression
+from hazax.estimators.curves.kaplan_meier import KaplanMeier
+from hazax.estimators.parametric.family import ParametricRegression
+from hazax.estimators.parametric.log_time import AFTRegression, MixtureCureRegression
+from hazax.estimators.penalized.lasso import SparseCox
+from hazax.estimators.regression import Regression
 from hazax.interop.exchange import to_host
+from hazax.metrics.accuracy import Calibration
 from hazax.plot.canvas import GREY, axes, legend, require
 
 
 def forest(model: Any, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
-    """exp of each coefficient with its interval, on a log scale, and the numbers beside it."""
-    require(model, "summary", "forest", "a fitted regression")
-    model._check_is_fitted()
-    table = model.summary(level).table if hasattr(model, "bse_") else pd.DataFrame()
-    if hasattr(model, "param_names_"):
-        table = table.iloc[: model._result.layout.n_coefficients]
+    """Draw exp of each coefficient with its interval, on a log scale, and the numbers beside it.
+
+    Args:
+        model: a fitted regression that has standard errors.
+        level: the coverage.
+        ax: where to draw; a new figure by default.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> import hazax
+        >>> X, time, event = [[1], [0], [2], [0], [1], [0]], [1, 2, 3, 4, 5, 6], [1, 1, 1, 0, 1, 0]
+        >>> model = hazax.CoxPH().fit(X, time, event)
+        >>> print(hazax.plot.forest(model).get_xlabel())
+        Hazard ratio with 95% interval
+    """
+    require(isinstance(model, Regression | KaplanMeier), model, "forest", "a fitted regression")
+    table = model.summary().table if isinstance(model, SparseCox) else model.summary(level).table
+    if isinstance(model, ParametricRegression):
+        table = table.iloc[: model.n_coefficients_]
     if "se(coef)" not in table or not len(table):
         raise ValueError("A forest plot needs coefficients with standard errors, which this model does not have.")
     (ratio, lower, upper), rows = table.iloc[:, 1:4].to_numpy().T, np.arange(len(table))
-    kind = "Hazard ratio" if hasattr(model, "hazard_ratios_") else "exp(coefficient)"
+    kind = "exp(coefficient)" if isinstance(model, AFTRegression | MixtureCureRegression) else "Hazard ratio"
     ax = axes(ax, f"{kind} with {100 * level:g}% interval", "", 1 + 0.32 * len(table))
     ax.axvline(1, color=GREY, linestyle="--", linewidth=0.8)
     ax.hlines(rows, lower, upper, color="C0")
@@ -41,14 +62,36 @@ def forest(model: Any, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
 
 
 def schoenfeld(
-    model: Any, *data: Any, column: Any = 0, level: float = 0.95, ax: Axes | None = None, **arguments: Any
+    model: CoxRegression, *data: Any, column: Any = 0, level: float = 0.95, ax: Axes | None = None, **arguments: Any
 ) -> Axes:
-    """One column's scaled Schoenfeld residuals over time, with a spline through them, which estimates β(t).
+    """Draw one column's scaled Schoenfeld residuals over time, with a spline through them, which estimates β(t).
 
-    The data is given as for `CoxPH.residuals`. Under proportional hazards the curve is level with the estimate.
+    Under proportional hazards the curve is level with the estimate.
+
+    Args:
+        model: a fitted `CoxPH`.
+        data, arguments: the data of the fit, as for `CoxPH.residuals`.
+        column: a position, or one of `coef_names_`.
+        level: the coverage of the band.
+        ax: where to draw; a new figure by default.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> import hazax
+        >>> X, time, event = [[1], [0], [2], [0], [1], [0]], [1, 2, 3, 4, 5, 6], [1, 1, 1, 0, 1, 0]
+        >>> model = hazax.CoxPH().fit(X, time, event)
+        >>> print(hazax.plot.schoenfeld(model, X, time, event).get_ylabel())
+        Coefficient of x0
+
+    References:
+        Grambsch and Therneau (1994), Biometrika 81, 515–526.
     """
-    require(model, "residuals", "schoenfeld", "a CoxPH, or one of a MultiStateCox's estimators_")
-    names, inference = model.coef_names_, model._result.needed_inference
+    require(isinstance(model, CoxRegression), model, "schoenfeld", "a CoxPH, or one of a MultiStateCox's estimators_")
+    names = model.coef_names_
+    if model.bse_ is None:
+        raise RuntimeError("The band needs the covariance. Refit with compute_inference=True.")
     if column not in names and not (isinstance(column, int) and 0 <= column < len(names)):
         raise ValueError(f"column must be a position or one of {names[:12]}, not {column!r}.")
     j = names.index(column) if column in names else column
@@ -64,16 +107,35 @@ def schoenfeld(
         seen, drawn = (CubicSpline(knots, np.eye(4), bc_type="natural")(values) for values in (times, grid))
         inverse = np.linalg.inv(seen.T @ seen)
         smooth = drawn @ inverse @ (residuals @ seen)
-        half = normal_quantile(level) * inference.bse[j] * np.sqrt(len(times) * np.sum(drawn @ inverse * drawn, axis=1))
+        half = (
+            normal_quantile(level)
+            * to_host(model.bse_)[j]
+            * np.sqrt(len(times) * np.sum(drawn @ inverse * drawn, axis=1))
+        )
         band = ax.fill_between(grid, smooth - half, smooth + half, color="C0", alpha=0.2, linewidth=0)
         handles, labels = [(ax.plot(grid, smooth, color="C0")[0], band), *handles], ["Smoothed", *labels]  # type: ignore[list-item]
     legend(ax, handles, labels, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
     return ax
 
 
-def calibration(result: Any, *, label: str | None = None, ax: Axes | None = None) -> Axes:
-    """Observed against predicted survival, from `metrics.calibration`."""
-    require(result, "observed", "calibration", "the result of metrics.calibration")
+def calibration(result: Calibration, *, label: str | None = None, ax: Axes | None = None) -> Axes:
+    """Draw observed against predicted survival, with the limits of the observed.
+
+    Args:
+        result: from `metrics.calibration`.
+        label: names the points in a legend.
+        ax: where to draw; a new figure by default.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> from hazax import metrics, plot
+        >>> bins = metrics.calibration([0.1, 0.3, 0.7, 0.9], [1, 4, 5, 6], [1, 1, 1, 0], 3, n_bins=2)
+        >>> print(plot.calibration(bins).get_xlabel())
+        Predicted survival
+    """
+    require(isinstance(result, Calibration), result, "calibration", "the result of metrics.calibration")
     predicted, observed, lower, upper = map(to_host, result[:4])
     ax = axes(ax, "Predicted survival", "Observed survival (Kaplan-Meier)", 5)
     ax.axline((0, 0), slope=1, color=GREY, linestyle="--", linewidth=0.8)

@@ -1,10 +1,14 @@
 """Figures for choosing a penalty."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from hazax.cox.penalized.sparse_path import Path
+from hazax.estimators.penalized.lasso import CoefficientPath
+from hazax.estimators.penalized.lasso_cv import PenalizedCoxPHCV
+from hazax.estimators.penalized.ridge_cv import CoxPHCV
 from hazax.interop.exchange import to_host
 from hazax.plot.canvas import GREY, axes, legend, require
 
@@ -16,16 +20,33 @@ def _penalty_axis(ax: Axes, values: np.ndarray) -> None:
         ax.set_xscale("symlog", linthresh=np.min(values, where=values > 0, initial=max(values.max(), 1e-300)))
 
 
-def path(result: Any, names: Any = None, *, n_labels: int = 8, ax: Axes | None = None) -> Axes:
-    """Coefficients against alpha, from `PenalizedCoxPH.path` or `cox.path`. The first `n_labels` to enter are named.
+def path(
+    result: CoefficientPath | Path, names: Sequence[str] | None = None, *, n_labels: int = 8, ax: Axes | None = None
+) -> Axes:
+    """Draw the coefficients against alpha. Alphas that did not converge are left out.
 
-    Alphas that did not converge are left out.
+    Args:
+        result: from `PenalizedCoxPH.path` or `cox.path`.
+        names: one for each column; by default, those of the data.
+        n_labels: how many of the first columns to enter are named.
+        ax: where to draw; a new figure by default.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> import hazax
+        >>> X, time, event = [[1], [0], [2], [0], [1], [0]], [1, 2, 3, 4, 5, 6], [1, 1, 1, 0, 1, 0]
+        >>> print(hazax.plot.path(hazax.PenalizedCoxPH().path(X, time, event, n_alphas=5)).get_xlabel())
+        alpha
     """
-    require(result, "coefs", "path", "the result of PenalizedCoxPH.path or cox.path")
+    require(isinstance(result, CoefficientPath | Path), result, "path", "the result of PenalizedCoxPH.path or cox.path")
     order = np.argsort(-to_host(result.alphas))
     alphas = to_host(result.alphas)[order]
     coefs = np.where(to_host(result.converged)[:, None], to_host(result.coefs), np.nan)[order]
-    names = list(getattr(result, "names", map("x{}".format, range(coefs.shape[1]))) if names is None else names)
+    if names is None:
+        names = result.names if isinstance(result, CoefficientPath) else [f"x{j}" for j in range(coefs.shape[1])]
+    names = list(names)
     if len(names) != coefs.shape[1]:
         raise ValueError(f"There are {len(names)} names for {coefs.shape[1]} columns. Pass one for each.")
     is_in = np.abs(coefs) > 0
@@ -41,11 +62,27 @@ def path(result: Any, names: Any = None, *, n_labels: int = 8, ax: Axes | None =
     return ax
 
 
-def cv(model: Any, *, ax: Axes | None = None) -> Axes:
-    """The mean score of a fitted `CoxPHCV` or `PenalizedCoxPHCV`, with one standard error, and the chosen penalty."""
-    require(model, "cv_results_", "cv", "a fitted CoxPHCV or PenalizedCoxPHCV")
+def cv(model: CoxPHCV | PenalizedCoxPHCV, *, ax: Axes | None = None) -> Axes:
+    """Draw the mean score of each penalty, with one standard error, and mark the chosen one.
+
+    Args:
+        model: a fitted `CoxPHCV` or `PenalizedCoxPHCV`.
+        ax: where to draw; a new figure by default.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> import hazax, numpy as np
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(60, 3))
+        >>> model = hazax.CoxPHCV([0.01, 1, 100]).fit(X, rng.exponential(np.exp(-X[:, 0])), np.ones(60))
+        >>> print(hazax.plot.cv(model).get_xlabel())
+        penalty
+    """
+    require(isinstance(model, CoxPHCV | PenalizedCoxPHCV), model, "cv", "a fitted CoxPHCV or PenalizedCoxPHCV")
     results = model.cv_results_
-    name, key = ("alpha", "alphas") if "alphas" in results else ("penalty", "penalties")
+    name, key = ("alpha", "alphas") if isinstance(model, PenalizedCoxPHCV) else ("penalty", "penalties")
     order, chosen = np.argsort(to_host(results[key])), getattr(model, f"{name}_")
     grid, mean, error = (to_host(results[field])[order] for field in (key, "mean_score", "standard_error"))
     ax = axes(ax, name, "Cross-validated log likelihood")

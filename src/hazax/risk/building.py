@@ -7,21 +7,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hazax.arrays import AnyArray, changes, namespace, owners, padded, running_count
-from hazax.checks import Checker
-from hazax.compiling import is_on_one_device, kernel
-from hazax.memory import check_numbered
+from hazax._core.arrays import namespace, padded, repeat_index, run_starts, running_count
+from hazax._core.checks import Checker
+from hazax._core.compiling import is_on_one_device, kernel
+from hazax._core.memory import check_numbered
+from hazax._core.roles import AnyArray, Static
 from hazax.risk.cover import nested_cover, sparse_cover, top_level_for
 from hazax.risk.index import RiskSets, Ties
 from hazax.risk.sizes import capacity
 from hazax.risk.slots import Timeline, in_one_type, timeline
 
 
-class _Outcome(NamedTuple):
+class Outcome(NamedTuple):
     time: AnyArray
     event: AnyArray
-    start: AnyArray | None
-    strata: AnyArray | None
+    start: AnyArray | None = None
+    strata: AnyArray | None = None
 
 
 class _Sizes(NamedTuple):
@@ -43,7 +44,7 @@ class _Sizes(NamedTuple):
         return cls(n_rows, n_slots, capacity(extra, n_rows), n_strata, top_level)
 
 
-def _sorted(outcome: _Outcome, checker: Checker) -> tuple[Timeline, AnyArray, tuple[Any, ...]]:
+def checked_timeline(outcome: Outcome, checker: Checker) -> tuple[Timeline, AnyArray, tuple[Any, ...]]:
     """The checked timeline, the events as booleans, and the counts for `_Sizes`."""
     time, event, start, strata = outcome
     time = time.astype(np.int32) if time.dtype == bool else time
@@ -61,11 +62,11 @@ def _sorted(outcome: _Outcome, checker: Checker) -> tuple[Timeline, AnyArray, tu
 
 
 @kernel
-def _sorted_on_device(outcome: _Outcome, n_given: AnyArray) -> tuple[Timeline, AnyArray, tuple[Any, ...], AnyArray]:
+def _sorted_on_device(outcome: Outcome, n_given: AnyArray) -> tuple[Timeline, AnyArray, tuple[Any, ...], AnyArray]:
     """With the status too. Rows from `n_given` on are sorted as censored copies of the first, and cover nothing."""
     is_given, checker = jnp.arange(len(outcome.time)) < n_given, Checker()
     copies = jax.tree.map(lambda values: jnp.where(is_given, values, values[0]), outcome)
-    line, event, counts = _sorted(copies._replace(event=jnp.where(is_given, outcome.event, False)), checker)
+    line, event, counts = checked_timeline(copies._replace(event=jnp.where(is_given, outcome.event, False)), checker)
     first, end, stratum = (jnp.where(is_given, values, 0) for values in (line.first, line.end, line.stratum))
     return line._replace(first=first, end=end, stratum=stratum), event, counts, checker.status
 
@@ -74,24 +75,24 @@ def _tied_events(deaths: AnyArray, first_slot: AnyArray, sizes: _Sizes) -> Ties:
     """From each moment's number of events and first slot."""
     xp, n_extra = namespace(deaths), sizes.n_extra
     n_tied = min(n_extra, sizes.n_slots // 2 + 1)
-    moments = owners(deaths > 1, n_tied)
+    moments = repeat_index(deaths > 1, n_tied)
     is_tied, moments = moments < len(deaths), xp.minimum(moments, len(deaths) - 1)
     extra = xp.where(is_tied, deaths[moments] - 1, 0)
-    owner = owners(extra, n_extra)
+    owner = repeat_index(extra, n_extra)
     rank = xp.arange(1, n_extra + 1, dtype=np.int32) - (running_count(extra) - extra)[xp.minimum(owner, n_tied - 1)]
     return Ties(xp.where(is_tied, first_slot[moments], sizes.n_slots), owner, rank)
 
 
-def _assembled(line: Timeline, event: AnyArray, sizes: _Sizes) -> RiskSets:
+def _assembled(line: Timeline, event: AnyArray, sizes: Static[_Sizes]) -> RiskSets:
     xp, (n_rows, n_slots, _, n_strata, top_level) = namespace(line, event), sizes
     first, end, event = (padded(xp.asarray(values), n_rows) for values in (line.first, line.end, event))
     deaths, last_moment = line.moment_deaths, len(line.moment_deaths) - 1
 
     slots = xp.minimum(deaths, 2)
-    slot_moment = xp.minimum(owners(slots, n_slots), last_moment)
+    slot_moment = xp.minimum(repeat_index(slots, n_slots), last_moment)
     slot_label = line.moment_label[slot_moment]
     if top_level is None:
-        cover = nested_cover(first, end, changes(slot_label[::-1])[::-1])
+        cover = nested_cover(first, end, run_starts(slot_label[::-1])[::-1])
     else:
         cover = sparse_cover(first, end, n_slots, top_level)
 
@@ -101,38 +102,31 @@ def _assembled(line: Timeline, event: AnyArray, sizes: _Sizes) -> RiskSets:
     if n_strata is not None:
         stratum = padded(line.stratum, n_rows)
         # A stratum's first moment is preceded by every moment of a lower rank.
-        ranks = running_count(changes(line.moment_label)) - 1
+        ranks = running_count(run_starts(line.moment_label)) - 1
         labels = line.moment_label[xp.minimum(xp.searchsorted(ranks, xp.arange(n_strata)), last_moment)]
     return RiskSets(event, first, end, stratum, cover, line.moment_time[slot_moment], slot_label, ties, labels, None)
 
 
-_assembled_on_device = kernel(_assembled, static=("sizes",))
+_assembled_on_device = kernel(_assembled)
 
 
-def build(
-    time: AnyArray,
-    event: AnyArray,
-    start: AnyArray | None,
-    strata: AnyArray | None,
-    checker: Checker,
-    n_rows: int | None = None,
-    n_given: int | None = None,
-) -> RiskSets:
+def build(outcome: Outcome, checker: Checker, n_rows: int | None = None, n_given: int | None = None) -> RiskSets:
     """Check the outcome and index it, appending rows that are never at risk up to `n_rows`.
 
     On a device the arguments may come padded already, after their first `n_given` rows.
     """
-    if not len(time):
+    if not len(outcome.time):
         raise ValueError("time has no rows. Look for a filter or a join that removed them all.")
-    outcome, n_rows, n_given = _Outcome(time, event, start, strata), n_rows or len(time), n_given or len(time)
-    check_numbered(n_rows * (1 + (start is not None)), f"{n_given:,} rows need", "Fit fewer.")
+    n_rows = n_rows or len(outcome.time)
+    n_given = n_given or len(outcome.time)
+    check_numbered(n_rows * (1 + (outcome.start is not None)), f"{n_given:,} rows need", "Fit fewer.")
     if is_on_one_device(outcome):
         line, event, *facts = _sorted_on_device(outcome, n_given)
         counts, status = jax.device_get(facts)
         if status:  # the host can name the row
-            _sorted(jax.tree.map(lambda values: np.asarray(values)[:n_given], outcome), checker)
+            checked_timeline(jax.tree.map(lambda values: np.asarray(values)[:n_given], outcome), checker)
         risk = _assembled_on_device(line, event, sizes=_Sizes.of(counts, n_rows))
     else:
-        line, event, counts = _sorted(outcome, checker)
+        line, event, counts = checked_timeline(outcome, checker)
         risk = _assembled(line, event, _Sizes.of(counts, n_rows))
     return dataclasses.replace(risk, status=namespace(checker.status).asarray(checker.status, np.int32))

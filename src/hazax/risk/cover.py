@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hazax.arrays import AnyArray, highest_bit, is_traced, namespace, placed, running_count
-from hazax.memory import check_numbered
+from hazax._core.arrays import highest_bit, is_traced, namespace, running_count, scatter
+from hazax._core.memory import check_numbered
+from hazax._core.roles import AnyArray, ByRow, Shared
 from hazax.risk.sizes import capacity
 
 _SHORTEST_RUN = 511
@@ -22,14 +23,14 @@ class Cover(NamedTuple):
     An index equal to the number of cells means "no cell".
     """
 
-    cells: tuple[AnyArray, ...]
+    cells: ByRow[tuple[AnyArray, ...]]
     """For each piece of an interval, the cell that each row adds to."""
-    opens: AnyArray
+    opens: Shared[AnyArray]
     """(cells,): where the backward sum starts afresh."""
-    lookup: AnyArray | None
+    lookup: Shared[AnyArray | None]
     """(levels, slots): the sums that make up each slot. `None` when the cells are the slots."""
-    piece_factors: AnyArray = None
-    level_factors: AnyArray = None
+    piece_factors: ByRow[AnyArray] = None
+    level_factors: Shared[AnyArray] = None
     """(pieces, rows) and (levels, slots) weights, for rows that count only in part."""
 
 
@@ -77,7 +78,7 @@ def sparse_cover(first: AnyArray, end: AnyArray, n_slots: int, top_level: int) -
     )
 
     # Only occupied cells are kept: there are at most two a row, where the table has `n_levels` a slot.
-    occupied = placed(xp.ones(pieces.size, bool), pieces.ravel(), table_size + 1)[:-1]
+    occupied = scatter(xp.ones(pieces.size, bool), pieces.ravel(), table_size + 1)[:-1]
     earlier = xp.concatenate([xp.zeros(1, np.int32), running_count(occupied)])
     n_cells = capacity(min(table_size, pieces.size) if is_traced(earlier) else earlier[-1], pieces.size)
     slots, lookup = xp.arange(n_slots, dtype=np.int32), []
@@ -91,5 +92,5 @@ def sparse_cover(first: AnyArray, end: AnyArray, n_slots: int, top_level: int) -
     cells = xp.where(pieces < table_size, earlier[pieces], n_cells)
     run_ends = (pieces | ((1 << xp.minimum(level, top_level - 1)) - 1)) + 1
     closing = xp.where(pieces < table_size, earlier[xp.minimum(run_ends, table_size)] - 1, n_cells)
-    opens = placed(xp.ones(closing.size, bool), closing.ravel(), n_cells + 1)[:-1]
+    opens = scatter(xp.ones(closing.size, bool), closing.ravel(), n_cells + 1)[:-1]
     return Cover(tuple(cells), opens, xp.stack(lookup))

@@ -1,4 +1,4 @@
-"""The risk-set index: everything about the times that a likelihood needs, as integers."""
+"""The risk-set index: everything about the times that a likelihood needs, as integers. `slots` says what a slot is."""
 
 import dataclasses
 from typing import Any, NamedTuple
@@ -7,46 +7,51 @@ import jax
 import numpy as np
 from jax import lax
 
-from hazax.arrays import AnyArray
+from hazax._core.roles import AnyArray, ByRow, ByTiedEvent, Shared
+from hazax._core.sharding import Shards
+from hazax.interop.adapter import Opaque
 from hazax.risk.cover import Cover
-from hazax.sharding import Shards
 
 
 class Ties(NamedTuple):
     """The events that share a slot. Padding points past the end."""
 
-    slots: AnyArray
+    slots: Shared[AnyArray]
     """The slots that have several events. Each is followed by the slot of its survivors."""
-    owner: AnyArray
+    owner: ByTiedEvent[AnyArray]
     """For each event but the first of such a slot, its position in `slots`."""
-    rank: AnyArray
+    rank: ByTiedEvent[AnyArray]
     """For the same events, 1, 2, ... within each slot."""
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class RiskSets:
+class RiskSets(Opaque):
     """Which rows are at risk at each event time. Build it with `hazax.risk_sets`; its fields are private.
 
     It does not depend on weights, covariates or the tie method, so one index serves every fold and every model.
-    `hazax.risk.slots` says what a slot is.
+
+    Example:
+        >>> import hazax
+        >>> hazax.risk_sets([2, 1, 3], [1, 0, 1])
+        RiskSets(3 rows)
     """
 
-    event: AnyArray
-    first: AnyArray
+    event: ByRow[AnyArray]
+    first: ByRow[AnyArray]
     """Per row, the first slot that it covers."""
-    end: AnyArray
+    end: ByRow[AnyArray]
     """Per row, one past the last slot that it covers."""
-    stratum: AnyArray | None
+    stratum: ByRow[AnyArray | None]
     """Per row, the rank of its stratum; `None` without strata."""
     cover: Cover
-    slot_time: AnyArray
-    slot_label: AnyArray
+    slot_time: Shared[AnyArray]
+    slot_label: Shared[AnyArray]
     """Per slot, the caller's code for its stratum."""
     ties: Ties
-    labels: AnyArray | None
+    labels: Shared[AnyArray | None]
     """Per stratum, the caller's code, in order. Padding repeats the last."""
-    status: AnyArray
+    status: Shared[AnyArray]
     """0, or the `Status` that says why traced input was bad."""
     shards: Shards | None = dataclasses.field(default=None, metadata={"static": True})
     """The devices over which `hazax.risk.sharded` splits the rows."""
@@ -73,6 +78,10 @@ class RiskSets:
     def split_like(self, *arrays: AnyArray) -> "RiskSets":
         """As the first of `arrays` that is split, if any is."""
         return self.split_over(next(filter(None, map(Shards.of, arrays)), self.shards))
+
+    @property
+    def anchor(self) -> AnyArray:
+        return self.end
 
     @property
     def n_rows(self) -> int:

@@ -11,26 +11,26 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from hazax.arrays import (
-    AnyArray,
-    changes,
+from hazax._core.arrays import (
     highest_bit,
     in_longer_runs,
     is_traced,
-    largest_by,
     namespace,
     permuted,
     run_heads,
+    run_starts,
     running_count,
+    segment_max,
     starting_true,
 )
-from hazax.compiling import fused, is_host, stepwise
-from hazax.control import fori_loop
+from hazax._core.compiling import fused, is_host, stepwise
+from hazax._core.control import fori_loop
+from hazax._core.numerics.sorting import sort_order, sort_within_runs, stable_order
+from hazax._core.roles import AnyArray
 from hazax.risk.index import RiskSets
 from hazax.risk.scan import running_total, totals_within_runs
 from hazax.risk.slots import timeline
-from hazax.risk.sums import add_up
-from hazax.sorting import sort_order, sort_within_runs, stable_order
+from hazax.risk.sums import segment_sum
 
 _SCORE_TIE = 1e-12
 _NUMPY_MARKS = 20_000  # beyond this, the compiled count repays its compilation within a few fits
@@ -59,7 +59,7 @@ def ranked(score: AnyArray, kept: AnyArray) -> tuple[AnyArray, AnyArray]:
     if xp is np and not np.any(gaps[gaps < tolerance]):
         return order, opens
     # Where an outlier makes the tolerance wide, near neighbours must not chain into one long tie.
-    return order, opens | changes(xp.floor((ordered - run_heads(ordered, opens)) / tolerance))
+    return order, opens | run_starts(xp.floor((ordered - run_heads(ordered, opens)) / tolerance))
 
 
 def _numbered_by_group(spans: Spans) -> tuple[AnyArray, AnyArray]:
@@ -69,7 +69,7 @@ def _numbered_by_group(spans: Spans) -> tuple[AnyArray, AnyArray]:
     if spans.group is None:
         return 0, bits
     size, nonempty = len(spans.end), spans.first < spans.end
-    lowest_slots = size - largest_by(nonempty * (size - spans.first), spans.group, size)[spans.group]
+    lowest_slots = size - segment_max(nonempty * (size - spans.first), spans.group, size)[spans.group]
     group_bits = highest_bit((nonempty * (spans.end - lowest_slots)).max() | 1) + 1
     fits = spans.group.max() < min(2 * size, 2**29) >> group_bits  # or the numbers would be mostly gaps
     # An empty interval is moved to the start of its group, where it compares with nothing.
@@ -95,7 +95,7 @@ def _marks(spans: Spans, weights: AnyArray, leads: AnyArray | None, order: AnyAr
     if spans.group is not None:
         groups = xp.asarray(spans.group)[order]
         regroup = stable_order(groups)
-        order, opens = order[regroup], changes(running_count(opens)[regroup]) | changes(groups[regroup])
+        order, opens = order[regroup], run_starts(running_count(opens)[regroup]) | run_starts(groups[regroup])
     keys = xp.asarray(2 * (spans.end + moves) - spans.event, np.int32)[order]
     weights = xp.asarray(weights)[order]
     if spans.has_start:
@@ -187,7 +187,7 @@ def _ordered_weight(marks: _Marks) -> AnyArray:
             return inversions
         keys, weights, leads, opens = jax.tree.map(lambda values: values[tied], (keys, weights, leads, opens))
     events = namespace(keys).where(keys & 1, weights if leads is None else leads, 0)
-    in_set, in_key = (totals_within_runs(runs, events)[0] for runs in (opens, opens | changes(keys)))
+    in_set, in_key = (totals_within_runs(runs, events)[0] for runs in (opens, opens | run_starts(keys)))
     return inversions + _pair_total(in_set != in_key, weights, in_set - in_key) / 2
 
 
@@ -196,7 +196,7 @@ def _comparable_weight(
     event: AnyArray, first: AnyArray, end: AnyArray, weights: AnyArray, leads: AnyArray | None = None
 ) -> AnyArray:
     size = len(weights) + 1
-    marks = add_up(weights, end - event, size) - add_up(weights, first, size)
+    marks = segment_sum(weights, end - event, size) - segment_sum(weights, first, size)
     beyond = running_total(marks, reverse=True)
     return _pair_total(event, weights if leads is None else leads, beyond[end])
 
@@ -225,11 +225,11 @@ def concordance(
     weights: AnyArray,
     risk: RiskSets,
     subject: AnyArray | None = None,
-    emphasis: AnyArray | None = None,
+    multipliers: AnyArray | None = None,
 ) -> AnyArray:
     """Harrell's C over the pairs in the risk sets, leaving out pairs of rows from one subject.
 
-    `emphasis` multiplies the pairs of each event. It needs rows without start times or subjects.
+    `multipliers` scale the pairs of each event. It needs rows without start times or subjects.
     """
     kept = weights > 0
     ranking, counts = ranked(score, kept), kept.astype(np.int32)
@@ -244,5 +244,5 @@ def concordance(
         own = _comparable_weight(risk.event, line.first, line.end, counts)
         if is_traced(own) or np.asarray(own) > 0:
             selections.append(Spans(risk.event, line.first, line.end, line.stratum, has_start=True))
-    leads = None if emphasis is None else emphasis * weights.astype(emphasis.dtype)
+    leads = None if multipliers is None else multipliers * weights.astype(multipliers.dtype)
     return _share(weights, leads, *((spans[:3], _marks(spans, weights, leads, *ranking)) for spans in selections))

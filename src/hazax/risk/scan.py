@@ -10,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from hazax.arrays import AnyArray, full_among, namespace, run_heads
-from hazax.compiling import by_platform
+from hazax._core.arrays import full_among, namespace, run_heads
+from hazax._core.compiling import by_platform
+from hazax._core.roles import AnyArray
 
 Parts = tuple[AnyArray, ...]
 Operator = Callable[[Parts, Parts], Parts]
@@ -90,12 +91,6 @@ def running_sum(decay: AnyArray, values: AnyArray, reverse: bool = False) -> Any
         return prefix(lambda a, b: (a[0] * b[0], a[1] * b[0] + b[1]), (1, 0), (decay, values), reverse)[1]
     is_one_run = ((decay[:-1] if reverse else decay[1:]) == 1).all()
     return running_total(values, reverse) if is_one_run else _bidiagonal_solve(decay, values, reverse)
-
-
-def running_product(factors: AnyArray, opens: AnyArray) -> AnyArray:
-    """Within the runs that `opens` begins."""
-    xp = namespace(factors, opens)
-    return running_sum(xp.where(opens, 0, factors), xp.where(opens, factors, 0))
 
 
 def totals_within_runs(opens: AnyArray, values: AnyArray, *others: AnyArray) -> Parts:

@@ -11,26 +11,34 @@ from typing import Any
 
 import jax
 
-from hazax.arrays import AnyArray, is_spread, namespace
+from hazax._core.arrays import is_spread, namespace
+from hazax._core.roles import AnyArray, Role, names_with, roles_of
+from hazax._core.sharding import Call
 from hazax.risk.index import RiskSets
-from hazax.sharding import Call
-
-# The arguments and fields that have the rows as their last axis.
-_PER_ROW = {"columns", "offset", "weights", "eta", "trend", "takes_part", "codes", "folds"}
-_PER_ROW |= {"event", "first", "end", "stratum", "cells"}
-_PER_TIED_EVENT = {"owner", "rank"}
 
 
 def _is_index(value: Any) -> bool:
     return isinstance(value, RiskSets)
 
 
-def _for_devices(path: Any, values: AnyArray, risk: RiskSets, n_shards: int) -> tuple[AnyArray, int | None]:
+def _role_at(path: Any, function: Callable[..., Any], given: dict[str, Any]) -> Role:
+    """The first role that is declared on the way from an argument to one of its arrays."""
+    name = path[0].key
+    role, value = roles_of(function).get(name), given[name]
+    for key in path[1:]:
+        if role is None and isinstance(key, jax.tree_util.GetAttrKey):
+            record: Any = type(value)
+            role, value = roles_of(record).get(key.name), getattr(value, key.name)
+    if role is None:
+        raise TypeError(f"{jax.tree_util.keystr(path)} of {function.__name__} must be declared ByRow or Shared.")
+    return role
+
+
+def _for_devices(role: Role, values: AnyArray, risk: RiskSets, n_shards: int) -> tuple[AnyArray, int | None]:
     """A leaf as the devices hold it, and the axis along which it is split."""
-    names = {getattr(key, "name", getattr(key, "key", None)) for key in path}
-    if names & _PER_TIED_EVENT:
+    if role is Role.BY_TIED_EVENT:
         return namespace(values).pad(values, (0, -len(values) % n_shards), constant_values=risk.n_slots + 1), 0
-    if not names & _PER_ROW:
+    if role is not Role.BY_ROW:
         return values, None
     return values if risk.layout is None or is_spread(values) else values[..., risk.layout], values.ndim - 1
 
@@ -38,10 +46,11 @@ def _for_devices(path: Any, values: AnyArray, risk: RiskSets, n_shards: int) -> 
 def over_shards(function: Callable[..., Any], row_axes: Any = None) -> Callable[..., Any]:
     """`function`, run on each device if the `RiskSets` among its arguments is sharded.
 
+    Every array must be declared `ByRow` or `Shared`, as an argument or as a field of one.
     `row_axes` is a prefix of the result: the axis that holds the rows, or `None` where there is none. It may be a
-    function of the arguments that a kernel has as static.
+    function of the `Static` arguments.
     """
-    signature, static = inspect.signature(function), getattr(function, "static", ())
+    signature, static = inspect.signature(function), names_with(Role.STATIC, function)
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -53,7 +62,8 @@ def over_shards(function: Callable[..., Any], row_axes: Any = None) -> Callable[
         local = dataclasses.replace(risk, shards=None, layout=None, axes=risk.shards.axes)
         given = jax.tree.map(lambda value: local if _is_index(value) else value, given, is_leaf=_is_index)
         items, tree = jax.tree.flatten_with_path(given)
-        leaves, axes = zip(*(_for_devices(*item, risk, risk.shards.count) for item in items), strict=True)
+        split = [_for_devices(_role_at(path, function, given), leaf, risk, risk.shards.count) for path, leaf in items]
+        leaves, axes = zip(*split, strict=True)
         results = row_axes(**options) if callable(row_axes) else row_axes
         return risk.shards.map(Call(function, tree, tuple(options.items())), list(leaves), list(axes), results)
 

@@ -2,7 +2,8 @@
 
 import math
 
-from hazax.arrays import AnyArray, is_traced
+from hazax._core.arrays import is_traced
+from hazax._core.roles import AnyArray
 
 # Row counts cluster at round numbers, so each step lies a little above one.
 _STEPS = (11, 16, 22, 32, 44, 64, 86, 110)

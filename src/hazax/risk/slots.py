@@ -9,18 +9,18 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from hazax.arrays import (
-    AnyArray,
-    changes,
-    constant,
+from hazax._core.arrays import (
+    bincount,
     namespace,
     run_heads,
+    run_starts,
     running_count,
     starting_true,
-    totals,
+    stop_gradient,
     true_positions,
 )
-from hazax.sorting import rank_pairs, sort_and_locate
+from hazax._core.numerics.sorting import rank_pairs, sort_and_locate
+from hazax._core.roles import AnyArray
 
 _RELATIVE_TIE = 1e-10
 _ULPS = 4
@@ -56,14 +56,16 @@ def same_time_range(asked: AnyArray, known: AnyArray) -> tuple[AnyArray, AnyArra
     if known.dtype != np.float64 or not known.size:
         return asked, asked
     xp = namespace(asked, known)
-    gap = rounding_gap(xp.where(xp.isfinite(asked), abs(constant(asked)), 0), constant(known.max() - known.min()))
+    gap = rounding_gap(
+        xp.where(xp.isfinite(asked), abs(stop_gradient(asked)), 0), stop_gradient(known.max() - known.min())
+    )
     return asked - gap, asked + gap
 
 
 def _opens_new_time(ordered: AnyArray) -> AnyArray:
     """Whether each sorted time differs from the one before by more than rounding."""
     if ordered.dtype != np.float64:
-        return changes(ordered)
+        return run_starts(ordered)
     return starting_true(ordered[1:] - ordered[:-1] > rounding_gap(ordered[:-1], ordered[-1] - ordered[0]))
 
 
@@ -105,13 +107,13 @@ def timeline(time: AnyArray, event: AnyArray, start: AnyArray | None, strata: An
     else:
         moment, moment_time, moment_label = _stratified_moments(times, xp.tile(strata, len(times) // n_rows))
     stop_moment = moment[:n_rows]
-    deaths = totals(stop_moment, len(moment_time), event.astype(np.int32)).astype(np.int32)
+    deaths = bincount(stop_moment, len(moment_time), event.astype(np.int32)).astype(np.int32)
     slots = xp.minimum(deaths, 2)
     slots_so_far = running_count(slots)
     end = slots_so_far.take(stop_moment) - (event & (deaths > 1).take(stop_moment))
     first = stratum = xp.zeros(n_rows, np.int32)
     if strata is not None:
-        new_stratum = changes(moment_label)
+        new_stratum = run_starts(moment_label)
         stratum = (running_count(new_stratum) - 1)[stop_moment]
         first = run_heads(slots_so_far - slots, new_stratum)[stop_moment] if start is None else first
     has_length = xp.ones(n_rows, bool)

@@ -10,23 +10,24 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hazax.arrays import AnyArray, constant, full_among, largest_at, namespace
-from hazax.compiling import SHORT, in_every_lane, row_kernel
-from hazax.control import checkpointed, cond, map_items, scan
+from hazax._core.arrays import full_among, namespace, scatter_max, stop_gradient
+from hazax._core.compiling import SHORT, in_every_lane, row_kernel
+from hazax._core.control import checkpointed, cond, map_items, scan
+from hazax._core.roles import AnyArray
 from hazax.risk.index import RiskSets
 from hazax.risk.scan import lowest, running_scale, running_sum
 
 _NUMPY_CELLS = 20_000  # beyond this, a compiled scan repays its compilation within a few fits
 
 
-def read(values: AnyArray, index: AnyArray, beyond: float = 0) -> AnyArray:
+def take_or_fill(values: AnyArray, index: AnyArray, beyond: float = 0) -> AnyArray:
     """`values[index]`, and `beyond` where the index points past the end."""
     if namespace(values, index) is np:
         return np.concatenate([values, np.full(1, beyond, values.dtype)]).take(index, mode="clip")
     return jnp.asarray(values).at[index].get(mode="fill", fill_value=beyond, wrap_negative_indices=False)
 
 
-def add_up(values: AnyArray, index: AnyArray, size: int, onto: AnyArray = None) -> AnyArray:
+def segment_sum(values: AnyArray, index: AnyArray, size: int, onto: AnyArray = None) -> AnyArray:
     """The total of `values` at each index below `size`, added `onto` earlier totals."""
     if namespace(values, index, onto) is np:
         totals = np.bincount(index, values, size)[:size].astype(values.dtype, copy=False)
@@ -36,9 +37,9 @@ def add_up(values: AnyArray, index: AnyArray, size: int, onto: AnyArray = None) 
 
 
 def add_products(factors: AnyArray, values: AnyArray, index: AnyArray, size: int, onto: AnyArray = None) -> AnyArray:
-    """`add_up` of factors · values. A sparse matrix does that in one pass, in half the time of NumPy's three."""
+    """`segment_sum` of factors · values. A sparse matrix does that in one pass, in half the time of NumPy's three."""
     if len(index) <= 2 * SHORT or namespace(factors, values, index) is not np:
-        return add_up(factors * values, index, size, onto)
+        return segment_sum(factors * values, index, size, onto)
     from scipy.sparse import csc_array  # slow to import, and short tables do not need it
 
     totals = csc_array((factors, index, np.arange(len(index) + 1, dtype=np.int32)), (size + 1, len(index))) @ values
@@ -49,7 +50,7 @@ def add_events(values: AnyArray, risk: RiskSets) -> AnyArray:
     """Per slot, the total of a value a row over its events."""
     # Adding zeros for the other rows is four times faster than skipping them, which no CPU can predict.
     xp = namespace(values, risk.event)
-    return risk.total(add_up(xp.where(risk.event, values, 0), risk.end, risk.n_slots + 1)[1:])
+    return risk.total(segment_sum(xp.where(risk.event, values, 0), risk.end, risk.n_slots + 1)[1:])
 
 
 def _over_levels(combine: Callable[..., Any], term: Callable[..., Any], cells: Any, levels: Any, start: float) -> Any:
@@ -76,13 +77,15 @@ def _running_scale(eta: AnyArray, weights: AnyArray, risk: RiskSets) -> _Scale:
     cells = [xp.where(weights > 0, piece, len(cover.opens)) for piece in cover.cells]
     peaks = xp.full(len(cover.opens), empty, eta.dtype)
     for piece in cells:
-        peaks = largest_at(peaks, piece, eta)
+        peaks = scatter_max(peaks, piece, eta)
     top, decay = running_scale(risk.largest(peaks), cover.opens, reverse=True)
-    rows = tuple(read(top, piece, np.inf) for piece in cells)
+    rows = tuple(take_or_fill(top, piece, np.inf) for piece in cells)
     if cover.lookup is None:
         return _Scale(rows, decay, None, top)
-    shift = _over_levels(xp.maximum, partial(read, beyond=empty), top, cover.lookup, empty)
-    return _Scale(rows, decay, map_items(lambda lookup: xp.exp(read(top, lookup, empty) - shift), cover.lookup), shift)
+    shift = _over_levels(xp.maximum, partial(take_or_fill, beyond=empty), top, cover.lookup, empty)
+    return _Scale(
+        rows, decay, map_items(lambda lookup: xp.exp(take_or_fill(top, lookup, empty) - shift), cover.lookup), shift
+    )
 
 
 def _even_scale(eta: AnyArray, weights: AnyArray, risk: RiskSets) -> _Scale:
@@ -106,7 +109,7 @@ def is_moderate(eta: AnyArray, risk: RiskSets) -> AnyArray:
     limit = moderate_limit(eta.dtype)
     if namespace(eta) is np and not risk.axes:
         return bool(-limit < eta.min() <= eta.max() < limit)
-    is_extreme = ~(jnp.abs(constant(eta)) < limit).all()
+    is_extreme = ~(jnp.abs(stop_gradient(eta)) < limit).all()
     return in_every_lane(risk.largest(is_extreme.astype(jnp.int32)) == 0)
 
 
@@ -132,7 +135,7 @@ class RiskSums(NamedTuple):
         chex.assert_shape([eta, weights], (risk.n_rows,))
         xp, cover = namespace(eta, weights, risk), risk.cover
         moderate = is_moderate(eta, risk) if moderate is None else moderate
-        scale = cond(moderate, _even_scale, _running_scale, constant(eta), constant(weights), risk)
+        scale = cond(moderate, _even_scale, _running_scale, stop_gradient(eta), stop_gradient(weights), risk)
         kept = xp.where(weights > 0, weights, 0)  # so that a deleted row has no derivative, even in its weight
         if moderate is True:  # nothing is shifted, so a row's pieces share its risk
             factors, levels = (kept * xp.exp(eta),) * len(scale.rows), None
@@ -164,7 +167,7 @@ class RiskSums(NamedTuple):
             return sums
 
         def term(sums: AnyArray, level: Any) -> AnyArray:
-            return read(sums, level[0]) if level[1] is None else read(sums, level[0]) * level[1]
+            return take_or_fill(sums, level[0]) if level[1] is None else take_or_fill(sums, level[0]) * level[1]
 
         return _over_levels(namespace(sums).add, term, sums, (cover.lookup, self.levels), 0)
 

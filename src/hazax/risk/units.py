@@ -4,22 +4,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hazax.arrays import AnyArray, namespace
-from hazax.linalg import gram
+from hazax._core.arrays import namespace
+from hazax._core.numerics.linalg import gram
+from hazax._core.roles import AnyArray, ByRow, Shared
 from hazax.risk.sizes import capacity
-from hazax.risk.sums import add_up
+from hazax.risk.sums import segment_sum
 
 
 class Units(NamedTuple):
     """The independent units of a robust covariance."""
 
-    codes: AnyArray | None
+    codes: ByRow[AnyArray | None]
     """Per row, from 0; `None` where each row is a unit."""
-    room: AnyArray
+    room: Shared[AnyArray]
     """Zeros, at least one for each unit. Only its size is used."""
 
     def totals(self, values: AnyArray) -> AnyArray:
-        return values if self.codes is None else add_up(values, self.codes, len(self.room))
+        return values if self.codes is None else segment_sum(values, self.codes, len(self.room))
 
 
 def units_of(codes: AnyArray | None, n_units: AnyArray, n_rows: int) -> Units:

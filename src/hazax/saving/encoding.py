@@ -1,6 +1,5 @@
 """Between objects and JSON. Anything but a JSON scalar or a list is `{kind: content}`; arrays are kept beside it."""
 
-import dataclasses
 import datetime
 import decimal
 import inspect
@@ -13,6 +12,7 @@ import pandas as pd
 from sklearn import model_selection
 
 from hazax.errors import Status
+from hazax.estimators.base import is_fitted, with_result
 from hazax.interop.exchange import to_host
 from hazax.saving.schema import ESTIMATORS, RECORDS
 
@@ -67,13 +67,8 @@ _KINDS = {
     "Decimal": _Kind(decimal.Decimal, str, decimal.Decimal),
     "bytes": _Kind(bytes, bytes.hex, bytes.fromhex),
 }
+_TAGS = {record.built_as: tag for tag, record in RECORDS.items()}
 _SPLITTERS = {name: kind for name, kind in vars(model_selection).items() if name.endswith(("Fold", "Split", "Out"))}
-
-
-def _fields(record: Any) -> dict[str, Any]:
-    if isinstance(record, tuple):
-        return record._asdict()  # type: ignore[attr-defined]
-    return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
 
 
 class Encoder:
@@ -91,11 +86,12 @@ class Encoder:
             return list(map(self.encode, value))
         if isinstance(value, np.generic) and value.dtype.kind in "biufU":
             return self.encode(value.item())
-        if RECORDS.get(name) is type(value):
-            return {name: {key: self.encode(part) for key, part in _fields(self._revise(value)).items()}}
+        if tag := _TAGS.get(type(value)):
+            value = self._revise(value)
+            return {tag: {key: self.encode(getattr(value, at)) for key, at in RECORDS[tag].attributes.items()}}
         if ESTIMATORS.get(name) is type(value):
             options = {key: self._option(part) for key, part in value.get_params(deep=False).items()}
-            return {name: {"options": options, "fitted": self.encode(value._fitted)}}
+            return {name: {"options": options, "fitted": self.encode(value._result) if is_fitted(value) else None}}
         if hasattr(value, "__dlpack__") and (array := to_host(value)).dtype != object:
             self.arrays[key := f"array{len(self.arrays)}"] = array
             return {"array": key}
@@ -128,12 +124,13 @@ def decode(item: Any, arrays: Any, upgrade: Callable[[str, Any], Any], inspect_r
         ((name, content),) = item.items()
         if name in RECORDS:
             fields = {key: built(part, is_expanded=True) for key, part in content.items()}
-            inspect_record(record := RECORDS[name](**upgrade(name, fields)))
+            built_as, attributes, on_loading = RECORDS[name]
+            record = built_as(**{attributes[key]: part for key, part in upgrade(name, fields).items()}, **on_loading)
+            inspect_record(record)
             return record
         if name in ESTIMATORS:
             estimator = ESTIMATORS[name](**{key: built(part) for key, part in content["options"].items()})
-            estimator._fitted = built(content["fitted"])
-            return estimator
+            return estimator if content["fitted"] is None else with_result(estimator, built(content["fitted"]))
         if name == "splitter":
             return _SPLITTERS[content[0]](**built(content[1]))
         if name == "array":

@@ -11,14 +11,13 @@ from typing import Any
 
 import jax
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
-from hazax.checks import check_flag
-from hazax.data.formula import SurvivalFormula
+from hazax._core.checks import check_flag
+from hazax.data.formula.parsing import SurvivalFormula
 from hazax.errors import ModelFileError
-from hazax.estimators.result import Setting
-from hazax.interop.exchange import Home
 from hazax.saving.encoding import Encoder, decode
-from hazax.saving.migrations import upgraded
+from hazax.saving.migrations import in_format_3, upgraded
 from hazax.saving.privacy import without_rows
 from hazax.saving.schema import ESTIMATORS, VERSION
 from hazax.saving.trust import unknown_code
@@ -28,9 +27,7 @@ _MOST_GROWTH = 64 * 2**20  # bytes, beyond the size of the file; `save` does not
 
 
 def _for_file(record: Any, intervals: bool) -> Any:
-    """Free of this machine's devices and, without `intervals`, of what could reveal a row."""
-    if isinstance(record, Setting):
-        return record._replace(home=Home(), effective_device="cpu")
+    """Unless `intervals` are wanted, without what could reveal a row."""
     if isinstance(record, SurvivalFormula) and (code := unknown_code(record)):
         warnings.warn(f"{code!r} is not a known transform, so load will need trusted=True.", stacklevel=1)
     return record if intervals else without_rows(record)
@@ -43,14 +40,26 @@ def save(model: Any, path: str | os.PathLike[str], *, intervals: bool = False) -
     which moves a probability by under 2e-4. A file is not anonymous: it tells what a published curve does.
 
     Args:
+        model: any fitted estimator of hazax's.
+        path: where to write. A file that is there is replaced.
         intervals: keep everything exactly, with what can reveal rows: the baseline's steps; the covariate means at
             each event time, which a Cox model's curve intervals need; the covariance of a ridge fit to half as many
             columns as rows, or more; and a Kaplan-Meier curve's numbers at risk.
+
+    Example:
+        >>> import hazax
+        >>> X, time, event = [[1], [0], [2], [0], [1], [0]], [1, 2, 3, 4, 5, 6], [1, 1, 1, 0, 1, 0]
+        >>> model = hazax.CoxPH().fit(X, time, event)
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     hazax.save(model, f"{folder}/model.hazax")
+        ...     print(hazax.load(f"{folder}/model.hazax").coef_.round(3))
+        [0.642]
     """
     check_flag("intervals", intervals)
     if type(model) not in ESTIMATORS.values():
         raise TypeError(f"save takes one of hazax's estimators and then a path, not a {type(model).__name__}.")
-    model._check_is_fitted()
+    check_is_fitted(model)
     encoder = Encoder(functools.partial(_for_file, intervals=intervals))
     with jax.enable_x64(True):
         document = json.dumps({"version": VERSION, "model": encoder.encode(model)}, allow_nan=False)
@@ -86,14 +95,16 @@ def _read(file: Any, trusted: bool) -> Any:
                 f"The file would unpack to {size / 2**20:,.0f} MiB, and the limit is its own size plus "
                 f"{_MOST_GROWTH >> 20} MiB. hazax.save does not compress, so use the file as it was written."
             )
-        document = json.loads(archive[_DOCUMENT].tobytes())
+        document = json.loads(text := archive[_DOCUMENT].tobytes())
         if document["version"] > VERSION:
             raise ModelFileError(
                 f"The file has format version {document['version']}, from a newer hazax; this one reads up to version "
                 f"{VERSION}. Upgrade hazax."
             )
+        if document["version"] < 3:
+            document = json.loads(text, object_hook=in_format_3)
         model = decode(document["model"], archive, functools.partial(upgraded, document["version"]), inspect)
-    model._check_is_fitted()
+    check_is_fitted(model)
     return model
 
 
@@ -101,11 +112,25 @@ def load(path: str | os.PathLike[str], *, trusted: bool = False) -> Any:
     """Read a model that `save` wrote. It predicts on the CPU, and its fitted attributes are NumPy arrays.
 
     Args:
+        path: the file.
         trusted: whether its formula may run any Python code. By default only known transforms are accepted.
+
+    Returns:
+        The fitted estimator.
 
     Raises:
         ModelFileError: if the file is damaged, foreign, from a newer hazax, has a formula that needs trust, or
             would unpack to over 64 MiB more than its size.
+
+    Example:
+        >>> import hazax
+        >>> X, time, event = [[1], [0], [2], [0], [1], [0]], [1, 2, 3, 4, 5, 6], [1, 1, 1, 0, 1, 0]
+        >>> model = hazax.CoxPH().fit(X, time, event)
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     hazax.save(model, f"{folder}/model.hazax")
+        ...     print(hazax.load(f"{folder}/model.hazax").coef_.round(3))
+        [0.642]
     """
     check_flag("trusted", trusted)
     with Path(path).open("rb") as file:

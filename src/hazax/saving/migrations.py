@@ -1,4 +1,4 @@
-"""Bring the fields of a record in an older file up to date, before the record is built."""
+"""Read the older formats."""
 
 import contextlib
 from collections.abc import Callable
@@ -7,9 +7,59 @@ from typing import Any
 import pandas as pd
 
 from hazax.data.columns import tidied, tidy_label
-from hazax.data.expressions import with_tidy_labels
+from hazax.data.formula.expressions import with_tidy_labels
 
 Fields = dict[str, Any]
+
+# Formats 1 and 2 called records by these names.
+_TAGS_BEFORE_3 = {
+    "CoxResult": "cox_fit",
+    "FineGrayResult": "fine_gray_fit",
+    "FrailtyResult": "frailty_fit",
+    "MultiStateResult": "multi_state_fit",
+    "ParametricResult": "parametric_fit",
+    "CurveResult": "curve_fit",
+    "Setting": "data",
+    "Recipe": "reading",
+    "Coding": "covariates",
+    "Learnt": "term_state",
+    "SurvivalFormula": "formula",
+    "Aliases": "column_aliases",
+    "Expression": "expression",
+    "Moves": "states",
+    "Transition": "transition",
+    "Convergence": "convergence",
+    "Inference": "inference",
+    "ChiSquareTest": "chi_square",
+    "CovarianceChoice": "covariance_kind",
+    "Selection": "cross_validation",
+    "Curves": "cox_curves",
+    "Baseline": "baseline_hazard",
+    "Uncertainty": "baseline_uncertainty",
+    "FollowUp": "follow_up",
+    "Steps": "step_times",
+    "Curve": "step_values",
+    "AFT": "aft",
+    "MixtureCure": "mixture_cure",
+    "MultiState": "multi_state",
+    "PiecewiseExponential": "piecewise_exponential",
+    "ProportionalHazards": "proportional_hazards",
+}
+
+
+def in_format_3(item: Fields) -> Fields:
+    """One JSON object of format 1 or 2, whose own parts are converted already."""
+    if len(item) != 1 or (tag := _TAGS_BEFORE_3.get(next(iter(item)))) is None:
+        return item
+    (fields,) = item.values()
+    if tag == "data":
+        del fields["home"], fields["effective_device"]
+    elif tag == "covariates":
+        fields["state"] = fields.pop("learnt")
+    elif tag == "parametric_fit":  # the layout follows from the template, and only a Markov fit fixed anything
+        del fields["layout"]
+        fields["fixed"] = {"tuple": ["shape"] if "multi_state" in fields["template"] else []}
+    return {tag: fields}
 
 
 def _tidy_code(code: str) -> str:
@@ -23,7 +73,7 @@ def _tidy_index(labels: pd.Index) -> pd.Index:
     return pd.MultiIndex.from_arrays(columns) if labels.nlevels > 1 else pd.Index(columns[0])
 
 
-def _tidy_learnt(fields: Fields) -> Fields:
+def _tidy_term_state(fields: Fields) -> Fields:
     def tidy(state: Fields) -> Fields:
         return state | ({"categories": list(map(tidy_label, state["categories"]))} if "categories" in state else {})
 
@@ -33,18 +83,12 @@ def _tidy_learnt(fields: Fields) -> Fields:
     }
 
 
-def _without_breakpoints(fields: Fields) -> Fields:
-    """They were a leaf of the pytree, before the rates."""
-    return {"position": fields["position"] - 1} if fields["name"] == "rates" else {}
-
-
 # Format 1 kept the outer spaces of labels, and started curves in the first state that has a way out.
 _FROM_1: dict[str, Callable[[Fields], Fields]] = {
-    "Expression": lambda fields: {"code": _tidy_code(fields["code"])},
-    "Learnt": _tidy_learnt,
-    "Recipe": lambda fields: {} if fields["strata"] is None else {"strata": _tidy_index(fields["strata"])},
-    "Moves": lambda fields: {"states": list(map(tidy_label, fields["states"])), "starts": [min(fields["pairs"])[0]]},
-    "Leaf": _without_breakpoints,
+    "expression": lambda fields: {"code": _tidy_code(fields["code"])},
+    "term_state": _tidy_term_state,
+    "reading": lambda fields: {} if fields["strata"] is None else {"strata": _tidy_index(fields["strata"])},
+    "states": lambda fields: {"states": list(map(tidy_label, fields["states"])), "starts": [min(fields["pairs"])[0]]},
 }
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from hazax.arrays import changes
-from hazax.cox.hazard import Baseline
-from hazax.estimators.curve_result import FollowUp
+from hazax._core.arrays import run_starts
+from hazax.cox.baseline_hazard import Baseline
+from hazax.estimators.curves.follow_up import FollowUp
 from hazax.estimators.result import CoxResult, Curves
 from hazax.risk.scan import lowest
 
@@ -23,7 +23,7 @@ def _with_rounded_totals(baseline: Baseline) -> Baseline:
     """A step is 1 over the risk of all the rows at risk, so two exact ones give the score of the row that failed."""
     logs = _on_grid(baseline.log_cumulative_hazard)
     nothing = float(lowest(logs.dtype))
-    before = np.where(changes(baseline.stratum), nothing, np.roll(logs, 1))
+    before = np.where(run_starts(baseline.stratum), nothing, np.roll(logs, 1))
     rises = logs > before
     jumps = np.where(rises, logs + np.log(-np.expm1(np.where(rises, before - logs, -1))), nothing)
     return baseline._replace(log_cumulative_hazard=logs, log_jump=jumps)
@@ -32,7 +32,7 @@ def _with_rounded_totals(baseline: Baseline) -> Baseline:
 def _with_rounded_steps(baseline: Baseline) -> Baseline:
     """For a state that is entered at any time. The hazard since then would be lost in the rounding of the total."""
     jumps = _on_grid(baseline.log_jump)
-    by_stratum = np.split(jumps, np.flatnonzero(changes(baseline.stratum))[1:])
+    by_stratum = np.split(jumps, np.flatnonzero(run_starts(baseline.stratum))[1:])
     logs = np.concatenate(list(map(np.logaddexp.accumulate, by_stratum)))
     return baseline._replace(log_cumulative_hazard=logs, log_jump=jumps)
 

@@ -2,8 +2,8 @@
 
 import ast
 
-from hazax.data.expressions import STATEFUL, Expression
-from hazax.data.formula import SurvivalFormula
+from hazax.data.formula.expressions import STATEFUL, Expression
+from hazax.data.formula.parsing import SurvivalFormula
 
 _NUMPY = "abs absolute arcsinh arctan cbrt ceil clip cos exp expm1 floor inf isin log log10 log1p log2 logical_and "
 _NUMPY += "logical_not logical_or maximum minimum nan pi power round sign sin sqrt square tanh timedelta64 where"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hazax.arrays import is_traced, totals
+from hazax._core.arrays import bincount, is_traced
 from hazax.risk.index import RiskSets
 
 _DEPTHS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
@@ -50,10 +50,10 @@ def plan_for(risk: RiskSets, max_ties: int | None, workspace: float) -> Plan:
     else:
         # Only counts leave the device: how many tied times have each size, and the rows of the largest stratum.
         covers = (risk.first < risk.end).astype(np.int32)
-        widest = covers.sum() if risk.stratum is None else totals(risk.stratum, n_rows, covers).max()
+        widest = covers.sum() if risk.stratum is None else bincount(risk.stratum, n_rows, covers).max()
         window = min(_rounded_up(int(widest)), n_rows)
-        sizes = totals(risk.ties.owner, len(risk.ties.slots)) + 1
-        by_size = np.asarray(totals(sizes.clip(max=_DEPTHS[-1] + 1), _DEPTHS[-1] + 2))
+        sizes = bincount(risk.ties.owner, len(risk.ties.slots)) + 1
+        by_size = np.asarray(bincount(sizes.clip(max=_DEPTHS[-1] + 1), _DEPTHS[-1] + 2))
         depth = min(
             depths, key=lambda depth: (depth - 1) * n_rows + _CONTOUR_COST * window * int(by_size[depth + 1 :].sum())
         )

@@ -10,10 +10,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from hazax.compiling import by_platform
-from hazax.linalg import dot
+from hazax._core.compiling import by_platform
+from hazax._core.numerics.linalg import dot
 from hazax.risk.scan import lowest, running_scale, running_sum
-from hazax.risk.sums import read
+from hazax.risk.sums import take_or_fill
 
 _CPU_BLOCK_ITEMS = 1 << 14  # several arrays of this many numbers stay in cache
 
@@ -58,7 +58,7 @@ def _recur(eta: Array, runs: Runs, depth: int, nudges: Array | None = None) -> t
         before = jnp.where(runs.opens, jnp.where(degree == 1, 0, empty), jnp.roll(lower, 1))
         terms = jnp.where(runs.present & (before > empty / 2), (eta if nudge is None else eta + nudge) + before, empty)
         logs = _log_running_sum(terms, runs.opens)
-        results = jnp.where(runs.degrees == degree, read(logs, runs.counts - 1), results)
+        results = jnp.where(runs.degrees == degree, take_or_fill(logs, runs.counts - 1), results)
         return (logs, results), _shares(terms, logs, runs.opens)
 
     start = (jnp.zeros_like(eta), jnp.zeros(len(runs.counts), eta.dtype))
@@ -102,9 +102,9 @@ def _curvature(n_blocks: int, columns: Array, order: Array, opens: Array, levels
 
 
 def derivatives(
-    eta: Array, columns: Array, order: Array, runs: Runs, depth: int, emphasis: Array
+    eta: Array, columns: Array, order: Array, runs: Runs, depth: int, multipliers: Array
 ) -> tuple[Array, Array, Array]:
-    """Σ emphasis · log e_d, its gradient in eta, and its Hessian along the `columns`, whose rows `order` sorts.
+    """Σ multipliers · log e_d, its gradient in eta, and its Hessian along the `columns`, whose rows `order` sorts.
 
     Each step is a log-sum of two terms, whose Hessian is left · taken · (their difference)². Reverse mode weighs the
     steps, and one forward pass carries all the columns through them, so nothing is subtracted from a second moment.
@@ -112,7 +112,7 @@ def derivatives(
 
     def total(nudges: Array) -> tuple[Array, Any]:
         results, shares = _recur(eta, runs, depth, nudges)
-        return jnp.sum(emphasis * results), shares
+        return jnp.sum(multipliers * results), shares
 
     (value, shares), flows = jax.value_and_grad(total, has_aux=True)(jnp.zeros((depth, len(eta)), eta.dtype))
     in_cache, at_once = (partial(_curvature, count) for count in (columns.size // _CPU_BLOCK_ITEMS + 1, 1))

@@ -1,0 +1,57 @@
+"""From a pure function's arguments to `CoxData`, checked and in one precision."""
+
+from typing import Any
+
+import numpy as np
+
+from hazax._core.arrays import cast, namespace, padded_columns
+from hazax._core.checks import Checker, check_matrix
+from hazax._core.inputs import checked_vector, checked_weights
+from hazax._core.roles import AnyArray
+from hazax.cox.design import CoxData, centred
+from hazax.cox.ties import TieOptions
+from hazax.interop.exchange import take_in
+from hazax.risk.index import RiskSets
+
+
+def checker_for(risk: RiskSets) -> Checker:
+    if not isinstance(risk, RiskSets):
+        raise TypeError(f"risk must come from hazax.risk_sets(time, event), not be a {type(risk).__name__}.")
+    return Checker(status=risk.status)
+
+
+def on_same_devices(values: AnyArray, risk: RiskSets, ties: str) -> tuple[AnyArray, RiskSets]:
+    """X or eta, and an index whose rows are split as theirs are. Exact ties need all the rows in one place."""
+    if ties == "exact":
+        return take_in(values), risk.split_over(None)
+    return values, risk.split_like(values)
+
+
+def checked_data(
+    X: AnyArray, risk: RiskSets, weights: AnyArray, offset: AnyArray, options: TieOptions
+) -> tuple[CoxData, Checker]:
+    """The checker has the status of any traced input."""
+    checker = checker_for(risk)
+    X, risk = on_same_devices(X, risk, options.ties)
+    check_matrix(X, risk.n_rows)
+    weights = checked_weights(weights, risk.n_rows, X, checker)
+    # Traced weights or times make the centring traced, and then JAX does the copy.
+    columns = padded_columns(namespace(X, weights, risk).asarray(X), len(X), len(X), weights.dtype)
+    checker.covariates(columns.T, weights)
+    offset = checked_vector("offset", offset, weights, checker)
+    return centred(columns, offset, weights, risk, options.method(risk, weights, checker)), checker
+
+
+def checked_coef(name: str, coef: AnyArray | None, columns: AnyArray, checker: Checker) -> AnyArray:
+    if coef is None:
+        return np.zeros(len(columns), columns.dtype)
+    if coef.shape != (len(columns),):
+        raise ValueError(f"{name} must have one value for each of X's {len(columns)} columns, not shape {coef.shape}.")
+    checker.finite(name, coef)
+    return cast(coef, columns.dtype)
+
+
+def checked_penalty(penalty: Any, data: CoxData, checker: Checker) -> AnyArray:
+    penalty = namespace(penalty).asarray(penalty)
+    checker.penalty(penalty)
+    return cast(penalty, data.weights.dtype)

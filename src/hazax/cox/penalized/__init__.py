@@ -1,0 +1,1 @@
+"""Penalised Cox fits: ridge sweeps over folds, and paths of the lasso and its relatives."""

@@ -1,0 +1,1 @@
+"""`CoxPH`, and the estimators that extend its model."""

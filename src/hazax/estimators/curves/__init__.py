@@ -1,0 +1,1 @@
+"""Curves and tests for groups, without covariates."""

@@ -1,0 +1,98 @@
+"""What a curve without a model keeps."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from hazax._core.arrays import on_host
+from hazax._core.numerics.sorting import stable_order
+from hazax.data.cohort import Cohort, Recipe
+from hazax.errors import LEFT_OUT_OF_FILES
+from hazax.estimators.cov_type import CovarianceChoice
+from hazax.estimators.result import Setting
+from hazax.nonparametric.estimates import Curve
+from hazax.nonparametric.group_curves import Steps
+from hazax.risk.index import RiskSets
+from hazax.risk.slots import same_time_range
+
+
+class FollowUp(NamedTuple):
+    """One group's sorted entry and exit times, unlinked from each other and from the events."""
+
+    entries: np.ndarray | None
+    exits: np.ndarray | None
+    """Both `None` in a file that keeps no rows."""
+    n_rows: int
+    n_events: int
+    end: Any
+
+    @classmethod
+    def by_group(cls, cohort: Cohort) -> list["FollowUp"]:
+        values = on_host(cohort.values)
+        edges = np.cumsum(np.bincount(values.group))[:-1]
+        members: list[Any] = np.split(stable_order(values.group), edges) if len(edges) else [slice(None)]
+
+        def of_group(rows: Any) -> "FollowUp":
+            entries, exits = np.sort([] if values.start is None else values.start[rows]), np.sort(values.time[rows])
+            return cls(entries, exits, len(exits), int(np.count_nonzero(values.event[rows])), exits[-1])
+
+        return list(map(of_group, members))
+
+    def at_risk(self, times: Any) -> Any:
+        """Rows that enter at 0 count as at risk then, as a table under a figure should have it."""
+        if self.entries is None or self.exits is None:
+            raise RuntimeError(f"Numbers at risk reveal each row's time. {LEFT_OUT_OF_FILES}")
+        times = same_time_range(times, self.exits)[0]
+        waiting = len(self.entries) - np.searchsorted(self.entries, np.maximum(times, 1e-300), "left")
+        return len(self.exits) - np.searchsorted(self.exits, times, "left") - waiting
+
+
+def hazard_after_ties(time: np.ndarray, weights: np.ndarray, risk: RiskSets, slots: np.ndarray) -> np.ndarray | None:
+    """For the `slots` that have events. In a fit to the censorings, those who died at such a time were not at risk."""
+    first, end, event, weights = (values[: len(time)] for values in (risk.first, risk.end, risk.event, weights))
+    latest = np.r_[-1, same_time_range(risk.slot_time, risk.slot_time)[1]]
+    leaves = time <= latest[end]  # at the time of its last slot
+    if not (leaves & ~event).any():
+        return None
+    fates = (leaves | event).astype(np.intp) + event  # 0 outlasts its last slot, 1 died then, and 2 is the event
+    by_end = np.bincount(3 * end.astype(np.intp) + fates, weights, 3 * (risk.n_slots + 1)).reshape(-1, 3).T
+    if risk.has_start:
+        by_end[0] -= np.bincount(first, weights, risk.n_slots + 1)
+    passed, size = np.searchsorted(slots, np.arange(risk.n_slots + 1)), len(slots) + 1
+    stay, died, events = (np.bincount(passed, totals, size)[1:] for totals in by_end)
+    outlast = np.cumsum((stay + np.append((died + events)[1:], 0))[::-1])[::-1]
+    return events / (events + np.maximum(outlast, 0))
+
+
+@dataclasses.dataclass(frozen=True)
+class CurveResult:
+    setting: Setting
+    labels: pd.Index
+    follow_up: list[FollowUp]
+    steps: Steps
+    curve: Curve
+    choice: CovarianceChoice
+    causes: list[int]
+    incidences: Curve | None
+    """(causes, steps)."""
+    hazard_after_ties: np.ndarray | None = None
+    """Per step of a single curve, the hazard if the censored rows of that time left first; `None` if there are none."""
+
+    @property
+    def n_events(self) -> int:
+        return sum(group.n_events for group in self.follow_up)
+
+    @property
+    def event_times(self) -> np.ndarray:
+        return np.unique(self.steps.time)
+
+    @property
+    def ends(self) -> np.ndarray:
+        """Per group, the end of its follow-up."""
+        return np.array([group.end for group in self.follow_up])
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.setting.recipe

@@ -1,0 +1,33 @@
+"""Read an outcome that has groups in place of covariates."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hazax._core.arrays import namespace
+from hazax.data.arguments import DATA_ARGUMENTS, check_names, gather
+from hazax.data.cohort import Cohort
+from hazax.data.reading import read_cohort
+from hazax.estimators.result import Setting
+from hazax.interop.devices import choose_device, computing_on
+from hazax.interop.exchange import Location
+
+
+def read_groups(
+    time: Any, event: Any, group: Any, device: str, arguments: dict[str, Any], unknown: set[str]
+) -> tuple[Cohort, Setting]:
+    """The cohort always has a "group". A formula's terms make it, and may stand in `time`'s place."""
+    check_names(arguments, DATA_ARGUMENTS - {"offset", *unknown})
+    formula, location = (time, Location()) if isinstance(time, str) and "~" in time else (None, Location.of(time))
+    outcome = {"time": time, "event": event} if formula is None else {"time": event}
+    device = choose_device(device, location)  # host data stays, as a curve sorts and keeps its times there
+    with computing_on(device):
+        cohort = read_cohort(dataclasses.replace(gather(formula, group=group, **outcome, **arguments), grouped=True))
+    for role in filter(cohort.values.has, {"offset", *unknown}):
+        raise ValueError(f"{role}() has no meaning here. Take it out of the formula.")
+    if cohort.values.group is None:
+        codes = namespace(cohort.values).zeros(cohort.n_rows, np.int32)
+        cohort = cohort.with_values(group=codes).with_levels(group=pd.Index(["all"]))
+    return cohort, Setting.of(cohort, location, device, [time, event, group, *arguments.values()])

@@ -1,0 +1,1 @@
+"""The estimators that fit a model of `hazax.models`."""

@@ -1,0 +1,1 @@
+"""The estimators that take or choose a penalty."""
