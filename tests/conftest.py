@@ -12,8 +12,7 @@ import threadpoolctl
 os.environ["MPLBACKEND"] = "agg"
 # The suite is mostly compilation, which these halve. The reference cases and the notebooks use XLA's defaults.
 on_one_core = " --xla_cpu_parallel_codegen_split_count=1"  # each worker has one
-older_generator = " --xla_cpu_use_fusion_emitters=false" * jax.__version__.startswith("0.10.")
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0" + on_one_core + older_generator)
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0" + on_one_core)
 # Further devices show whether results return to the caller's, and take shards.
 jax.config.update("jax_num_cpu_devices", 4)
 threadpoolctl.threadpool_limits(1)  # idle BLAS threads spin on the other workers' cores

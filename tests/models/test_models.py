@@ -16,6 +16,7 @@ from hazax.models import (
     SwitchingCovariate,
 )
 from hazax.models.data import Observed
+from hazax.models.estimation.parameters import Layout
 
 N = 20_000
 X = np.random.default_rng(0).normal(size=(N, 2))

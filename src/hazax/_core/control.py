@@ -4,7 +4,7 @@ import contextlib
 import contextvars
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -14,12 +14,10 @@ from hazax._core.arrays import namespace
 from hazax._core.compiling import is_host
 from hazax._core.roles import AnyArray
 
-State = TypeVar("State")
-
 _watcher: contextvars.ContextVar[Callable[[float], Any] | None] = contextvars.ContextVar("watcher", default=None)
 
 
-def while_loop(unfinished: Callable[[State], AnyArray], step: Callable[[State], State], state: State) -> State:
+def while_loop[State](unfinished: Callable[[State], AnyArray], step: Callable[[State], State], state: State) -> State:
     if not is_host(state):
         return lax.while_loop(unfinished, step, state)
     while unfinished(state):
@@ -27,13 +25,13 @@ def while_loop(unfinished: Callable[[State], AnyArray], step: Callable[[State], 
     return state
 
 
-def fori_loop(count: AnyArray, step: Callable[[AnyArray, State], State], state: State) -> State:
+def fori_loop[State](count: AnyArray, step: Callable[[AnyArray, State], State], state: State) -> State:
     if not is_host(count, state):
         return lax.fori_loop(0, count, step, state)
     return functools.reduce(lambda state, index: step(index, state), range(count), state)
 
 
-def scan(step: Callable[[State, Any], tuple[State, Any]], state: State, items: Any) -> tuple[State, Any]:
+def scan[State](step: Callable[[State, Any], tuple[State, Any]], state: State, items: Any) -> tuple[State, Any]:
     """On the host there must be at least one item."""
     if not is_host(state, items):
         return lax.scan(step, state, items)

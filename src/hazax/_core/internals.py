@@ -11,8 +11,6 @@ from jax.interpreters import batching
 
 QUICK_COMPILATION: dict[str, Any] = {"xla_backend_optimization_level": 1}
 """These compile in two thirds of the time, to code that is up to twice as slow, which only small data hides."""
-if jax.__version_info__ < (0, 11):
-    QUICK_COMPILATION["xla_cpu_use_fusion_emitters"] = False
 
 
 def inside_transform() -> bool:

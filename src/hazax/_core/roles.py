@@ -4,7 +4,7 @@ import enum
 import functools
 import inspect
 from collections.abc import Sequence
-from typing import Annotated, Any, Protocol, TypeAlias, TypeVar
+from typing import Annotated, Any, Protocol, TypeVar
 
 import jax
 import numpy as np
@@ -19,9 +19,9 @@ class SupportsArray(Protocol):
     def shape(self) -> Any: ...
 
 
-ArrayLike: TypeAlias = np.ndarray | jax.Array | SupportsArray | Sequence[Any] | float
+type ArrayLike = np.ndarray | jax.Array | SupportsArray | Sequence[Any] | float
 """What a caller may pass for an array."""
-AnyArray: TypeAlias = Any
+type AnyArray = Any
 """An array whose library only the call decides: NumPy or JAX inside hazax, and the caller's in a result."""
 
 

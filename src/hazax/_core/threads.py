@@ -7,12 +7,10 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 from threadpoolctl import ThreadpoolController
-
-Result = TypeVar("Result")
 
 WORTH_A_THREAD = 500_000
 """Rows. Below this, the page faults of a thread that makes large arrays cost more than it saves."""
@@ -41,7 +39,7 @@ def sparing_a_core() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def in_background(task: Callable[[], Result], is_worth_it: bool) -> Iterator[Callable[[], Result]]:
+def in_background[Result](task: Callable[[], Result], is_worth_it: bool) -> Iterator[Callable[[], Result]]:
     """Start `task`, and yield a function that waits for its result. The thread ends with the block."""
     if not is_worth_it:
         result = task()

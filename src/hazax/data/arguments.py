@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import operator
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -19,9 +19,9 @@ OUTCOME = ("time", "event", "start")
 LABELS = ("strata", "subject_id", "cluster")
 DATA_ARGUMENTS = {"y", "start", "entry", "sample_weight", "offset", "formula", "data", *LABELS}
 
-Covariates: TypeAlias = ArrayLike | str | None
+type Covariates = ArrayLike | str | None
 """An array or a frame; or, beside `data`, column names or a formula."""
-PerRowLike: TypeAlias = ArrayLike | str | None
+type PerRowLike = ArrayLike | str | None
 """A value for each row, or the name of a column of `data`."""
 Parts = dict[str, list[Column]]
 """Each argument's columns."""

@@ -3,11 +3,9 @@
 import copy
 import typing
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from sklearn.exceptions import NotFittedError
-
-R = TypeVar("R")
 
 
 class _NotYetFitted:
@@ -17,7 +15,7 @@ class _NotYetFitted:
         raise NotFittedError(f"This {type(estimator).__name__} is not fitted yet. Call fit first.")
 
 
-def not_yet_fitted(kind: type[R]) -> R:
+def not_yet_fitted[R](kind: type[R]) -> R:
     """For the `_result` of an estimator's class. Reading it raises, until `fit` gives the estimator one of its own."""
     return typing.cast(R, _NotYetFitted())
 
@@ -38,7 +36,7 @@ def with_result(estimator: Any, result: Any) -> Any:
     return fitted
 
 
-class Fitted(Generic[R]):
+class Fitted[R]:
     """A fitted attribute, which is read from a result of type R.
 
     Results are kept as NumPy float64, which pickles exactly, and are handed out as copies in the type of the fit's X.

@@ -103,7 +103,7 @@ def _wants_gradient(value: Any) -> bool:
     return tracked and sys.modules["torch"].is_grad_enabled()
 
 
-def adapted(
+def adapted[**Parameters](
     function: Callable[Parameters, Any],
     with_slope: Callable[..., Any] | None = None,
     sharded: bool = False,

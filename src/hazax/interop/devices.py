@@ -11,7 +11,7 @@ import numpy as np
 from hazax._core.platforms import HOST, target, targeting
 from hazax._core.roles import AnyArray
 from hazax._core.sharding import Shards
-from hazax.interop.exchange import CUDA_REMEDY, Location, on_device
+from hazax.interop.exchange import CUDA_REMEDY, Location
 from hazax.interop.machine import machine
 
 # Numbers in X from which a GPU is expected to repay the transfer and its longer compilation.
@@ -99,6 +99,6 @@ def move_to(name: str, tree: Any) -> Any:
     place = _target_named(name)
 
     def move(values: AnyArray) -> AnyArray:
-        return np.asarray(values) if place is HOST else on_device(values, place)
+        return np.asarray(values) if place is HOST else jax.device_put(values, place)
 
     return jax.tree.map(move, tree)

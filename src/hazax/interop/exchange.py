@@ -31,14 +31,6 @@ def library_of(values: Any) -> str:
     return "numpy"
 
 
-def on_device(values: AnyArray, device: Any) -> jax.Array:
-    """`jax.device_put`, which on jax 0.10 scrambles a column-major matrix that it takes to another device."""
-    is_moving = isinstance(values, jax.Array) and values.ndim > 1 and values.devices() != {device}
-    if is_moving and not is_spread(values) and values.format.layout.major_to_minor != tuple(range(values.ndim)):
-        return jax.device_put(values.T, device).T
-    return jax.device_put(values, device)
-
-
 def _is_on_accelerator(values: AnyArray) -> bool:
     return isinstance(values, jax.Array) and not is_on_cpu(values)
 
@@ -89,7 +81,7 @@ def take_in(values: Any, keep_shards: bool = False) -> AnyArray:
     if library != "numpy" and is_traced(values):
         return values
     if library != "numpy" and _is_on_accelerator(values) and not _is_wanted_on_host(values):
-        return values if target() is None else on_device(values, target())
+        return values if target() is None else jax.device_put(values, target())
     if isinstance(values, np.ma.MaskedArray) and values.mask.any():
         is_number = values.dtype.kind in "biuf"
         return np.where(values.mask, np.nan, np.asarray(values, float if is_number else object))
@@ -171,7 +163,8 @@ class Location(NamedTuple):
         arrays = [collected(values) if is_spread(values) else values for values in arrays]
         # This list keeps JAX's memory in use until the copies are made.
         lent = [
-            on_device(values, self.device()) if _is_on_accelerator(values) else np.array(values) for values in arrays
+            jax.device_put(values, self.device()) if _is_on_accelerator(values) else np.array(values)
+            for values in arrays
         ]
         with library.on_gpu(self.number):
             copies = [
@@ -201,7 +194,7 @@ class Location(NamedTuple):
         if self.number is None:
             return jnp.asarray(values)
         if self.library == "jax":
-            return values if is_spread(values) else on_device(values, self.device())
+            return values if is_spread(values) else jax.device_put(values, self.device())
         if is_spread(values):
             values = collected(values).copy()
         elif not (isinstance(values, np.ndarray) and values.flags.writeable):

@@ -5,14 +5,12 @@ import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from hazax.interop.devices import computing_on
 
-Result = TypeVar("Result")
 
-
-def map_on_cores(
+def map_on_cores[Result](
     task: Callable[[Any, str, Callable[[float], None]], Result],
     items: Iterable[Any],
     devices: list[str],
