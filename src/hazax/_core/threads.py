@@ -12,9 +12,6 @@ from typing import Any
 import jax
 from threadpoolctl import ThreadpoolController
 
-WORTH_A_THREAD = 500_000
-"""Rows. Below this, the page faults of a thread that makes large arrays cost more than it saves."""
-
 _lock, _holders = threading.Lock(), list[Any]()
 
 

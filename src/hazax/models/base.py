@@ -123,10 +123,6 @@ class Model(Pytree, abc.ABC):
         """The same model, in a form that uses what is known of its values before it is traced."""
         return self
 
-    def bound_to(self, X: AnyArray) -> "Model":
-        """The same model for these rows only, with whatever is quicker to work out from them before tracing."""
-        return self
-
     def course(self, key: Array, X: Array, resolution: Array | None) -> Course:
         draws = exponentials(key, (len(X),), X.dtype)
         return Course(self.time_at(draws, X)[None], jnp.ones((1, 1), bool), draws)
@@ -372,7 +368,7 @@ class Model(Pytree, abc.ABC):
         checker = Checker()
         model, X = self.prepared(X, checker)
         study = checked_study(Study(censoring, max_time, dependence, entry, resolution), X, checker)
-        return nan_if_failed(checker.status, finished(draw(model.bound_to(X), checked_key(key), X, study)))
+        return nan_if_failed(checker.status, finished(draw(model, checked_key(key), X, study)))
 
 
 @kernel

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.nn import softplus
 
 from hazax._core.arrays import namespace
 from hazax._core.checks import Checker, check_choice
@@ -22,7 +23,6 @@ from hazax.models.numerics import (
     normal_hazard,
     normal_log_density,
     normal_score,
-    softplus,
     where_safe,
 )
 from hazax.risk.slots import same_time_range

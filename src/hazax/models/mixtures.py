@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.nn import softplus
 
 from hazax._core.checks import Checker
 from hazax._core.roles import AnyArray, ArrayLike, Grid, Leading
@@ -12,7 +13,7 @@ from hazax.models.base import Model, predictor
 from hazax.models.data import Data
 from hazax.models.fields import Holds, coefficients, holding, parameter
 from hazax.models.naming import by_name
-from hazax.models.numerics import exponentials, failed_share, log1mexp, softplus, unit_nodes, where_safe
+from hazax.models.numerics import exponentials, failed_share, log1mexp, unit_nodes, where_safe
 from hazax.models.sampling import Course
 
 

@@ -30,10 +30,8 @@ def _small_hazard(share: Array) -> Array:
 
 
 def failed_share(hazard: Array) -> Array:
-    """1 − exp(−hazard). XLA's `expm1` and `log1p` are two to four times slower than these."""
-    return where_safe(
-        _is_small(hazard), lambda x: x * (1 - x * (1 / 2 - x * (1 / 6 - x / 24))), hazard, 1 - jnp.exp(-hazard), 0
-    )
+    """1 − exp(−hazard)."""
+    return -jnp.expm1(-hazard)
 
 
 def _hazard_of_tail(tail: Array, is_early: Array) -> Array:
@@ -65,16 +63,6 @@ def normal_log_density(z: Array) -> Array:
 
 
 normal_hazard.defjvps(lambda move, total, z: move * jnp.exp(total + normal_log_density(z)))
-
-
-@jax.custom_jvp
-def softplus(z: Array) -> Array:
-    """log(1 + exp z)."""
-    tail = jnp.exp(-jnp.abs(z))
-    return jnp.maximum(z, 0) + jnp.where(_is_small(tail), -_small_hazard(-tail), jnp.log(1 + tail))
-
-
-softplus.defjvps(lambda move, total, z: move * jax.nn.sigmoid(z))
 
 
 def normal_score(hazard: Array) -> Array:

@@ -1,14 +1,13 @@
 """A covariate that switches on during follow-up."""
 
 import dataclasses
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.special import ndtr
 
-from hazax._core.arrays import bincount, namespace, stop_gradient
+from hazax._core.arrays import bincount, stop_gradient
 from hazax._core.checks import Checker
 from hazax._core.numerics.sorting import ranks_below
 from hazax._core.roles import AnyArray
@@ -64,16 +63,10 @@ class SwitchingCovariate(Model):
 
     def _quantile_range(self, X: AnyArray) -> tuple[AnyArray, AnyArray]:
         """The share of rows below each one's first covariate, and the share tied with it."""
-        xp = namespace(X)
         if not X.size:
-            return xp.zeros(len(X), X.dtype), xp.ones(len(X), X.dtype)
+            return jnp.zeros(len(X), X.dtype), jnp.ones(len(X), X.dtype)
         below = ranks_below(stop_gradient(X[:, 0]))
         return below.astype(X.dtype) / len(X), bincount(below, len(X))[below].astype(X.dtype) / len(X)
-
-    def bound_to(self, X: AnyArray) -> Model:
-        if type(self) is not SwitchingCovariate:  # a subclass must keep its own methods
-            return self
-        return _Ranked(self.model, self.effect, self.switch, self.correlation, self._quantile_range(X))
 
     def course(self, key: Array, X: Array, resolution: Array | None) -> Course:
         (below, tied), keys = self._quantile_range(X), jax.random.split(key, 3)
@@ -116,15 +109,3 @@ class SwitchingCovariate(Model):
         plain, log_ratio = dataclasses.replace(data, X=data.X[:, :-1]), self.effect * data.X[:, -1]
         no_event = self.model.row_likelihood(dataclasses.replace(plain, event=jnp.zeros_like(data.event)))
         return self.model.row_likelihood(plain) + jnp.expm1(log_ratio) * no_event + log_ratio * (data.event != 0)
-
-
-class _Ranked(SwitchingCovariate):
-    """Bound to one X, which was ranked before tracing: NumPy sorts five times faster than XLA does on a CPU."""
-
-    quantile_range: Any = None
-
-    def __post_init__(self) -> None:
-        """The model that it was made from is checked already."""
-
-    def _quantile_range(self, X: AnyArray) -> tuple[AnyArray, AnyArray]:
-        return self.quantile_range

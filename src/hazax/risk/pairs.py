@@ -151,7 +151,7 @@ def _passes_between_runs(keys: np.ndarray, signs: np.ndarray, n_bits: int) -> in
 
 
 def _counted_inversions(marks: _Marks) -> float:
-    """`_inversions` of host marks of weight 1, 0 or −1, in under half the time and with nothing to compile.
+    """`_inversions` of host marks of weight 1, 0 or −1, with nothing to compile: a first fit is a quarter quicker.
 
     How far an event moves in a step of the sort is the number of marks that it passes. Integers subtract exactly, so
     the passes between runs need not be left out one by one.

@@ -18,16 +18,11 @@ Parts = tuple[AnyArray, ...]
 Operator = Callable[[Parts, Parts], Parts]
 
 _BLOCK = 16
-_UNROLL = 4
-_WORTH_UNROLLING = 10_000
 
 
 def sequential(combine: Operator, identity: Parts, items: Parts, reverse: bool) -> Parts:
     """One pass, which is the fastest schedule on a CPU."""
-    # Unrolling doubles the speed on jax 0.10. It is slow to compile, and slower with a remainder or a wide step.
-    size, narrow = len(items[0]), all(values.ndim == 1 for values in items)
-    unroll = _UNROLL if narrow and size >= _WORTH_UNROLLING and size % _UNROLL == 0 else 1
-    return lax.scan(lambda a, b: (combine(a, b),) * 2, identity, items, reverse=reverse, unroll=unroll)[1]
+    return lax.scan(lambda a, b: (combine(a, b),) * 2, identity, items, reverse=reverse)[1]
 
 
 def parallel(combine: Operator, identity: Parts, items: Parts, reverse: bool) -> Parts:

@@ -8,7 +8,6 @@ from hazax._core.arrays import (
     in_longer_runs,
     is_float,
     namespace,
-    run_heads,
     run_starts,
     running_count,
     scatter,
@@ -74,9 +73,6 @@ def rank_pairs(major: AnyArray, minor: AnyArray) -> tuple[AnyArray, AnyArray, An
 
 def ranks_below(values: AnyArray) -> AnyArray:
     """For each float, how many are smaller."""
-    if namespace(values) is np:
-        order = sort_order(values)
-        return scatter(run_heads(np.arange(len(values), dtype=np.int32), run_starts(values[order])), order, len(values))
     bits = jax.lax.bitcast_convert_type(jnp.where(values == 0, 0, values), f"int{8 * values.dtype.itemsize}")
     keys = jnp.where(bits < 0, bits ^ jnp.iinfo(bits.dtype).max, bits)  # in the order of the floats
     return jnp.searchsorted(jax.lax.sort(keys, is_stable=False), keys).astype(np.int32)

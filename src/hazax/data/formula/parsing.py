@@ -2,7 +2,6 @@
 
 import ast
 import dataclasses
-import functools
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -140,24 +139,19 @@ def parse(text: Any, available: list[Any], roles: dict[str, str]) -> SurvivalFor
     """`available` lists the data's columns. Those that other arguments name have `roles`, and are no part of a dot."""
     if not isinstance(text, str):
         raise TypeError(f"formula must be a string such as {_EXAMPLE}, not a {type(text).__name__}.")
-    return _parsed(text, tuple(available), tuple(roles.items()))
-
-
-@functools.lru_cache(maxsize=16)  # parsing takes as long as fitting a small table
-def _parsed(text: str, available: tuple[Any, ...], roles: tuple[tuple[str, str], ...]) -> SurvivalFormula:
     aliases = Aliases()
-    code = aliases.encode(text, list(available))
+    code = aliases.encode(text, available)
     check_is_python(code)
     try:
         formula = _read(text, code, aliases, [])
         if re.search(r"(?<![\w.)])\.(?![\w.])", code):
             taken = formula.columns(part for parts in formula.arguments.values() for part in parts)
-            taken += [name for name, _ in roles]
+            taken += list(roles)
             formula = _read(text, code, aliases, [aliases.of(name) for name in available if name not in taken])
     except (FormulaicError, SyntaxError, AttributeError) as error:
         reason = aliases.decode(str(error).splitlines()[0])
         raise ValueError(
             f"formula cannot be read: {reason} It should look like {_EXAMPLE}, with `backticks` around odd names."
         ) from error
-    _check_no_leak(formula, [name for name, role in roles if role in ("upper", "to_state")])
+    _check_no_leak(formula, [name for name, role in roles.items() if role in ("upper", "to_state")])
     return formula

@@ -1,7 +1,6 @@
 """The steps of fitting curves without a model, from a checked cohort to a result."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import jax
@@ -10,7 +9,6 @@ import numpy as np
 from hazax._core.arrays import bincount, on_host, padded
 from hazax._core.memory import check_fits
 from hazax._core.roles import AnyArray
-from hazax._core.threads import WORTH_A_THREAD, in_background
 from hazax.data.assembly import assembled
 from hazax.data.cohort import Cohort
 from hazax.estimators.cov_type import choose_covariance, units_for
@@ -38,19 +36,15 @@ def fit_curves(
 ) -> CurveResult:
     """`numbers` are the rows' causes, if each cause is to have a cumulative incidence."""
     labels, device = cohort.levels.group, setting.effective_device
-    is_long = device == "cpu" and cohort.n_rows >= WORTH_A_THREAD
-    with in_background(partial(FollowUp.by_group, cohort), is_long) as sorted_times:
-        event = cohort.values.event if numbers is None else numbers > 0
-        cohort = cohort.with_values(event=event, strata=cohort.values.group if len(labels) > 1 else None)
-        _, _, weights, risk = assembled(cohort, device)
-        choice = choose_covariance(cov_type, cohort, 1)
-        is_robust = choice.cov_type != "nonrobust"
-        visits = (
-            visits_of(risk, units_for(choice.role, cohort, device).codes) if is_robust or numbers is not None else None
-        )
-        curve = estimate(risk, weights, visits if is_robust else None)
-        causes, incidences = ([], None) if numbers is None else _incidences(numbers, risk, weights, visits, device)
-        follow_up = sorted_times()
+    follow_up = FollowUp.by_group(cohort)
+    event = cohort.values.event if numbers is None else numbers > 0
+    cohort = cohort.with_values(event=event, strata=cohort.values.group if len(labels) > 1 else None)
+    _, _, weights, risk = assembled(cohort, device)
+    choice = choose_covariance(cov_type, cohort, 1)
+    is_robust = choice.cov_type != "nonrobust"
+    visits = visits_of(risk, units_for(choice.role, cohort, device).codes) if is_robust or numbers is not None else None
+    curve = estimate(risk, weights, visits if is_robust else None)
+    causes, incidences = ([], None) if numbers is None else _incidences(numbers, risk, weights, visits, device)
     slots = np.flatnonzero(bincount(np.asarray(risk.event_slot), risk.n_slots))
     by_slot = on_host((risk.slot_time, risk.slot_label, curve, incidences))
     times, codes, curve, incidences = jax.tree.map(lambda values: values[..., slots], by_slot)
