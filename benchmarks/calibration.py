@@ -1,11 +1,11 @@
 """Simulate whether robust intervals cover, and whether the proportional-hazards test holds its level."""
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from scipy.special import expit, ndtr
 
-from hazax import CoxPH
+from hazax import CoxPH, metrics
 
 REPLICATES = 6000
 TRUE_COEF = 0.5
@@ -50,6 +50,32 @@ def rejections(rng, population):
     return [model.ph_test(**sample).loc["GLOBAL", "p"] < 0.05 for model in models]
 
 
+def confounded_study(rng, n):
+    """Sicker subjects are treated more often. Also gives the true hazards under each treatment, and two scores."""
+    severity, noise = rng.normal(size=(2, n))
+    treated = rng.random(n) < expit(severity)
+    hazards = np.exp(0.7 * severity - TRUE_COEF * np.array([[0], [1]]))
+    latent, censored = rng.exponential(1 / np.where(treated, *hazards[::-1])), rng.uniform(0, 3, n)
+    data = {"X": np.c_[treated, severity], "time": np.minimum(latent, censored), "event": latent <= censored}
+    return data, hazards, [severity, severity + noise]
+
+
+@cache
+def true_differences():
+    """Of the risks at time 1, and of the two scores' concordances, from four million subjects."""
+    data, hazards, scores = confounded_study(np.random.default_rng(REPLICATES), 4_000_000)
+    good, noisy = (metrics.concordance_index(score, data["time"], data["event"]) for score in scores)
+    return np.mean(np.exp(-hazards[0]) - np.exp(-hazards[1])), good - noisy
+
+
+def differences_cover(rng):
+    data, _, scores = confounded_study(rng, 500)
+    risk = 1 - CoxPH().fit(**data).estimate("survival", **data, times=1, by={0: [0, 1]})
+    good, noisy = (metrics.estimate(metrics.concordance_index, score, data["time"], data["event"]) for score in scores)
+    intervals = (risk[1, 0] - risk[0, 0]).interval(), (good - noisy).interval()
+    return [low <= truth <= high for (low, high), truth in zip(intervals, true_differences(), strict=True)]
+
+
 if __name__ == "__main__":
     print("| simulation | nominal | robust | model-based |\n| --- | --- | --- | --- |")
     for name, nominal, replicate in [
@@ -59,3 +85,6 @@ if __name__ == "__main__":
     ]:
         robust, plain = 100 * np.mean([replicate(np.random.default_rng(seed)) for seed in range(REPLICATES)], axis=0)
         print(f"| {name} | {nominal}% | {robust:.1f}% | {plain:.1f}% |", flush=True)
+    shares = 100 * np.mean([differences_cover(np.random.default_rng(seed)) for seed in range(REPLICATES)], axis=0)
+    for name, share in zip(["a standardised risk difference", "a difference of C-indexes"], shares, strict=True):
+        print(f"| coverage of {name}, 500 rows | 95% | {share:.1f}% | – |")

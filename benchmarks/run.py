@@ -6,6 +6,7 @@ import sys
 
 import analysis
 import diagnostics
+import estimates
 import figures
 import fits
 import gpu
@@ -27,6 +28,7 @@ SECTIONS = {
     "Penalties": sweeps,
     "Simulation and parametric fits": parametric,
     "Curves, metrics, Fine-Gray and frailty": analysis,
+    "Estimates with errors": estimates,
     "Other estimators and tools": others,
     "Pure diagnostics, tests and other predictions": readouts,
     "Figures": figures,

@@ -9,10 +9,12 @@ from pathlib import Path
 import pytest
 
 import hazax
-from hazax import cox, metrics, models, plot
+from hazax import cox, metrics, models, nonparametric, plot
 from hazax.saving.schema import ESTIMATORS
 
-PUBLIC = {name: getattr(module, name) for module in (hazax, cox, metrics, plot) for name in module.__all__}
+PUBLIC = {
+    name: getattr(module, name) for module in (hazax, cox, metrics, nonparametric, plot) for name in module.__all__
+}
 PUBLIC |= {f"models.{name}": getattr(models, name) for name in models.__all__}
 
 
@@ -22,7 +24,7 @@ def own_methods(kind):
     methods = {name: one for name, one in methods if name[0] != "_" and one.__module__.startswith("hazax")}
     if issubclass(kind, models.Model):
         return {name: one for name, one in methods.items() if hasattr(one, "__wrapped__") or name == "sample"}
-    return methods if kind in ESTIMATORS.values() else {}
+    return methods if kind in (*ESTIMATORS.values(), hazax.Estimate) else {}
 
 
 def test_every_public_name_documents_its_arguments_and_has_an_example():
@@ -59,7 +61,8 @@ def test_no_folder_is_crowded():
 
 def test_the_pure_functions_load_no_frames_formulas_or_scikit_learn():
     program = (
-        "import sys; from hazax.cox import *; from hazax.models import *; from hazax.metrics import brier_score, "
+        "import sys; from hazax.cox import *; from hazax.models import *; from hazax.nonparametric import *; "
+        "from hazax.metrics import brier_score, "
         "uno_concordance; print({'pandas', 'formulaic', 'sklearn', 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "set()\n"

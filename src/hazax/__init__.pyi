@@ -1,4 +1,11 @@
-from . import cox as cox, errors as errors, metrics as metrics, models as models, plot as plot
+from . import (
+    cox as cox,
+    errors as errors,
+    metrics as metrics,
+    models as models,
+    nonparametric as nonparametric,
+    plot as plot,
+)
 from .data.episodes import merge_changes as merge_changes, split_episodes as split_episodes
 from .errors import (
     CoxFitNumericalError as CoxFitNumericalError,
@@ -12,6 +19,7 @@ from .estimators.cox.fine_gray import FineGray as FineGray
 from .estimators.cox.frailty import CoxFrailty as CoxFrailty
 from .estimators.cox.multistate import MultiStateCox as MultiStateCox
 from .estimators.curves.aalen_johansen import AalenJohansen as AalenJohansen
+from .estimators.curves.gray import gray_test as gray_test
 from .estimators.curves.kaplan_meier import KaplanMeier as KaplanMeier
 from .estimators.curves.logrank import logrank_test as logrank_test
 from .estimators.curves.nelson_aalen import NelsonAalen as NelsonAalen
@@ -28,5 +36,7 @@ from .interop.partition import shard_rows as shard_rows
 from .risk.index import RiskSets as RiskSets
 from .risk.outcome import risk_sets as risk_sets
 from .saving.files import load as load, save as save
+from .uncertainty.estimate import Estimate as Estimate
+from .uncertainty.slopes import jackknife as jackknife
 
 __version__: str

@@ -63,7 +63,7 @@ def test_calibration_is_a_curve_in_each_bin():
         [50] * 4,
     ]
     for function in (metrics.calibration, jax.jit(metrics.calibration, static_argnames="n_bins")):
-        assert_allclose(function(survival, *OUTCOME, 0.5, n_bins=4), list(map(np.ravel, expected)), rtol=1e-5)
+        assert_allclose(function(survival, *OUTCOME, 0.5, n_bins=4)[:5], list(map(np.ravel, expected)), rtol=1e-5)
     assert metrics.calibration(np.full(200, 0.5), *OUTCOME, 0.5, n_bins=3).count.tolist() == [200, 0, 0]
 
 

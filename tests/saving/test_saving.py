@@ -66,7 +66,10 @@ def test_files_of_every_format_still_open(version, tmp_path):
     files = list(tmp_path.glob("*.hazax"))
     assert len(files) >= 14
     for file in files:
-        found = catalogue.answers(hazax.load(file))
+        found = catalogue.answers(model := hazax.load(file))
+        if version < 3 and isinstance(model, hazax.AalenJohansen):  # these files came with a summary of any event
+            assert_allclose(found["summary"][:, 2], model.predict_cumulative_incidence([1e9])[0].ravel())
+            found["summary"] = hazax.KaplanMeier.summary(model).table.to_numpy(float)
         with np.load(file.with_suffix(".npz")) as expected:
             for name, values in expected.items():
                 assert_allclose(found[name], values, rtol=1e-10, err_msg=f"{file.stem}: {name}")

@@ -14,6 +14,7 @@ from .curves import (
 )
 from .derivatives import information as information, log_likelihood as log_likelihood, score as score
 from .diagnostics import residuals as residuals
+from .extensions.fine_gray_fit import fine_gray as fine_gray
 from .maximum import Fit as Fit, fit as fit
 from .penalized.ridge_sweep import CrossValidation as CrossValidation, cross_validate as cross_validate
 from .penalized.sparse_path import Path as Path, path as path

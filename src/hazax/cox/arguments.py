@@ -11,13 +11,7 @@ from hazax._core.roles import AnyArray
 from hazax.cox.design import CoxData, centred
 from hazax.cox.ties import TieOptions
 from hazax.interop.exchange import take_in
-from hazax.risk.index import RiskSets
-
-
-def checker_for(risk: RiskSets) -> Checker:
-    if not isinstance(risk, RiskSets):
-        raise TypeError(f"risk must come from hazax.risk_sets(time, event), not be a {type(risk).__name__}.")
-    return Checker(status=risk.status)
+from hazax.risk.index import RiskSets, checker_for
 
 
 def on_same_devices(values: AnyArray, risk: RiskSets, ties: str) -> tuple[AnyArray, RiskSets]:

@@ -11,11 +11,10 @@ from hazax._core.compiling import stepwise
 from hazax._core.inputs import checked_vector, checked_weights, nan_if_failed
 from hazax._core.numerics.linalg import map_columns
 from hazax._core.roles import AnyArray, ArrayLike, ByRow, Leading, Split, Static
-from hazax.cox.arguments import checker_for
 from hazax.cox.likelihood import PartialLikelihood, Terms
 from hazax.cox.ties import check_ties
 from hazax.interop.adapter import adapted
-from hazax.risk.index import RiskSets
+from hazax.risk.index import RiskSets, checker_for
 from hazax.risk.scan import lowest, running_scale, running_sum
 from hazax.risk.sharded import over_shards
 from hazax.risk.sums import RiskSums, segment_sum
@@ -85,18 +84,23 @@ def _tie_totals(terms: Terms, sums: RiskSums) -> list[AnyArray]:
     return [segment_sum(ties.mean_weights * totals, ties.slots, len(sums.logs)) for totals in by_tie]
 
 
+def log_jumps(terms: Terms, sums: RiskSums) -> tuple[AnyArray, AnyArray, AnyArray]:
+    """Per slot, the log of Σ weight / denominator over its events; and the first two fields of `Uncertainty`."""
+    xp, weights = namespace(terms, sums), terms.slot_weights
+    excess, square_excess, survivors = _tie_totals(terms, sums)
+    numerators = xp.where(weights > 0, weights + excess, 1)
+    jumps = xp.where(weights > 0, xp.log(numerators) - sums.logs - sums.shift, lowest(weights.dtype))
+    return jumps, (weights + square_excess) / numerators**2, survivors / numerators
+
+
 def hazard_of(model: PartialLikelihood, eta: AnyArray, means: AnyArray | None = None) -> Hazard:
-    """A jump is Σ weight / denominator over a slot's events. With the slots' `means`, it has its uncertainty."""
+    """With the slots' `means`, it has its uncertainty."""
     xp, risk = namespace(eta, model.weights), model.risk
     sums = model.sums(xp.where(model.weights > 0, eta, 0))
-    by_slot = (model.terms.slot_weights, sums.logs, sums.shift, *_tie_totals(model.terms, sums))
-    weights, log_totals, shift, excess, square_excess, survivors = (values[: risk.n_slots] for values in by_slot)
-    numerators = xp.where(weights > 0, weights + excess, 1)
-    jumps = xp.where(weights > 0, xp.log(numerators) - log_totals - shift, lowest(eta.dtype))
+    jumps, variance, survivors_part = (values[: risk.n_slots] for values in log_jumps(model.terms, sums))
     top, decay = running_scale(jumps, run_starts(risk.slot_label))
     logs = top + xp.log(running_sum(decay, xp.exp(jumps - top)))
-    uncertainty = Uncertainty((weights + square_excess) / numerators**2, survivors / numerators, means)
-    return Hazard(logs, jumps, None if means is None else uncertainty)
+    return Hazard(logs, jumps, None if means is None else Uncertainty(variance, survivors_part, means))
 
 
 @stepwise

@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from hazax._core.arrays import cast, count_up_to, is_traced, namespace, working_dtype
+from hazax._core.arrays import cast, count_up_to, is_traced, namespace, refusing_derivatives, working_dtype
 from hazax._core.checks import Checker, check_matrix, check_shape
 from hazax._core.inputs import checked_times, nan_if_failed
 from hazax._core.memory import check_curves_fit
@@ -181,7 +181,11 @@ def quantile(
     shares = check_shape("q", xp.atleast_1d(asked))
     low, high = stratum_range(baseline, strata)
     needed = xp.log(-xp.log1p(-cast(shares, eta.dtype))) - eta[:, None]
-    step = count_up_to(baseline.log_cumulative_hazard, low, high, needed)
+    logs = baseline.log_cumulative_hazard
+    if is_traced(logs):
+        reason = "A quantile of a step curve has no slope. Use restricted_mean, or pass stop_gradient(baseline)."
+        logs = refusing_derivatives(logs, reason)
+    step = count_up_to(logs, low, high, needed)
     times = cast(xp.asarray(baseline.time), eta.dtype)[xp.minimum(step, len(baseline.time) - 1)]
     result = nan_if_failed(checker.status, _where_known(xp.where(step < high, times, np.nan), needed))
     return result if asked.ndim else result[:, 0]

@@ -6,12 +6,12 @@ from hazax._core.arrays import namespace
 from hazax._core.compiling import stepwise
 from hazax._core.inputs import checked_vector, checked_weights, nan_if_failed
 from hazax._core.roles import AnyArray, ArrayLike, ByRow, Leading, Shared, Static
-from hazax.cox.arguments import checked_coef, checked_data, checker_for, on_same_devices
+from hazax.cox.arguments import checked_coef, checked_data, on_same_devices
 from hazax.cox.design import CoxData
 from hazax.cox.likelihood import Derivatives, settled_value
 from hazax.cox.ties import WORKSPACE_MIB, TieMethod, TieOptions
 from hazax.interop.adapter import adapted
-from hazax.risk.index import RiskSets
+from hazax.risk.index import RiskSets, checker_for
 from hazax.risk.sharded import over_shards
 
 

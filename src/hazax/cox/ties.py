@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from hazax._core.arrays import bincount, is_traced, namespace
+from hazax._core.arrays import bincount, is_traced, namespace, refusing_derivatives
 from hazax._core.checks import Checker, check_choice
 from hazax._core.numerics.sorting import sort_order
 from hazax._core.roles import AnyArray
@@ -60,6 +60,8 @@ class TieOptions(NamedTuple):
         workspace = _static("workspace_mib", self.workspace_mib) * 2**20
         if self.ties != "exact":
             return TieMethod(efron=self.ties == "efron")
+        if is_traced(weights):
+            weights = refusing_derivatives(weights, "Exact ties have no slope in the weights. Use ties='efron'.")
         rule, remedy = "must be 0 or 1 under exact ties", "Use ties='efron' for other weights, or repeat the rows."
         checker.require((weights == 0) | (weights == 1), weights, "weights", rule, remedy, Status.BAD_WEIGHTS)
         max_ties = None if self.max_ties is None else int(_static("max_ties", self.max_ties))

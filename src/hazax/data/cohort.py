@@ -87,6 +87,8 @@ class Cohort:
     """The number of rows with padding."""
     shards: Shards | None = None
     """The devices that the rows are split over. If X came split, it still has the rows that were left out."""
+    covariate_rows: np.ndarray | None = None
+    """The caller's row that gave each its covariates, where that is not the one that gave its outcome."""
 
     @property
     def n_rows(self) -> int:

@@ -34,14 +34,14 @@ class Moves(NamedTuple):
     starts: list[int]
     """The state in which subjects start, or several if they began in those and none is the obvious origin."""
 
-    def start(self, from_state: Any) -> int:
-        """The position of the state that curves start from."""
+    def start(self, from_state: Any, name: str = "from_state") -> int:
+        """The position of the state that curves start from. `name` is the argument's."""
         if from_state is not None and plain_label(from_state) not in self.states:
-            raise ValueError(f"from_state must be one of {self.states}, not {from_state!r}.")
+            raise ValueError(f"{name} must be one of {self.states}, not {from_state!r}.")
         if from_state is None and len(self.starts) > 1:
             raise ValueError(
                 f"The subjects began in several states, {[self.states[j] for j in self.starts]}, so curves have no one "
-                "start. Pass the state to start from as from_state."
+                f"start. Pass the state to start from as {name}."
             )
         return self.starts[0] if from_state is None else self.states.index(plain_label(from_state))
 
@@ -98,7 +98,7 @@ def stays_from_visits(cohort: Cohort) -> Cohort:
 
     rows = cohort.subset(first).with_values(**stays, event=state[first] != state[second])
     rows = rows.with_levels(from_state=cohort.levels.event, to_state=cohort.levels.event)
-    return dataclasses.replace(rows, checker=checker)
+    return dataclasses.replace(rows, checker=checker, covariate_rows=rows.given_rows)
 
 
 def with_states(cohort: Cohort) -> Cohort:

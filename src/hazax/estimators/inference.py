@@ -43,6 +43,7 @@ class Inference:
     """The score at zero coefficients, which tells whether two fits had the same values in a column."""
     likelihood_ratio_test: ChiSquareTest | None = None
     score_test: ChiSquareTest | None = None
+    robust_score_test: ChiSquareTest | None = None
 
     @classmethod
     def of(

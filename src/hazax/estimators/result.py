@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import jax
@@ -206,3 +206,19 @@ class CoxResult(Result):
     @property
     def bic(self) -> float | None:
         return None if self.penalty else math.log(self.n_events) * len(self.coef) - 2 * self.log_likelihood
+
+
+def other_rows_error(n_fitted: int, n_rows: int) -> ValueError:
+    return ValueError(
+        f"This holds only on the {n_fitted} rows that the model was fitted to, but these {n_rows} are "
+        "other rows, or have other values. Pass the data of the fit. To judge the model on other data, use "
+        "score, hazax.metrics, or the pure functions in hazax.cox."
+    )
+
+
+def check_same_fit(result: Result, cohort: Cohort, log_likelihood: Callable[[], AnyArray]) -> None:
+    """Any other outcome, covariate, weight or stratum shows in the likelihood, and is refused."""
+    n_fitted = result.setting.n_samples
+    value = float(log_likelihood()) if cohort.n_rows == n_fitted else math.nan
+    if not math.isclose(value, result.log_likelihood, rel_tol=1e-9, abs_tol=1e-5):
+        raise other_rows_error(n_fitted, cohort.n_rows)

@@ -80,6 +80,8 @@ def _inference_notes(inference: Inference) -> list[str]:
         notes.append(format_test("Wald test", inference.wald_test))
     if inference.score_test is not None:
         notes.append(format_test("Score (log-rank) test", inference.score_test, remark))
+    if inference.robust_score_test is not None:
+        notes.append(format_test("Robust score test", inference.robust_score_test))
     notes.append(inference.cov_reason)
     if inference.penalised:
         notes.append("Inference is conditional on the penalty, and does not allow for its bias or its selection.")

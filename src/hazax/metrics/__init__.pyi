@@ -1,10 +1,10 @@
 from .accuracy import (
-    Calibration as Calibration,
     brier_score as brier_score,
-    calibration as calibration,
     integrated_brier_score as integrated_brier_score,
 )
+from .bins import Calibration as Calibration, calibration as calibration
 from .censoring import CensoringCurve as CensoringCurve, censoring_curve as censoring_curve
+from .estimates import estimate as estimate
 from .ranking import (
     concordance_index as concordance_index,
     time_dependent_auc as time_dependent_auc,

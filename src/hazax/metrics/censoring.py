@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from hazax._core.arrays import cast, concrete_value, is_traced, namespace, stop_gradient
-from hazax._core.checks import Checker, check_same_order
+from hazax._core.arrays import cast, concrete_value, is_traced, namespace
+from hazax._core.checks import Checker, check_count, check_same_order
+from hazax._core.compiling import stepwise
 from hazax._core.inputs import checked_times, checked_weights, nan_if_failed
 from hazax._core.roles import AnyArray, ArrayLike, Ordinal
 from hazax.errors import Status
@@ -73,18 +74,37 @@ def metric(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+@stepwise
+def _reverse_kaplan_meier(exits: Exits, weights: AnyArray) -> tuple[AnyArray, AnyArray]:
+    survival = product_limit(exits.hazard(weights.astype(float), others_leave_first=True), exits.opens)
+    survival = cast(survival, weights.dtype)
+    return survival, just_before(survival, exits.opens)[exits.moment]
+
+
+def events_and_rivals(event: AnyArray, cause: int | None, checker: Checker) -> tuple[AnyArray, AnyArray | None]:
+    """The rows that have any event, and, if a `cause` is asked for, those whose event is of another."""
+    if cause is None:
+        return checker.events(event), None
+    check_count("cause", cause)
+    causes = checker.causes(event)
+    if not is_traced(causes) and not (causes == cause).any():
+        raise ValueError(f"There are no events of cause {cause}. The data has {np.unique(causes).tolist()}.")
+    return causes > 0, (causes > 0) & (causes != cause)
+
+
 class ScoredRows:
     """Right-censored rows, checked, in the precision of `like`."""
 
-    def __init__(self, time: AnyArray, event: AnyArray, weights: AnyArray | None, like: AnyArray):
+    def __init__(
+        self, time: AnyArray, event: AnyArray, weights: AnyArray | None, like: AnyArray, cause: int | None = None
+    ):
         self.checker = checker = Checker()
         self.time, event, _, _ = with_harmless_padding(outcome_of(time, event), weights)
         self._is_scorable: AnyArray = True
         checker.times(self.time, None)
-        self.event, self.weights = (
-            checker.events(event),
-            stop_gradient(checked_weights(weights, len(event), like, checker)),
-        )
+        self.event, self.is_competing = events_and_rivals(event, cause, checker)
+        self.weights = checked_weights(weights, len(event), like, checker)
+        self.is_counted = concrete_value(self.weights) > 0
 
     def around(self, times: Any) -> tuple[AnyArray, AnyArray]:
         return same_time_range(namespace(times).asarray(times), self.time)
@@ -93,9 +113,8 @@ class ScoredRows:
         """The reverse Kaplan-Meier curve, and its value just before each row's time. Events precede tied censorings."""
         line = timeline(self.time, self.event, None, None)
         exits = Exits.of(line, ~self.event)
-        survival = product_limit(exits.hazard(self.weights.astype(float), others_leave_first=True), exits.opens)
-        survival = cast(survival, self.weights.dtype)
-        return CensoringCurve(line.moment_time, survival), just_before(survival, exits.opens)[exits.moment]
+        survival, before = _reverse_kaplan_meier(exits, self.weights)
+        return CensoringCurve(line.moment_time, survival), before
 
     def inverse_weights(self, censoring: Any, times: AnyArray) -> tuple[CensoringCurve, AnyArray]:
         """The censoring curve G, and per row 1 / G(time−) for an event by the last of `times`, and otherwise 0."""
@@ -106,12 +125,19 @@ class ScoredRows:
         curve, before = (
             self.own_censoring() if censoring is None else (censoring, uncensored_before(censoring, self.time))
         )
-        xp, ends = namespace(before, self.weights, times), self.around(times)[1]
-        counts = self.event & (self.time <= xp.where(ends == ends, ends, 0).max()) & (self.weights > 0)
-        is_lost = counts & ~(before > 0)
+        is_uncensored, ends = concrete_value(before) > 0, self.around(times)[1]
+        xp = namespace(is_uncensored, self.is_counted, self.time, times)
+        counts = self.event & (self.time <= xp.where(ends == ends, ends, 0).max()) & self.is_counted
+        is_lost = counts & ~is_uncensored
         first_lost = xp.where(is_lost, self.time, self.time.max()).min()
         self.require_uncensored(~is_lost.any() | (ends < first_lost), times)
-        return curve, cast(counts / xp.where(before > 0, before, 1), self.weights.dtype)
+        return curve, cast(counts / namespace(before, counts).where(is_uncensored, before, 1), self.weights.dtype)
+
+    def uncensored_at(self, curve: CensoringCurve, times: AnyArray) -> AnyArray:
+        """G(t−), which must be positive."""
+        uncensored = cast(uncensored_before(curve, times), self.weights.dtype)
+        self.require_uncensored(is_positive := concrete_value(uncensored) > 0, times)
+        return namespace(uncensored).where(is_positive, uncensored, 1)
 
     def require_of_times(self, ok: AnyArray, times: AnyArray, name: str, rule: str, remedy: str) -> None:
         """Where that is traced, a time that breaks the rule spoils only its own score."""
@@ -134,7 +160,7 @@ class ScoredRows:
         """Any other `name` is that of a single time."""
         if not times.size or (name != "times" and times.size > 1):
             raise ValueError(f"{name} has {times.size} values. Pass {'one or more' if name == 'times' else 'one'}.")
-        times, last = checked_times(times, name), (self.time * (self.weights > 0)).max()
+        times, last = checked_times(times, name), (self.time * self.is_counted).max()
         rule, remedy = "must lie within the follow-up", "Use times from 0 up to the last one in the data."
         self.require_of_times((times >= 0) & (self.around(times)[0] <= last), times, name, rule, remedy)
         return times

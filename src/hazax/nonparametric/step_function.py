@@ -34,3 +34,11 @@ def at_steps(values: AnyArray, steps: AnyArray, initial: float) -> AnyArray:
     """Per-step `values` read at `last_steps`, and the `initial` value before the first."""
     xp = namespace(values, steps)
     return xp.concatenate([values, np.full(1, initial, values.dtype)])[steps]
+
+
+def step_coefficients(time: np.ndarray, asked: float, is_area: bool) -> np.ndarray:
+    """What to multiply the initial value and each step's by, to read a function at `asked` or its area up to there."""
+    if is_area:
+        return np.diff(np.r_[0, np.minimum(time, asked), asked])
+    n_passed = steps_until(time, np.asarray(asked)) if len(time) else 0
+    return (np.arange(len(time) + 1) == n_passed).astype(float)

@@ -15,7 +15,7 @@ from hazax.estimators.parametric.log_time import AFTRegression, MixtureCureRegre
 from hazax.estimators.penalized.lasso import SparseCox
 from hazax.estimators.regression import Regression
 from hazax.interop.exchange import to_host
-from hazax.metrics.accuracy import Calibration
+from hazax.metrics.bins import Calibration
 from hazax.plot.canvas import GREY, axes, legend, require
 
 
@@ -137,7 +137,9 @@ def calibration(result: Calibration, *, label: str | None = None, ax: Axes | Non
     """
     require(isinstance(result, Calibration), result, "calibration", "the result of metrics.calibration")
     predicted, observed, lower, upper = map(to_host, result[:4])
-    ax = axes(ax, "Predicted survival", "Observed survival (Kaplan-Meier)", 5)
+    cause = int(result.cause)
+    quantity, method = (f"incidence of cause {cause}", "Aalen-Johansen") if cause else ("survival", "Kaplan-Meier")
+    ax = axes(ax, f"Predicted {quantity}", f"Observed {quantity} ({method})", 5)
     ax.axline((0, 0), slope=1, color=GREY, linestyle="--", linewidth=0.8)
     points = ax.errorbar(predicted, observed, [observed - lower, upper - observed], fmt="o", markersize=4, linewidth=1)
     ax.set(xlim=(0, 1), ylim=(0, 1), aspect="equal")

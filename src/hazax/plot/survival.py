@@ -74,9 +74,9 @@ def _ends(model: Any, times: np.ndarray, count: int) -> Any:
 
 
 def _has_limits(model: Any) -> bool:
-    if isinstance(model, CoxRegression):
+    if isinstance(model, CoxRegression | KaplanMeier):
         return model.has_survival_intervals_
-    return isinstance(model, KaplanMeier | ParametricRegression)
+    return isinstance(model, ParametricRegression)
 
 
 def _at_risk_table(ax: Axes, model: Any, names: list[str], colours: list[Any]) -> None:
@@ -171,7 +171,7 @@ def cumulative_incidence(
     require(isinstance(model, AalenJohansen | FineGray | MultiStateCox), model, "cumulative_incidence", needs)
     incidence, times = map(to_host, model.predict_cumulative_incidence(*_subjects(model, X), **rows))
     tables = [np.atleast_3d(incidence)]
-    if level is not None and isinstance(model, AalenJohansen):
+    if level is not None and isinstance(model, AalenJohansen) and model.has_survival_intervals_:
         tables += map(to_host, model.predict_cumulative_incidence_interval(level=level, **rows)[:2])
     names, n_causes = _names(model, labels, len(incidence)), tables[0].shape[2]
     if causes is None:

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from jax import lax
 
+from hazax._core.checks import Checker
 from hazax._core.roles import AnyArray, ByRow, ByTiedEvent, Shared
 from hazax._core.sharding import Shards
 from hazax.interop.adapter import Opaque
@@ -59,6 +60,8 @@ class RiskSets(Opaque):
     """For each row that those devices hold, its row here; `None` if that is the same."""
     axes: tuple[str, ...] = dataclasses.field(default=(), metadata={"static": True})
     """Set only while one device works on its own rows: the mesh axes that the others lie along."""
+    n_strata: int | None = dataclasses.field(default=None, metadata={"static": True})
+    """`risk_sets` counts concrete strata, so that a pure function can give a curve for each, also under `jit`."""
 
     def total(self, sums: Any) -> Any:
         """From sums over this device's rows, those over all the rows."""
@@ -102,3 +105,9 @@ class RiskSets(Opaque):
 
     def __repr__(self) -> str:
         return f"RiskSets({self.n_rows} rows)"
+
+
+def checker_for(risk: RiskSets) -> Checker:
+    if not isinstance(risk, RiskSets):
+        raise TypeError(f"risk must come from hazax.risk_sets(time, event), not be a {type(risk).__name__}.")
+    return Checker(status=risk.status)

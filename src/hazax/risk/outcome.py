@@ -1,7 +1,10 @@
 """The outcome that a pure function is given, and the public way to index it."""
 
 import contextlib
+import dataclasses
 from functools import partial
+
+import numpy as np
 
 from hazax._core.arrays import concrete_value, is_traced, namespace
 from hazax._core.checks import Checker, check_shape
@@ -71,4 +74,8 @@ def risk_sets(
         >>> risk_sets([5, 8, 9], [1, 0, 1], start=[0, 2, 6])
         RiskSets(3 rows)
     """
-    return build(outcome_of(take_in(time), event, start, strata), Checker()).split_over(Shards.of(time))
+    risk = build(outcome_of(take_in(time), event, start, strata), Checker()).split_over(Shards.of(time))
+    if strata is None or is_traced(strata):
+        return risk
+    n_strata = len(np.unique(np.asarray(strata if is_traced(risk.labels) else risk.labels)))
+    return dataclasses.replace(risk, n_strata=n_strata)

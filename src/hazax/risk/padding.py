@@ -24,8 +24,8 @@ def _pointers(values: np.ndarray, size: int, end: int, new_end: int) -> np.ndarr
     return result
 
 
-def _table(rows: AnyArray, n_levels: int, size: int) -> AnyArray:
-    return None if rows is None else np.pad(rows, [(0, n_levels - len(rows)), (0, size - rows.shape[1])])
+def _table(rows: AnyArray, size: int) -> AnyArray:
+    return None if rows is None else np.pad(rows, [(0, 0), (0, size - rows.shape[1])])
 
 
 def padded_index(risk: RiskSets, size: int) -> RiskSets:
@@ -34,14 +34,15 @@ def padded_index(risk: RiskSets, size: int) -> RiskSets:
     n_slots, n_extra = (size if is_short else capacity(count, size) for count in (risk.n_slots, len(ties.owner)))
     n_tied, n_cells, lookup = min(n_extra, n_slots // 2 + 1), n_slots, None
     if cover.lookup is not None:
-        n_cells = 2 * size if is_short else capacity(len(cover.opens), 2 * size)
+        most_cells = len(cover.cells) * size
+        n_cells = most_cells if is_short else capacity(len(cover.opens), most_cells)
         spare = size.bit_length() - len(cover.lookup) if is_short and cover.level_factors is None else 0
         levels = [*cover.lookup, *np.zeros((spare, 0), np.int32)]
         lookup = padded(np.stack([_pointers(level, n_slots, len(cover.opens), n_cells) for level in levels]), n_slots)
     cells = tuple(_pointers(piece, size, len(cover.opens), n_cells) for piece in cover.cells)
     opens = padded(cover.opens, n_cells)
     opens[len(cover.opens) - 1] = False  # only empty cells come after it, and a single run is summed faster
-    factors = (_table(cover.piece_factors, len(cells), size), _table(cover.level_factors, len(cells), n_slots))
+    factors = (_table(cover.piece_factors, size), _table(cover.level_factors, n_slots))
     return RiskSets(
         event=padded(risk.event, size),
         first=None,

@@ -59,6 +59,8 @@ def in_format_3(item: Fields) -> Fields:
     elif tag == "parametric_fit":  # the layout follows from the template, and only a Markov fit fixed anything
         del fields["layout"]
         fields["fixed"] = {"tuple": ["shape"] if "multi_state" in fields["template"] else []}
+    elif tag == "curve_fit" and fields["causes"]:
+        fields["states"] = {"state_curves": {"labels": [0, *fields["causes"]], "entries": None}}
     return {tag: fields}
 
 

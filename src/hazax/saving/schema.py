@@ -21,12 +21,12 @@ from hazax.estimators.cov_type import CovarianceChoice
 from hazax.estimators.cox.fine_gray import FineGrayResult
 from hazax.estimators.cox.frailty import FrailtyResult
 from hazax.estimators.cox.multistate import MultiStateResult
-from hazax.estimators.curves.follow_up import CurveResult, FollowUp
+from hazax.estimators.curves.follow_up import CurveResult, FollowUp, StateCurves
 from hazax.estimators.inference import Inference
 from hazax.estimators.parametric.plan import ParametricResult
 from hazax.estimators.result import Convergence, CoxResult, Curves, Selection, Setting
 from hazax.interop.exchange import Location
-from hazax.nonparametric.estimates import Curve
+from hazax.nonparametric.by_slot import Curve
 from hazax.nonparametric.group_curves import Steps
 
 VERSION = 3
@@ -48,7 +48,7 @@ _FIT = "setting n_events coef log_likelihood convergence used inference selectio
 _COX_FIT = f"{_FIT} ties penalty workspace_mib centre concordance_index curves fingerprint transition"
 _INFERENCE = (
     "coef penalty basis basis_covariance basis_inverse errors cov_type cov_reason unit_role small_sample_factor "
-    "wald_test wald_test_failure_reason null_score likelihood_ratio_test score_test"
+    "wald_test wald_test_failure_reason null_score likelihood_ratio_test score_test robust_score_test"
 )
 _ON_THE_HOST = {"location": Location(), "effective_device": "cpu"}
 
@@ -63,7 +63,7 @@ RECORDS = {
         ParametricResult, f"{_FIT} template fixed centre centred_fit param_names coef_at horizon moves"
     ),
     "curve_fit": _record(
-        CurveResult, "setting labels follow_up steps curve choice causes incidences hazard_after_ties"
+        CurveResult, "setting labels follow_up steps curve choice causes incidences hazard_after_ties states"
     ),
     # How the data was read.
     "data": _record(Setting, "recipe full_host_transfer_performed n_samples n_dropped", _ON_THE_HOST),
@@ -85,6 +85,7 @@ RECORDS = {
     "baseline_hazard": _record(Baseline, "time stratum log_cumulative_hazard log_jump strata"),
     "baseline_uncertainty": _record(Uncertainty, "jump_variance survivors_part means"),
     "follow_up": _record(FollowUp, "entries exits n_rows n_events end"),
+    "state_curves": _record(StateCurves, "labels entries initial after"),
     "step_times": _record(Steps, "time edges"),
     "step_values": _record(Curve, "value variance"),
     # Distributions.

@@ -23,7 +23,6 @@ from hazax._core.inputs import checked_vector, checked_weights, nan_if_failed
 from hazax._core.internals import inside_transform
 from hazax._core.numerics.linalg import dot
 from hazax._core.roles import AnyArray, ArrayLike, Static
-from hazax.cox.arguments import checker_for
 from hazax.cox.penalized import candidates
 from hazax.cox.penalized.path_derivatives import as_solutions
 from hazax.cox.penalized.wide import row_basis
@@ -34,7 +33,7 @@ from hazax.interop.adapter import adapted
 from hazax.optimize.controls import checked_controls
 from hazax.optimize.penalties import Penalty, Shape, shape_of
 from hazax.optimize.proximal import Solutions
-from hazax.risk.index import RiskSets
+from hazax.risk.index import RiskSets, checker_for
 
 _LEAD_IN, _LEAD_IN_TOL = 20, 1e-4  # rough solutions on the way down to the first alpha that is asked for
 

@@ -1,6 +1,5 @@
 """Judge a Cox fit on its own data: residuals and the proportional-hazards test. A model keeps no rows."""
 
-import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from hazax.data.arguments import Covariates, PerRowLike
 from hazax.data.assembly import assembled, assembled_scores, in_index_order
 from hazax.data.cohort import Cohort
 from hazax.estimators.cov_type import units_for
-from hazax.estimators.result import CoxResult
+from hazax.estimators.result import CoxResult, check_same_fit
 from hazax.interop.devices import computing_on, move_to
 from hazax.interop.exchange import Location
 
@@ -40,21 +39,15 @@ def _in_callers_rows(values: AnyArray, cohort: Cohort) -> AnyArray:
 
 
 def data_of_the_fit(result: CoxResult, cohort: Cohort, scores_suffice: bool = False) -> tuple[CoxData, np.ndarray]:
-    """And its coefficients. Any other outcome, covariate, weight or stratum shows in the likelihood, and is refused."""
-    device, n_fitted = result.effective_device, result.setting.n_samples
+    """And its coefficients. Other rows than the fit's are refused."""
+    device = result.effective_device
     rows, coef = (
         assembled_scores(cohort, device, None, result.coef)
         if scores_suffice
         else (assembled(cohort, device), result.coef)
     )
     data = rows.cox_data(result.tie_options, cohort.checker)
-    value = float(log_likelihood_at(coef, data)) if cohort.n_rows == n_fitted else math.nan
-    if not math.isclose(value, result.log_likelihood, rel_tol=1e-9, abs_tol=1e-5):
-        raise ValueError(
-            f"This holds only on the {n_fitted} rows that the model was fitted to, but these {cohort.n_rows} are "
-            "other rows, or have other values. Pass the data of the fit. To judge the model on other data, use "
-            "score, hazax.metrics, or the pure functions in hazax.cox."
-        )
+    check_same_fit(result, cohort, lambda: log_likelihood_at(coef, data))
     return data, coef
 
 

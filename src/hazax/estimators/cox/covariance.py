@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hazax._core.numerics.significance import chi_square_test, quadratic_form
+from hazax._core.numerics.significance import ChiSquareTest, chi_square_test, quadratic_form
 from hazax._core.roles import AnyArray
 from hazax.cox.design import CoxData
 from hazax.cox.maximum import model_covariance
@@ -46,6 +46,16 @@ def _robust(final: Point, model_based: np.ndarray, ready: Prepared, cohort: Coho
     return covariance
 
 
+def _robust_score_test(null: Point, ready: Prepared, cohort: Cohort, device: str) -> ChiSquareTest | None:
+    """The score at zero coefficients, against the outer product of the units' parts of it."""
+    data, _, choice = ready
+    if choice is None or choice.cov_type == "nonrobust" or choice.n_units <= len(null.x):
+        return None
+    covariance = np.asarray(sandwich_at(null.x, data, null.inverse, units_for(choice.role, cohort, device)))
+    statistic = quadratic_form(null.inverse @ null.at.gradient, covariance)
+    return None if np.isnan(statistic) else chi_square_test(statistic, len(null.x))
+
+
 def infer(final: Point, null: Point, result: CoxResult, ready: Prepared, cohort: Cohort) -> Inference:
     coef, information, choice = final.x, final.unpenalised.hessian, ready.choice
     penalty, converged = result.penalty, result.convergence.converged
@@ -79,4 +89,5 @@ def infer(final: Point, null: Point, result: CoxResult, ready: Prepared, cohort:
         null_score=-ready.expanded(null.at.gradient),
         likelihood_ratio_test=None if penalty else likelihood_ratio,
         score_test=None if penalty else score,
+        robust_score_test=None if penalty else _robust_score_test(null, ready, cohort, result.effective_device),
     )

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from hazax._core.sharding import Shards
+from hazax.cox.extensions.weight_slopes import HazardFit
 from hazax.cox.ties import WORKSPACE_MIB
 from hazax.data.arguments import Arguments
 from hazax.data.cohort import Cohort, Recipe
 from hazax.data.reading import read_cohort
 from hazax.data.states import Transition, rows_of_transition, with_states
+from hazax.estimators import populations
 from hazax.estimators.base import Fitted, is_fitted
-from hazax.estimators.cox import assessment, bootstrap, predictions, screen
+from hazax.estimators.cox import assessment, bootstrap, estimates, predictions, screen
 from hazax.estimators.cox.fitting import Options, fit_prepared, prepared
 from hazax.estimators.regression import WithInference
 from hazax.estimators.result import CoxResult, Setting
@@ -35,6 +37,8 @@ class CoxRegression(WithInference):
     score_test_ = Fitted[CoxResult](lambda fit: fit.inference and fit.inference.score_test)
     """At zero coefficients. It is model-based, and `None` with a penalty."""
 
+    robust_score_test_ = Fitted[CoxResult](lambda fit: fit.inference and fit.inference.robust_score_test)
+    """The same with robust errors; `None` without them, with a penalty, or with too few units."""
     aic_ = Fitted[CoxResult](lambda fit: fit.aic)
     """Akaike's criterion."""
     bic_ = Fitted[CoxResult](lambda fit: fit.bic)
@@ -73,7 +77,13 @@ class CoxRegression(WithInference):
     ph_test = assessment.ph_test
     bootstrap = bootstrap.bootstrap
     screen = screen.screen
+    estimate = populations.estimate
+    _quantities = ("survival", "cumulative_hazard", "restricted_mean")
+    _predictor = estimates.single_hazard_predictor
     _score = predictions.concordance_on
+
+    def _hazard_fits(self, cohort: Cohort) -> list[HazardFit]:
+        return [estimates.hazard_fit(self._result, cohort, np.arange(cohort.n_rows))]
 
     def _check_options(self) -> None:
         Options.of(self).check()

@@ -10,23 +10,34 @@ from hazax._core.checks import check_count
 from hazax._core.roles import AnyArray, ArrayLike
 from hazax.cox.arguments import checked_coef
 from hazax.cox.curves import cumulative_hazard
-from hazax.cox.extensions.subdistribution import censorings, subdistribution_sandwich, subdistribution_sets
+from hazax.cox.derivatives import log_likelihood_at
+from hazax.cox.design import CoxData
+from hazax.cox.extensions.subdistribution import (
+    Observation,
+    observation_of,
+    subdistribution_sandwich,
+    subdistribution_sets,
+)
+from hazax.cox.extensions.weight_slopes import HazardFit
 from hazax.cox.ties import TieOptions
 from hazax.data.arguments import PerRowLike
 from hazax.data.assembly import assembled
 from hazax.data.cohort import Cohort
 from hazax.data.histories import check_first_events
+from hazax.estimators import populations
 from hazax.estimators.base import Fitted, not_yet_fitted
 from hazax.estimators.convergence import verdict
 from hazax.estimators.cov_type import choose_covariance, units_for
-from hazax.estimators.cox import predictions
+from hazax.estimators.cox import estimates, predictions
 from hazax.estimators.cox.fitting import Found, Options, cox_result, solved
 from hazax.estimators.extremes import warn_of_extremes
 from hazax.estimators.inference import Inference
 from hazax.estimators.regression import WithInference
-from hazax.estimators.result import CoxResult, Setting
+from hazax.estimators.result import CoxResult, Setting, check_same_fit
 from hazax.estimators.summary import Summary, heading_of, summary_of
 from hazax.interop.devices import move_to
+from hazax.risk.building import Outcome
+from hazax.risk.index import RiskSets
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -43,7 +54,7 @@ class FineGray(WithInference):
     """Proportional subdistribution hazards, as `cmprsk::crr` fits them. `event` is 0 or the number of a cause.
 
     The errors are Fine and Gray's sandwich, by `cluster` or `subject_id` if given. With `strata`, each has its own
-    baseline and its own censoring distribution. Delayed entry is not supported.
+    baseline and its own censoring distribution. With delayed entry, the weights are those of R's `finegray`.
 
     Args:
         cause: the cause whose cumulative incidence is modelled.
@@ -74,6 +85,9 @@ class FineGray(WithInference):
 
     predict = predict_hazard_ratio = predictions.predict_hazard_ratio
     predict_risk_score = predictions.predict_risk_score
+    estimate = populations.estimate
+    _quantities = ("incidence",)
+    _predictor = estimates.single_hazard_predictor
 
     causes_ = Fitted[FineGrayResult](lambda fit: [fit.cause])
     """The one cause that has a cumulative incidence."""
@@ -84,23 +98,32 @@ class FineGray(WithInference):
 
     @staticmethod
     def _causes(cohort: Cohort) -> AnyArray:
-        if cohort.values.start is not None and cohort.values.start.any():
-            raise ValueError("FineGray does not take delayed entry. Leave start out, or use MultiStateCox, which does.")
-        cohort.checker.times(cohort.values.time, None)
+        cohort.checker.times(cohort.values.time, cohort.values.start)
         causes = cohort.checker.causes(cohort.values.event)
         check_first_events(cohort, causes)
         return causes
 
+    def _indexed(self, cohort: Cohort, cause: int, device: str) -> tuple[CoxData, RiskSets, Observation]:
+        """The data on Fine and Gray's risk sets, the plain index of the cause, and what the weights come from."""
+        causes, values = move_to(device, (self._causes(cohort), cohort.values))
+        if not (causes == cause).any():
+            raise ValueError(f"There are no events of cause {cause}. The data has {np.unique(causes).tolist()}.")
+        start = values.start if values.start is not None and values.start.any() else None
+        rows = assembled(cohort.with_values(event=causes == cause, start=start), device)
+        observation = observation_of(Outcome(values.time, causes, start, values.strata), cohort.size)
+        competing = padded((causes > 0) & (causes != cause), cohort.size)
+        risk = subdistribution_sets(rows.risk, competing, observation, rows.weights, cohort.checker)
+        return rows._replace(risk=risk).cox_data(TieOptions(), cohort.checker), rows.risk, observation
+
+    def _hazard_fits(self, cohort: Cohort) -> list[HazardFit]:
+        data, _, observation = self._indexed(cohort, self._result.cause, "cpu")
+        check_same_fit(self._result, cohort, lambda: log_likelihood_at(self._result.coef, data))
+        return [HazardFit(self._result.coef, data, 0.0, np.arange(cohort.n_rows), observation)]
+
     def _fit(self, cohort: Cohort, setting: Setting, init: np.ndarray | None) -> FineGrayResult:
         device, options = setting.effective_device, Options("breslow", self.tol, self.max_iter, compute_cindex=False)
-        causes, values = move_to(device, (self._causes(cohort), cohort.values))
-        if not (causes == self.cause).any():
-            raise ValueError(f"There are no events of cause {self.cause}. The data has {np.unique(causes).tolist()}.")
-        rows = assembled(cohort.with_values(event=causes == self.cause, start=None), device)
-        censoring = censorings(values.time, causes == 0, values.strata, cohort.size)
-        competing = padded((causes > 0) & (causes != self.cause), cohort.size)
-        extended = rows._replace(risk=subdistribution_sets(rows.risk, competing, censoring, rows.weights))
-        data = extended.cox_data(TieOptions(), cohort.checker)
+        data, plain_risk, observation = self._indexed(cohort, self.cause, device)
+        values = cohort.values
         choice = choose_covariance("hc0" if values.cluster is None else "cluster", cohort, 0)
         choice = choice._replace(why="allowing for the estimated censoring")
 
@@ -109,9 +132,9 @@ class FineGray(WithInference):
         convergence = verdict(solution, cohort.names, values.strata is not None, "or fit a simpler model.", extreme)
         assert at.hazard is not None
         found = Found(final.x, -final.at.value, convergence, at._replace(hazard=at.hazard._replace(uncertainty=None)))
-        result = cox_result(found, data._replace(risk=rows.risk), cohort, options, setting)
+        result = cox_result(found, data._replace(risk=plain_risk), cohort, options, setting)
         covariance = subdistribution_sandwich(
-            final.x, data, censoring, final.inverse, units_for(choice.role, cohort, device)
+            final.x, data, observation, final.inverse, units_for(choice.role, cohort, device)
         )
         inference = Inference.of(final.x, np.asarray(covariance), choice, has_rank=choice.n_units > len(final.x))
         return FineGrayResult(**vars(dataclasses.replace(result, inference=inference)), cause=self.cause)

@@ -14,7 +14,7 @@ from hazax._core.roles import AnyArray
 from hazax.cox.arguments import checked_coef
 from hazax.cox.baseline_hazard import Hazard
 from hazax.cox.design import CoxData
-from hazax.cox.estimates import Estimate, estimate
+from hazax.cox.estimates import Readout, estimate
 from hazax.cox.penalized.wide import narrowed
 from hazax.cox.ties import WORKSPACE_MIB, TieOptions, check_ties
 from hazax.data.assembly import assembled, in_index_order, padded_rows
@@ -88,7 +88,7 @@ class Found(NamedTuple):
     coef: np.ndarray
     log_likelihood: float
     convergence: Convergence
-    estimate: Estimate
+    estimate: Readout
 
 
 def cox_result(found: Found, data: CoxData, cohort: Cohort, options: Options, setting: Setting) -> CoxResult:
@@ -124,7 +124,7 @@ def prepared(cohort: Cohort, options: Options, device: str) -> Prepared:
     return Prepared(data, on_host(basis), choice)
 
 
-def solved(data: CoxData, start: np.ndarray, options: Options) -> tuple[Solution, Estimate]:
+def solved(data: CoxData, start: np.ndarray, options: Options) -> tuple[Solution, Readout]:
     controls = checked_controls(start, options.tol, options.max_iter)
     with watching_the_solver():
         solution, at = estimate(data, np.float64(options.penalty), controls, with_hazard=options.compute_inference)

@@ -19,8 +19,10 @@ from hazax.data.columns import number_or_vector
 from hazax.data.reading import read_cohort
 from hazax.data.states import Moves, has_states, moves_of, rows_of_transition, state_positions, with_states
 from hazax.errors import Status
+from hazax.estimators import populations
 from hazax.estimators.base import Fitted, not_yet_fitted, with_result
 from hazax.estimators.cov_type import check_cluster, choose_covariance
+from hazax.estimators.cox import estimates
 from hazax.estimators.cox.coxph import CoxPH
 from hazax.estimators.cox.fitting import Options, fit_prepared, prepared
 from hazax.estimators.regression import Regression
@@ -176,6 +178,15 @@ class MultiStateCox(Regression):
             moves=moves,
             parts=parts,
         )
+
+    estimate = populations.estimate
+    _quantities = ("state_probabilities", "incidence", "time_in_state", "survival", "restricted_mean")
+
+    def _predictor(self, cohort: Cohort, question: populations.Question) -> populations.Predictor:
+        moves, fits = self._result.moves, []
+        for part, rows in zip(self._result.parts, _by_transition(cohort, moves), strict=True):
+            fits.append(estimates.hazard_fit(part, rows, np.searchsorted(cohort.given_rows, rows.given_rows)))
+        return estimates.multi_state_predictor(fits, moves, cohort, question)
 
     def _score(self, cohort: Cohort) -> float:
         """The transitions' concordances, weighted by their events."""

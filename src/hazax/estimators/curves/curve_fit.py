@@ -1,56 +1,87 @@
 """The steps of fitting curves without a model, from a checked cohort to a result."""
 
+import itertools
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 
 from hazax._core.arrays import bincount, on_host, padded
+from hazax._core.compiling import kernel
 from hazax._core.memory import check_fits
 from hazax._core.roles import AnyArray
 from hazax.data.assembly import assembled
 from hazax.data.cohort import Cohort
 from hazax.estimators.cov_type import choose_covariance, units_for
-from hazax.estimators.curves.follow_up import CurveResult, FollowUp, hazard_after_ties
+from hazax.estimators.curves.follow_up import CurveResult, FollowUp, StateCurves, hazard_after_ties
+from hazax.estimators.curves.states import StateRows
 from hazax.estimators.result import Setting
-from hazax.interop.devices import move_to
-from hazax.nonparametric.estimates import Curve, aalen_johansen
+from hazax.interop.devices import computing_on, move_to
+from hazax.nonparametric.by_slot import Curve, aalen_johansen
 from hazax.nonparametric.group_curves import Steps
 from hazax.nonparametric.influence import visits_of
+from hazax.nonparametric.occupancy import occupancy
 from hazax.risk.index import RiskSets
 
+_occupancy = kernel(occupancy)
 
-def _incidences(
-    numbers: AnyArray, risk: RiskSets, weights: AnyArray, visits: Any, device: str
-) -> tuple[list[int], Curve]:
-    """The causes that occur among the rows' `numbers`, and their curves."""
-    causes = np.unique(np.asarray(numbers)[np.asarray(numbers) > 0]).tolist()
-    check_fits(48 * len(causes) * risk.n_slots, f"{len(causes):,} causes need", "Check that event holds causes.")
-    positions = move_to(device, padded(np.searchsorted(causes, np.asarray(numbers)), risk.n_rows, np.int32))
-    return causes, aalen_johansen(risk, weights, positions, visits, len(causes))
+
+def grouped(cohort: Cohort, states: StateRows | None) -> Cohort:
+    """With the groups as its strata, and any move as an event."""
+    event = cohort.values.event if states is None else states.origin != states.target
+    return cohort.with_values(event=event, strata=cohort.values.group if len(cohort.levels.group) > 1 else None)
+
+
+def _incidences(states: StateRows, risk: RiskSets, weights: AnyArray, visits: Any, device: str) -> Curve:
+    count = len(states.labels) - 1
+    positions = move_to(device, padded(states.target - 1, risk.n_rows, np.int32))
+    return aalen_johansen(risk, weights, positions, visits, count)
+
+
+def _through_states(states: StateRows, risk: RiskSets, weights: AnyArray, n_groups: int) -> tuple[np.ndarray, ...]:
+    """The (groups, states) initial distribution, and the (states, slots) later ones."""
+    risk, weights = on_host((risk, weights))
+    with computing_on("cpu"):  # one event time follows another, which leaves a GPU idle
+        path = np.clip(np.asarray(_occupancy(risk, weights, states.stays(risk, n_groups))), 0, 1)
+    return path[:n_groups], path[n_groups:].T
 
 
 def fit_curves(
-    cohort: Cohort, setting: Setting, estimate: Callable[..., Curve], cov_type: str, numbers: AnyArray | None
+    cohort: Cohort, setting: Setting, estimate: Callable[..., Curve], cov_type: str, states: StateRows | None
 ) -> CurveResult:
-    """`numbers` are the rows' causes, if each cause is to have a cumulative incidence."""
+    """With `states`, each one that nothing leaves has a cumulative incidence."""
     labels, device = cohort.levels.group, setting.effective_device
-    follow_up = FollowUp.by_group(cohort)
-    event = cohort.values.event if numbers is None else numbers > 0
-    cohort = cohort.with_values(event=event, strata=cohort.values.group if len(labels) > 1 else None)
+    cohort = grouped(cohort, states)
     _, _, weights, risk = assembled(cohort, device)
-    choice = choose_covariance(cov_type, cohort, 1)
-    is_robust = choice.cov_type != "nonrobust"
-    visits = visits_of(risk, units_for(choice.role, cohort, device).codes) if is_robust or numbers is not None else None
-    curve = estimate(risk, weights, visits if is_robust else None)
-    causes, incidences = ([], None) if numbers is None else _incidences(numbers, risk, weights, visits, device)
+    follow_up, choice = FollowUp.by_group(cohort), choose_covariance(cov_type, cohort, 1)
     slots = np.flatnonzero(bincount(np.asarray(risk.event_slot), risk.n_slots))
-    by_slot = on_host((risk.slot_time, risk.slot_label, curve, incidences))
-    times, codes, curve, incidences = jax.tree.map(lambda values: values[..., slots], by_slot)
-    hazard = None
-    if len(labels) == 1 and numbers is None:
-        time, weights, risk = on_host((cohort.values.time, weights, risk))
-        hazard = hazard_after_ties(time, weights, risk, slots)
+
+    def at_steps(by_slot: Any) -> Any:
+        return jax.tree.map(lambda values: values[..., slots], on_host(by_slot))
+
+    times, codes = at_steps((risk.slot_time, risk.slot_label))
     steps = Steps(times, np.searchsorted(codes, np.arange(len(labels) + 1)))
-    return CurveResult(setting, labels, follow_up, steps, curve, choice, causes, incidences, hazard)
+    result = partial(CurveResult, setting, labels, follow_up, steps, choice=choice)
+    is_robust = choice.cov_type != "nonrobust"
+    visits = visits_of(risk, units_for(choice.role, cohort, device).codes) if is_robust or states else None
+    if states is None:
+        time, host_weights, host_risk = on_host((cohort.values.time, weights, risk))
+        hazard = hazard_after_ties(time, host_weights, host_risk, slots) if len(labels) == 1 else None
+        return result(at_steps(estimate(risk, weights, visits)), causes=[], incidences=None, hazard_after_ties=hazard)
+
+    check_fits(48 * len(states.labels) * risk.n_slots, f"{len(states.labels):,} states need", "Check the events.")
+    kept = StateCurves(states.labels, states.entries(np.asarray(cohort.values.group), len(labels)))
+    if states.are_competing:
+        curve = at_steps(estimate(risk, weights, visits if is_robust else None))
+        incidences = at_steps(_incidences(states, risk, weights, visits, device))
+        return result(curve, causes=states.labels[1:], incidences=incidences, states=kept)
+    (initial, after), ends = _through_states(states, risk, weights, len(labels)), states.absorbing
+    after = at_steps(after)
+    return result(
+        Curve(np.minimum(after[~ends].sum(axis=0), 1), None),
+        causes=list(itertools.compress(states.labels, ends)),
+        incidences=Curve(after[ends], None),
+        states=kept._replace(initial=initial, after=after),
+    )

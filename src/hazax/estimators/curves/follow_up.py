@@ -12,7 +12,7 @@ from hazax.data.cohort import Cohort, Recipe
 from hazax.errors import LEFT_OUT_OF_FILES
 from hazax.estimators.cov_type import CovarianceChoice
 from hazax.estimators.result import Setting
-from hazax.nonparametric.estimates import Curve
+from hazax.nonparametric.by_slot import Curve
 from hazax.nonparametric.group_curves import Steps
 from hazax.risk.index import RiskSets
 from hazax.risk.slots import same_time_range
@@ -66,6 +66,18 @@ def hazard_after_ties(time: np.ndarray, weights: np.ndarray, risk: RiskSets, slo
     return events / (events + np.maximum(outlast, 0))
 
 
+class StateCurves(NamedTuple):
+    """The chance of being in each state."""
+
+    labels: list[Any]
+    entries: np.ndarray | None
+    """(groups, states): how many rows moved into each. Files before format 3 lack it."""
+    initial: np.ndarray | None = None
+    """(groups, states)."""
+    after: np.ndarray | None = None
+    """(states, steps). For competing risks both are `None`, as they follow from the survival and the incidences."""
+
+
 @dataclasses.dataclass(frozen=True)
 class CurveResult:
     setting: Setting
@@ -74,11 +86,12 @@ class CurveResult:
     steps: Steps
     curve: Curve
     choice: CovarianceChoice
-    causes: list[int]
+    causes: list[Any]
     incidences: Curve | None
     """(causes, steps)."""
     hazard_after_ties: np.ndarray | None = None
     """Per step of a single curve, the hazard if the censored rows of that time left first; `None` if there are none."""
+    states: StateCurves | None = None
 
     @property
     def n_events(self) -> int:

@@ -1,7 +1,8 @@
 """The Kaplan-Meier estimator, whose methods the other curves share."""
 
 import dataclasses
-from typing import Any, Self
+from functools import partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -17,20 +18,30 @@ from hazax.data.cohort import Cohort
 from hazax.data.columns import number_or_vector
 from hazax.estimators.base import Fitted, forget_fit, is_fitted, not_yet_fitted
 from hazax.estimators.cov_type import check_cluster
+from hazax.estimators.curves import estimates
 from hazax.estimators.curves.curve_fit import fit_curves
 from hazax.estimators.curves.follow_up import CurveResult
 from hazax.estimators.curves.groups import read_groups
+from hazax.estimators.curves.states import StateRows
+from hazax.estimators.result import Setting
 from hazax.estimators.summary import Summary, heading_of
 from hazax.interop.devices import computing_on
 from hazax.metrics.censoring import CensoringCurve
-from hazax.nonparametric.estimates import Curve, kaplan_meier
+from hazax.nonparametric.by_slot import Curve, kaplan_meier
 from hazax.nonparametric.group_curves import INTERVALS, probability_limits
 from hazax.nonparametric.product_limit import product_limit
+from hazax.nonparametric.readings import kaplan_meier_curve
 
 
 def _host(name: str, values: Any) -> np.ndarray:
     with computing_on("cpu"):
         return np.asarray(number_or_vector(name, values))
+
+
+def _variance_of(curve: Curve) -> np.ndarray:
+    if curve.variance is None:
+        raise RuntimeError("Errors of a multi-state curve need its rows. Use estimate, at the times that you want.")
+    return curve.variance
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -75,12 +86,20 @@ class KaplanMeier(BaseEstimator):
     """Each group's last time, of an event or not."""
     has_numbers_at_risk_ = Fitted[CurveResult](lambda fit: fit.follow_up[0].exits is not None)
     """Whether the model has what `at_risk` needs."""
+    has_survival_intervals_ = Fitted[CurveResult](lambda fit: fit.curve.variance is not None)
+    """Whether the model has limits at every time. A multi-state fit has them only through `estimate`."""
 
     __sklearn_is_fitted__ = is_fitted
     _result = not_yet_fitted(CurveResult)
     _title, _estimate = "Kaplan-Meier estimate", staticmethod(kaplan_meier)
+    _whole_curve = staticmethod(kaplan_meier_curve)
+    _quantities: ClassVar[tuple[str, ...]] = ("survival", "cumulative_hazard", "restricted_mean")
+    estimate = estimates.estimate
 
-    def _causes(self, cohort: Cohort) -> AnyArray | None:
+    def _read(self, time: Any, event: Any, group: Any, device: str, data: dict[str, Any]) -> tuple[Cohort, Setting]:
+        return read_groups(time, event, group, device, data, {"strata"})
+
+    def _states(self, cohort: Cohort) -> StateRows | None:
         return None
 
     def fit(self, time: PerRowLike = None, event: PerRowLike = None, group: PerRowLike = None, **data: Any) -> Self:
@@ -91,6 +110,7 @@ class KaplanMeier(BaseEstimator):
                 groups, as in "Surv(time, event) ~ arm + sex", and "~ 1" has none.
             group: (n,) labels.
             data: `start`, `sample_weight`, `subject_id`, `cluster`, `formula` and `data`, as for `CoxPH.fit`.
+                `AalenJohansen` also takes `from_state` and `to_state`.
 
         Returns:
             This estimator, fitted.
@@ -103,22 +123,31 @@ class KaplanMeier(BaseEstimator):
         forget_fit(self)
         check_choice("interval", self.interval, INTERVALS)
         check_choice("cov_type", self.cov_type, ("auto", "nonrobust", "hc0", "cluster"))
-        cohort, setting = read_groups(time, event, group, self.device, data, {"strata"})
+        cohort, setting = self._read(time, event, group, self.device, data)
         check_cluster(self.cov_type, cohort)
         with computing_on(setting.effective_device):
-            self._result = fit_curves(cohort, setting, self._estimate, self.cov_type, self._causes(cohort))
+            self._result = fit_curves(cohort, setting, self._estimate, self.cov_type, self._states(cohort))
         return self
 
-    def _at(self, times: Any, before: float, *curves: np.ndarray) -> tuple[Any, ...]:
-        """Each curve as (groups, times), or as (groups, times, causes); and then the times."""
+    def _read_at(self, curve: Any, times: np.ndarray, before: Any) -> np.ndarray:
+        """A curve as (groups, times), or as (groups, times, states), to which its initial values broadcast."""
+        read = partial(self._result.steps.at, times=times)
+        if np.ndim(before):
+            is_early = read(np.zeros(curve.shape[-1]), before=1)
+            return self._read_at(curve, times, 0) + is_early[..., None] * before
+        if curve.ndim == 1:
+            return read(curve, before=before)
+        rows = np.empty((len(self._result.labels), len(times), len(curve)))
+        for state, values in enumerate(curve):
+            rows[..., state] = read(values, before=before)
+        return rows
+
+    def _at(self, times: Any, before: Any, *curves: Any) -> tuple[Any, ...]:
+        """Each curve at the times, in the caller's type; and then the times."""
         result = self._result
         times = checked_times(result.event_times if times is None else _host("times", times))
         check_curves_fit(len(result.labels), len(times), 4 + 2 * sum(len(np.atleast_2d(curve)) for curve in curves))
-
-        def read(values: np.ndarray) -> np.ndarray:
-            return result.steps.at(values, times, before) if values.ndim == 1 else np.stack(list(map(read, values)), -1)
-
-        return tuple(map(result.setting.handed_out, (*map(read, curves), times)))
+        return tuple(map(result.setting.handed_out, (*(self._read_at(one, times, before) for one in curves), times)))
 
     def _survival(self) -> Curve:
         return self._result.curve
@@ -128,7 +157,7 @@ class KaplanMeier(BaseEstimator):
         return product_limit(hazard, np.arange(len(hazard)) == 0)
 
     def _limits(self, curve: Curve, level: float) -> tuple[np.ndarray, np.ndarray]:
-        return probability_limits(*curve, level, self.interval)
+        return probability_limits(curve.value, _variance_of(curve), level, self.interval)
 
     def _survival_limits(self, level: float) -> list[np.ndarray]:
         """Once the curve is 0 it has no standard error."""
@@ -185,7 +214,7 @@ class KaplanMeier(BaseEstimator):
             >>> print(curve.predict_standard_error([2])[0].round(3))
             [[0.192]]
         """
-        return self._at(times, 0, np.sqrt(self._survival().variance))
+        return self._at(times, 0, np.sqrt(_variance_of(self._survival())))
 
     def at_risk(self, times: ArrayLike) -> AnyArray:
         """Count the rows at risk, whatever their weights.
@@ -288,9 +317,9 @@ class KaplanMeier(BaseEstimator):
             >>> print(lower.round(3), upper.round(3))
             [2.214] [4.786]
         """
-        result, (survival, variance) = self._result, self._survival()
+        result, survival, variance = self._result, self._survival().value, _variance_of(self._survival())
         if result.choice.cov_type != "nonrobust":
-            raise RuntimeError("A restricted mean has no robust interval here. Resample the units to get one.")
+            raise RuntimeError("A robust interval needs the rows. Use estimate('restricted_mean', ...).")
         areas = self._areas(survival, horizon, 1)
         means, error = np.array([area[0] for area in areas]), result.steps.area_errors(areas, survival, variance)
         return tuple(result.setting.handed_out(means + side * normal_quantile(level) * error) for side in (-1, 1))

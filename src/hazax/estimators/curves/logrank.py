@@ -5,26 +5,68 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from hazax._core.arrays import bincount, on_host
-from hazax._core.checks import Checker, check_number
+from hazax._core.arrays import namespace, on_host
+from hazax._core.checks import Checker, check_choice, check_number
 from hazax._core.memory import check_fits
 from hazax._core.numerics.significance import chi_square_test
+from hazax._core.roles import AnyArray
+from hazax.cox.sandwich import unit_scores
+from hazax.cox.ties import TieOptions
 from hazax.data.arguments import PerRowLike
-from hazax.data.assembly import assembled, padded_rows
-from hazax.data.cohort import count_events
+from hazax.data.assembly import Assembled, assembled, padded_rows
+from hazax.data.cohort import Cohort, count_events
+from hazax.estimators.cov_type import check_cluster, choose_covariance, units_for
 from hazax.estimators.curves.groups import read_groups
 from hazax.interop.devices import computing_on
-from hazax.nonparametric.estimates import log_rank, log_rank_statistic
+from hazax.nonparametric.by_slot import Table
+from hazax.nonparametric.log_rank import fleming_harrington, observed_and_expected, score_statistic
+from hazax.risk.units import Units, outer_product
 
 
 class LogRankTest(NamedTuple):
-    """The result of `logrank_test`."""
+    """The result of `logrank_test` or `gray_test`."""
 
     statistic: float
     df: int
     pvalue: float
     table: pd.DataFrame
     """For each group: n, and the observed and expected events, weighted as the test weighs them."""
+
+
+def check_groups(cohort: Cohort, n_numbers: int) -> None:
+    """Each group needs room for `n_numbers`."""
+    count = len(cohort.levels.group)
+    if count < 2:
+        raise ValueError("There is only one group, so nothing to compare. Pass `group`, with two or more labels.")
+    check_fits(16 * count * (n_numbers + count), f"{count:,} groups need", "Merge them.")
+
+
+def tested(cohort: Cohort, observed: np.ndarray, expected: np.ndarray, covariance: np.ndarray) -> LogRankTest:
+    with computing_on("cpu"):
+        statistic, df = score_statistic(observed - expected, covariance, expected.max())
+    if not df:
+        raise ValueError(
+            "The groups cannot be compared: no event that has any weight has two groups at risk and a survivor. "
+            "Check the strata and the times."
+        )
+    group, weights = on_host((cohort.values.group, cohort.values.sample_weight))
+    counts = np.bincount(group, weights if _are_counts(cohort) else None).astype(int)
+    table = pd.DataFrame({"n": counts, "observed": observed, "expected": expected}, index=cohort.levels.group)
+    return LogRankTest(*chi_square_test(statistic, int(df)), table)
+
+
+def _are_counts(cohort: Cohort) -> bool:
+    return cohort.values.sample_weight is None or bool((cohort.values.sample_weight % 1 == 0).all())
+
+
+def _robust_covariance(
+    cohort: Cohort, rows: Assembled, codes: AnyArray, powers: tuple[float, float], units: Units
+) -> np.ndarray:
+    """That of the score of a Cox model with a column for each group, at zero coefficients."""
+    xp, multipliers = namespace(rows), fleming_harrington(Table(rows.risk, rows.weights), powers)
+    members = (codes == xp.arange(len(cohort.levels.group))[:, None]).astype(np.float64)
+    data = rows._replace(columns=members).cox_data(TieOptions(), cohort.checker)
+    return np.asarray(outer_product(unit_scores(rows.offset, data, units, multipliers)))
 
 
 def logrank_test(
@@ -34,6 +76,7 @@ def logrank_test(
     *,
     rho: float = 0,
     gamma: float = 0,
+    cov_type: str = "auto",
     device: str = "auto",
     **data: Any,
 ) -> LogRankTest:
@@ -43,8 +86,10 @@ def logrank_test(
         time, event, group: as for `KaplanMeier.fit`.
         device: as for `CoxPH`.
         rho, gamma: Fleming and Harrington's weights S(t−)^rho · (1 − S(t−))^gamma, S being each stratum's pooled curve.
-        data: `start`, `strata`, `formula` and `data` as for `CoxPH.fit`; a formula's terms are the groups.
-            `sample_weight` must count identical rows.
+        cov_type: "nonrobust" is the usual test, in which `sample_weight` counts identical rows. "hc0" and "cluster"
+            give the robust score test. "auto" does so for clusters, repeated events, or weights that are not whole.
+        data: `start`, `strata`, `sample_weight`, `subject_id`, `cluster`, `formula` and `data`, as for `CoxPH.fit`.
+            A formula's terms are the groups.
 
     Returns:
         A named tuple of `statistic`, `df`, `pvalue`, and a pandas `table` of each group's observed and expected events.
@@ -60,24 +105,24 @@ def logrank_test(
     for name, power in {"rho": rho, "gamma": gamma}.items():
         check_number(name, power)
         Checker().strengths(name, np.asarray(power))
-    cohort, setting = read_groups(time, event, group, device, data, {"cluster", "subject_id"})
-    labels = cohort.levels.group
-    if len(labels) < 2:
-        raise ValueError("There is only one group, so nothing to compare. Pass `group`, with two or more labels.")
-    with computing_on(setting.effective_device):
-        _, _, weights, risk = assembled(cohort, setting.effective_device)
-        count_events(risk.event)
-        cohort.checker.counts(cohort.values.sample_weight, "For other weights, use CoxPH's robust Wald test.")
-        check_fits(16 * len(labels) * (risk.n_slots + len(labels)), f"{len(labels):,} groups need", "Merge them.")
-        codes = padded_rows(cohort, cohort.values.group, setting.effective_device)
-        powers = np.array([rho, gamma], float)
-        observed, expected, covariance = on_host(log_rank(risk, weights, codes, powers, len(labels)))
-        counts = np.asarray(bincount(codes, len(labels), weights)).astype(int)
-    statistic, df = log_rank_statistic(observed, expected, covariance)
-    if not df:
-        raise ValueError(
-            "The groups cannot be compared: no event that has any weight has two groups at risk and a survivor. "
-            "Check the strata and the times."
+    check_choice("cov_type", cov_type, ("auto", "nonrobust", "hc0", "cluster"))
+    cohort, setting = read_groups(time, event, group, device, data, set())
+    check_cluster(cov_type, cohort)
+    device, powers = setting.effective_device, (float(rho), float(gamma))
+    with computing_on(device):
+        rows = assembled(cohort, device)
+        check_groups(cohort, rows.risk.n_slots)
+        count_events(rows.risk.event)
+        choice = choose_covariance(
+            cov_type, cohort.with_values(sample_weight=None) if _are_counts(cohort) else cohort, 0
         )
-    table = pd.DataFrame({"n": counts, "observed": observed, "expected": expected}, index=labels)
-    return LogRankTest(*chi_square_test(statistic, df), table)
+        codes = padded_rows(cohort, cohort.values.group, device)
+        observed, expected, covariance = on_host(
+            observed_and_expected(rows.risk, rows.weights, codes, powers, len(cohort.levels.group))
+        )
+        if choice.cov_type == "nonrobust":
+            cohort.checker.counts(cohort.values.sample_weight, "For sampling weights, leave cov_type out.")
+        else:
+            check_groups(cohort, cohort.size)
+            covariance = _robust_covariance(cohort, rows, codes, powers, units_for(choice.role, cohort, device))
+    return tested(cohort, observed, expected, covariance)

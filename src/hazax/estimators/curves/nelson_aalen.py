@@ -4,7 +4,8 @@ import numpy as np
 
 from hazax._core.roles import AnyArray, ArrayLike
 from hazax.estimators.curves.kaplan_meier import KaplanMeier
-from hazax.nonparametric.estimates import Curve, nelson_aalen
+from hazax.nonparametric.by_slot import Curve, nelson_aalen
+from hazax.nonparametric.readings import exponential_curve
 
 
 class NelsonAalen(KaplanMeier):
@@ -24,6 +25,7 @@ class NelsonAalen(KaplanMeier):
     """
 
     _title, _estimate = "Nelson-Aalen estimate", staticmethod(nelson_aalen)
+    _whole_curve = staticmethod(exponential_curve)
 
     def _survival(self) -> Curve:
         total, variance = self._result.curve

@@ -12,9 +12,11 @@ from hazax._core.checks import check_choice
 from hazax.data.assembly import assembled, centre_in_place, padded_rows
 from hazax.data.cohort import Cohort
 from hazax.data.subjects import Subjects
+from hazax.estimators import populations
 from hazax.estimators.base import Fitted
 from hazax.estimators.cov_type import COV_TYPES, CovarianceChoice, check_cluster, choose_covariance
 from hazax.estimators.parametric import predictions
+from hazax.estimators.parametric.estimates import predictor_of
 from hazax.estimators.parametric.plan import ParametricResult, Plan, fit_parametric, padded_data
 from hazax.estimators.regression import Regression
 from hazax.estimators.result import Setting
@@ -126,12 +128,22 @@ class ParametricRegression(Regression):
             concordance(scores, rows.weights, rows.risk, padded_rows(cohort, cohort.values.subject_id, device))
         )
 
-    def _mean_log_likelihood(self, cohort: Cohort) -> float:
+    def _likelihood(self, cohort: Cohort, device: str) -> Likelihood:
         result = self._result
-        columns, data = padded_data(cohort, self._outcome(cohort), result.effective_device)
+        columns, data = padded_data(cohort, self._outcome(cohort), device)
         columns, strata = centre_in_place(result.centre, columns), self._fitted_strata(cohort)
-        likelihood = Likelihood(result.layout, result.template, columns, result.centre, None, data, strata)
-        return float(mean_log_likelihood(likelihood, result.centred_fit[0]))
+        return Likelihood(result.layout, result.template, columns, result.centre, None, data, strata)
+
+    def _mean_log_likelihood(self, cohort: Cohort) -> float:
+        likelihood = self._likelihood(cohort, self._result.effective_device)
+        return float(mean_log_likelihood(likelihood, self._result.centred_fit[0]))
+
+    estimate = populations.estimate
+    _quantities: ClassVar[tuple[str, ...]] = ("survival", "cumulative_hazard", "hazard", "restricted_mean", "quantile")
+
+    def _predictor(self, cohort: Cohort, question: populations.Question) -> populations.Predictor:
+        likelihood = self._likelihood(cohort, "cpu")
+        return predictor_of(self._result, likelihood, cohort, question.quantity, question.at, np.ones((1, 1)))
 
     def term_tests(self) -> pd.DataFrame:
         """Test each term by a joint Wald test, over all the coefficients that it has.

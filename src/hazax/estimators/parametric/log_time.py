@@ -136,6 +136,7 @@ class MixtureCureRegression(SingleEventRegression):
     incidence_intercept_ = Fitted[ParametricResult](lambda fit: fit.parameter("incidence_intercept"))
     """Their intercept."""
 
+    _quantities = (*ParametricRegression._quantities, "cure_probability")
     _title = "Mixture cure model, {family}: exp(coef) is a time ratio, or for incidence an odds ratio"
 
     def _plan(self, cohort: Cohort) -> Plan:

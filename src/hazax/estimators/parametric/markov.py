@@ -14,11 +14,14 @@ from hazax.data.arguments import Arguments, PerRowLike
 from hazax.data.cohort import Cohort, Recipe, count_events
 from hazax.data.reading import read_cohort
 from hazax.data.states import Moves, has_states, moves_of, plain_label, state_positions, stays_from_visits
+from hazax.estimators import populations
 from hazax.estimators.base import Fitted, with_result
 from hazax.estimators.cov_type import CovarianceChoice
 from hazax.estimators.parametric import predictions
+from hazax.estimators.parametric.estimates import predictor_of
 from hazax.estimators.parametric.family import ParametricRegression, right_censored, weights_and_offset
 from hazax.estimators.parametric.plan import ParametricResult, Plan
+from hazax.estimators.quantities import state_payoffs
 from hazax.models.data import Data, Observed
 from hazax.models.hazards import ProportionalHazards
 from hazax.models.multistate import MultiState
@@ -168,6 +171,21 @@ class MarkovRegression(ParametricRegression):
     def _choice(self, cohort: Cohort, n_parameters: int) -> CovarianceChoice:
         """Several transitions of one subject are what the model describes, so they call for no robust errors."""
         return super()._choice(cohort.with_values(event=np.zeros(cohort.n_rows)), n_parameters)
+
+    _quantities = (*ParametricRegression._quantities, "state_probabilities", "incidence")
+
+    def _predictor(self, cohort: Cohort, question: populations.Question) -> populations.Predictor:
+        result, moves = self._result, self._result.needed_moves
+        start, likelihood = moves.start(question.initial_state, "initial_state"), self._likelihood(cohort, "cpu")
+        if question.quantity in ParametricRegression._quantities:
+            assert isinstance(result.template, MultiState)
+            template = dataclasses.replace(result.template, initial=_initial(moves, [start]))
+            likelihood = dataclasses.replace(likelihood, template=template)
+            return predictor_of(result, likelihood, cohort, question.quantity, question.at, np.ones((1, 1)))
+        payoffs, states = state_payoffs(question.quantity, moves.states, moves.absorbing)
+        from_start = np.kron(np.eye(len(moves.states))[start], payoffs)
+        predictor = predictor_of(result, likelihood, cohort, "transition_probabilities", question.at, from_start)
+        return predictor._replace(states=states)
 
     def _score(self, cohort: Cohort) -> float:
         return self._mean_log_likelihood(cohort)

@@ -78,11 +78,15 @@ class Likelihood:
     def _split(self, vector: AnyArray) -> tuple[AnyArray, AnyArray]:
         return self.layout.split(vector, self.columns, self.data.offset)
 
+    def of_predictors(self) -> tuple[Layout, Model]:
+        """The layout and the template without their columns, so that a program of them serves any number."""
+        layout = self._bare_layout
+        nothing = np.zeros((len(layout.coefficients), 0), self.columns.dtype)
+        return layout, layout.with_coefficients(self.template, nothing)
+
     @functools.cached_property
     def _rows(self) -> Rows | Blocks:
-        layout = self._bare_layout
-        template = layout.with_coefficients(self.template, np.zeros((len(layout.coefficients), 0), self.columns.dtype))
-        rows = Rows(layout, template, dataclasses.replace(self.data, offset=None), self.strata)
+        rows = Rows(*self.of_predictors(), dataclasses.replace(self.data, offset=None), self.strata)
         return Blocks(rows) if is_host(self) else rows
 
     def _joined(self, by_row: AnyArray, others: AnyArray) -> AnyArray:

@@ -7,13 +7,12 @@ import numpy as np
 from hazax._core.arrays import namespace, run_starts
 from hazax._core.compiling import stepwise
 from hazax._core.control import map_items
-from hazax._core.numerics.linalg import gram, map_columns
 from hazax._core.roles import AnyArray, Static
 from hazax.nonparametric.influence import Part, Visits, jackknife_variance
 from hazax.nonparametric.product_limit import just_before, product_limit
 from hazax.risk.index import RiskSets
 from hazax.risk.scan import running_sum
-from hazax.risk.sums import RiskSums, add_events, segment_sum
+from hazax.risk.sums import RiskSums, add_events
 
 
 class Curve(NamedTuple):
@@ -87,24 +86,3 @@ def aalen_johansen(risk: RiskSets, weights: AnyArray, cause: AnyArray, visits: V
         return Curve(incidence, jackknife_variance(table, visits, parts))
 
     return map_items(of_cause, xp.arange(n_causes))
-
-
-@stepwise
-def log_rank(
-    risk: RiskSets, weights: AnyArray, group: AnyArray, powers: AnyArray, n_groups: Static[int]
-) -> tuple[AnyArray, AnyArray, AnyArray]:
-    """Per group, the observed and expected events, and their difference's covariance. `weights` count rows."""
-    table = Table(risk, weights)
-    xp, before = table.xp, table.survival_before()
-    multipliers = before ** powers[0] * (1 - before) ** powers[1]
-    shares = map_columns(lambda number: table.sums.sum(group == number) / table.at_risk, xp.arange(n_groups))
-    spread = multipliers**2 * table.events * table.left * table.at_risk / xp.maximum(table.at_risk - 1, 1)
-    observed = segment_sum(weights * xp.append(multipliers, 0.0)[risk.event_slot], group, n_groups)
-    return observed, shares @ (multipliers * table.events), xp.diag(shares @ spread) - gram(shares, spread)
-
-
-def log_rank_statistic(observed: np.ndarray, expected: np.ndarray, covariance: np.ndarray) -> tuple[float, int]:
-    """And its degrees of freedom: the directions in which the groups' counts can vary."""
-    spectrum, axes = np.linalg.eigh(covariance)
-    varies = spectrum > 1e-11 * max(spectrum[-1], 1e-3 * expected.max())
-    return float(np.sum(((observed - expected) @ axes[:, varies]) ** 2 / spectrum[varies])), int(varies.sum())

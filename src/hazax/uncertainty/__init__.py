@@ -1,0 +1,1 @@
+"""Standard errors for any statistic, from its slope in the case weights."""

@@ -1,0 +1,25 @@
+"""An estimate as a long frame."""
+
+import numpy as np
+import pandas as pd
+
+from hazax._core.numerics.significance import normal_quantile, z_test
+from hazax.uncertainty.labels import Axis, Meaning
+from hazax.uncertainty.scales import limits_on
+
+
+def long_frame(value: np.ndarray, se: np.ndarray, meaning: Meaning, level: float, scale: str | None) -> pd.DataFrame:
+    """A row for each value."""
+    axes = (None,) * (value.ndim - len(meaning.axes)) + meaning.axes  # `vmap` adds axes in front
+    columns = []
+    for number, (axis, positions) in enumerate(zip(axes, np.indices(value.shape), strict=True)):
+        axis = axis or Axis(f"axis {number}", tuple(range(value.shape[number])))
+        columns.append(pd.Series([axis.labels[j] for j in positions.ravel()], name=axis.name))
+    value, se = value.ravel(), se.ravel()
+    lower, upper = limits_on(scale or meaning.scale, value, normal_quantile(level) * se)
+    numbers = {"estimate": value, "se": se, "lower": lower, "upper": upper}
+    if meaning.is_contrast:
+        with np.errstate(all="ignore"):
+            distance, error = (np.log(value), se / value) if meaning.scale == "log" else (value, se)
+        numbers["p"] = np.where(np.isfinite(distance + error), z_test(distance, error)[1], np.nan)
+    return pd.concat([*columns, pd.DataFrame(numbers)], axis=1)
