@@ -128,6 +128,18 @@ def product_limits(d, device):
     ]
 
 
+def estimates(d, device):
+    model = hazax.CoxPH(device=device).fit(*(data := (d.X, d.time, d.event)))
+    states = hazax.AalenJohansen(device=device).fit(d.time, d.cause)
+    found = [
+        model.estimate("survival", *data, times=d.times, by={0: [0, 1]}),
+        states.estimate("incidence", d.time, d.cause, times=d.times),
+        hazax.metrics.estimate("concordance_index", d.offset, d.time, d.event, cluster=d.id),
+    ]
+    tests = hazax.gray_test(d.time, d.cause, d.arm), hazax.logrank_test(d.time, d.event, d.arm, cluster=d.id)
+    return model, [[(one.value, one.se) for one in found], [test.statistic for test in tests]]
+
+
 # Each GPU compiles its own programs, so the analyses take turns at the libraries, layouts and precisions.
 CASES = [
     (coxph, Place("cupy", -1, "columns"), np.float64),
@@ -143,6 +155,7 @@ CASES = [
     (frailty, Place("cupy"), np.float64),
     (fine_gray, Place("torch"), np.float64),
     (multistate, Place("cupy", 0, "columns"), np.float64),
+    (estimates, Place("torch"), np.float64),
     (product_limits, Place("torch", -1), np.float32),
 ]
 

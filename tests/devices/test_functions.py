@@ -11,7 +11,7 @@ from gpus import Place, fetched
 from numpy.testing import assert_allclose
 
 import hazax
-from hazax import cox, metrics, models
+from hazax import cox, metrics, models, nonparametric
 from hazax._core.platforms import HOST, targeting
 from hazax.interop.exchange import Location
 
@@ -21,6 +21,7 @@ ARRAYS = {name: values for name, values in vars(SAMPLE).items() if values is not
 ARRAYS |= {"coef": COEF, "eta": ETA, "times": TIMES, "weights": 1.0 + ROWS % 3, "id": ROWS // 3}
 ARRAYS |= {"curves": np.exp(-0.2 * np.outer(np.exp(ETA), TIMES)), "grid": np.array([0.1, 0.02])}
 ARRAYS |= {"train": np.eye(2)[:, ROWS % 2] > 0, "test": np.eye(2)[::-1, ROWS % 2] > 0, "edges": np.array([0.0, 2, 5])}
+ARRAYS |= {"cause": SAMPLE.event * (1 + ROWS % 2)}
 WEIBULL = models.ProportionalHazards(COEF, 0.2, 1.3)
 CHAIN = models.MultiState({pair: models.ProportionalHazards(COEF, 0.2) for pair in [(0, 1), (1, 0), (1, 2)]})
 
@@ -88,6 +89,15 @@ def measures(d):
     ]
 
 
+def without_a_model(d):
+    by_stratum = hazax.risk_sets(d.time, d.event, strata=d.strata)
+    return [
+        nonparametric.kaplan_meier(by_stratum, d.times, weights=d.weights, n_strata=3),
+        nonparametric.aalen_johansen(index(d), d.cause, 2, d.times, weights=d.weights),
+        nonparametric.logrank(index(d), d.strata, 3, weights=d.weights),
+    ]
+
+
 def parametric(d):
     data = models.Data(d.X, d.time, d.event)
     fitted = models.fit(WEIBULL, data)
@@ -109,6 +119,7 @@ CASES = [
     (path, Place("cupy", 0, "columns"), np.float64),
     (screen, Place("jax"), np.float64),
     (measures, Place("torch", 0, "strided"), np.float64),
+    (without_a_model, Place("cupy"), np.float64),
     (parametric, Place("cupy", -1), np.float64),
     (simulation, Place("torch"), np.float32),
 ]
