@@ -129,8 +129,9 @@ def test_what_has_no_such_error_is_refused(frame, options, fit, ask, message):
 @pytest.mark.parametrize("model", [hazax.CoxPH(), hazax.KaplanMeier(), hazax.FineGray(), hazax.AFTRegression()])
 def test_other_rows_are_refused(frame, model):
     model.fit("Surv(time, event) ~ site", frame)
-    with pytest.raises(ValueError, match="other rows"):
-        model.estimate(model._quantities[0], frame.assign(event=frame.event[::-1].to_numpy()), times=5)
+    for other in [frame.assign(event=frame.event[::-1].to_numpy()), frame.assign(time=30 * frame.time)]:
+        with pytest.raises(ValueError, match="other rows"):
+            model.estimate(model._quantities[0], other, times=5)
 
 
 def test_a_curve_that_has_ended_can_be_read_later():
@@ -150,6 +151,9 @@ def test_causes_and_states_take_labels(frame, tmp_path):
         model.summary().table.events["south", "relapse"] == ((frame.site == "south") & (frame.fate == "relapse")).sum()
     )
     assert model.estimate("incidence", frame, times=5).table().cause.tolist() == ["death", "relapse"] * 2
+    assert repr(model.summary()).count("relapse") == 2
+    by_label = hazax.gray_test("Surv(time, fate) ~ site", frame, cause="relapse", censored="alive")
+    assert by_label[:3] == hazax.gray_test(frame.time, frame.event * (1 + (frame.dose > 1)), frame.site, 2)[:3]
     hazax.save(model, tmp_path / "model")
     assert repr(hazax.load(tmp_path / "model").summary()) == repr(model.summary())
 
@@ -197,3 +201,42 @@ def test_a_slope_that_does_not_exist_is_refused_not_zero(frame):
     ]:
         with pytest.raises(TypeError, match="no slope"):
             jax.jit(lambda w, statistic=statistic: hazax.jackknife(statistic, w))(np.ones(len(eta)))
+
+
+def test_a_shifted_column_is_refused_and_a_default_file_is_not(frame, tmp_path):
+    hazax.save(model := hazax.CoxPH().fit(FORMULA, frame), tmp_path / "model")
+    loaded = hazax.load(tmp_path / "model")
+    assert_array_equal(loaded.estimate("survival", frame, times=5).se, model.estimate("survival", frame, times=5).se)
+    with pytest.raises(ValueError, match="other rows"):
+        model.estimate("survival", frame.assign(age=frame.age - 60), times=5)
+
+
+@pytest.mark.parametrize(("role", "name", "values"), [("strata", "arm", ["low", "high"]), ("offset", "w", [1.0, 2.0])])
+def test_by_reaches_strata_and_offsets_however_they_were_named(frame, role, name, values):
+    formula, asked = f"Surv(time, event) ~ age + dose:{name}", {"times": 5, "by": {name: values}}
+    model = hazax.CoxPH().fit(formula, frame, **{role: name})
+    expected = [model.predict_survival(frame.assign(**{name: value}), [5])[0].mean(0) for value in values]
+    assert_allclose(model.estimate("survival", frame, **asked).value, expected)
+    copy = {role: frame[name].to_numpy()}
+    with pytest.raises(ValueError, match="row for row"):
+        hazax.CoxPH().fit(formula, frame, **copy).estimate("survival", frame, **copy, **asked)
+
+
+def test_pseudo_values_keep_their_groups(frame, survival):
+    whole, is_south = survival.pseudo_values(), (frame.site == "south").to_numpy()
+    assert_allclose(survival[1].pseudo_values(), np.where(is_south[:, None], whole, np.nan))
+    assert_allclose(survival[::-1].pseudo_values(), whole)
+    assert_allclose(survival[1:, 0].pseudo_values(), np.where(is_south, whole[:, 0], np.nan))
+    assert_allclose(survival.map(lambda value: 1 - value).pseudo_values(), 1 - whole)
+    difference = survival[1] - survival[0]
+    assert_allclose(difference.pseudo_values(), difference.value + len(frame) * difference.influence)
+    assert "group" not in survival.map(lambda value: value[::-1]).table()
+
+
+def test_limits_follow_a_change_of_units(survival):
+    assert_allclose((100 * (1 - survival)).interval(), 100 * (1 - np.array(survival.interval()))[::-1])
+    ratio = survival[1] / survival[0]
+    assert_allclose((1 - ratio).table().p, ratio.table().p)
+    relative = ((survival[1] - survival[0]) / survival[0]).table()
+    assert "p" not in relative
+    assert_allclose(relative.upper - relative.estimate, 1.959964 * relative.se, rtol=1e-6)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from hazax._core.checks import check_number
 from hazax.data.assembly import checked_columns
-from hazax.data.cohort import Cohort
+from hazax.data.cohort import Cohort, Recipe
 from hazax.data.columns import rows_of
 from hazax.data.frames import column
 from hazax.data.subjects import Subjects, read_subjects
@@ -24,17 +24,35 @@ def settings_of(by: Any) -> list[dict[Any, Any]]:
     return [dict(zip(by, values, strict=True)) for values in itertools.product(*lists)]
 
 
-def _with_columns_set(cohort: Cohort, setting: Mapping[Any, Any]) -> Subjects:
+def _check_is_not_copied(name: Any, values: Any, cohort: Cohort, roles: set[str]) -> None:
+    """Refuse a variable that came a second time as the strata or the offset, where `by` cannot reach it."""
+    for role in filter(cohort.values.has, roles):
+        own = getattr(cohort.values, role)
+        if role == "strata":
+            codes, levels = pd.factorize(np.asarray(values))
+            is_copy = 1 < len(levels) == own.max() + 1 == len(pd.unique(own.astype(np.int64) * len(levels) + codes))
+        else:
+            is_copy = own.any() and np.array_equal(own, values)
+        if is_copy:
+            raise ValueError(
+                f"{name!r} matches the {role} row for row, so it is unclear whether setting it should change that too. "
+                f"Fit with a formula that says so, as {role}({name}) does."
+            )
+
+
+def _with_columns_set(cohort: Cohort, recipe: Recipe, setting: Mapping[Any, Any]) -> Subjects:
     """Without a formula, a variable is a column of X, by name or by position."""
     count, names = cohort.n_rows, cohort.names
-    columns = checked_columns(cohort.X, count, count, cohort.recipe.coding, cohort.checker, "cpu")
+    columns = checked_columns(cohort.X, count, count, recipe.coding, cohort.checker, "cpu")
     for name, value in setting.items():
-        positions = [j for j, own in enumerate(cohort.recipe.coding.inputs or names) if own == name]
+        positions = [j for j, own in enumerate(recipe.coding.inputs or names) if own == name]
         if not positions and name not in range(len(names)):
             raise ValueError(f"by names {name!r}, but X has the columns {names[:12]}. Use a name or a position.")
         check_number(f"Each value of {name!r}", int(value) if isinstance(value, bool) else value)
         cohort.checker.finite(f"The value of {name!r}", np.asarray(value))
-        columns[positions[0] if positions else name] = value
+        values = columns[positions[0] if positions else name]
+        _check_is_not_copied(name, values, cohort, {"strata", "offset"})
+        values[:] = value
     return Subjects(columns, cohort.values.offset, cohort.values.strata)
 
 
@@ -46,9 +64,9 @@ def _repeated(value: Any, like: pd.Series) -> pd.Series:
     return pd.Series(value, index=like.index, dtype=like.dtype)
 
 
-def _with_variables_set(cohort: Cohort, setting: Mapping[Any, Any]) -> Subjects:
+def _with_variables_set(cohort: Cohort, recipe: Recipe, setting: Mapping[Any, Any]) -> Subjects:
     """Every term, stratum and offset that uses such a variable follows it."""
-    recipe, formula = cohort.recipe, cohort.recipe.coding.formula
+    formula = recipe.coding.formula
     assert formula is not None
 
     def columns_of(role: str) -> list[str]:
@@ -61,9 +79,12 @@ def _with_variables_set(cohort: Cohort, setting: Mapping[Any, Any]) -> Subjects:
         raise ValueError(f"by names {name!r}, which the model does not use. Its variables are {list(used)}.")
     rows = cohort.checker.rows if cohort.covariate_rows is None else cohort.covariate_rows
     table = {name: rows_of(column(cohort.source, name), rows).reset_index(drop=True) for name in used}
+    unchanged = {"strata", "offset"} - set(changed)
+    for name in setting:
+        _check_is_not_copied(name, table[name], cohort, unchanged & recipe.arguments - set(recipe.column_names))
     table |= {name: _repeated(value, table[name]) for name, value in setting.items()}
     subjects = read_subjects(pd.DataFrame(table, copy=False), recipe, "cpu", None, True, **dict.fromkeys(changed))
-    return subjects._replace(**{role: getattr(cohort.values, role) for role in {"strata", "offset"} - set(changed)})
+    return subjects._replace(**{role: getattr(cohort.values, role) for role in unchanged})
 
 
 def _first_rows(cohort: Cohort, subjects: Subjects) -> np.ndarray | None:
@@ -88,10 +109,10 @@ def _first_rows(cohort: Cohort, subjects: Subjects) -> np.ndarray | None:
     return firsts
 
 
-def standardised(cohort: Cohort, setting: Mapping[Any, Any]) -> tuple[Subjects, np.ndarray]:
-    """Each subject once, under a `setting`, and the position of its row in the cohort."""
-    has_terms = setting and cohort.recipe.coding.formula is not None
-    subjects = (_with_variables_set if has_terms else _with_columns_set)(cohort, setting)
+def standardised(cohort: Cohort, recipe: Recipe, setting: Mapping[Any, Any]) -> tuple[Subjects, np.ndarray]:
+    """Each subject once, under a `setting`, and the position of its row in the cohort. `recipe` is the fit's."""
+    has_terms = setting and recipe.coding.formula is not None
+    subjects = (_with_variables_set if has_terms else _with_columns_set)(cohort, recipe, setting)
     if (rows := _first_rows(cohort, subjects)) is None:
         return subjects, np.arange(cohort.n_rows)
     return Subjects(*(None if part is None else part[..., rows] for part in subjects)), rows

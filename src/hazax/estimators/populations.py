@@ -8,7 +8,7 @@ import numpy as np
 from hazax._core.checks import Checker
 from hazax._core.roles import ArrayLike
 from hazax.data.arguments import Covariates, PerRowLike
-from hazax.data.cohort import Cohort
+from hazax.data.cohort import Cohort, Recipe
 from hazax.data.columns import number_or_vector
 from hazax.data.standardising import settings_of, standardised
 from hazax.data.subjects import Subjects, read_subjects
@@ -52,10 +52,10 @@ def case_weights(cohort: Cohort) -> np.ndarray:
     return np.ones(cohort.n_rows) if cohort.values.sample_weight is None else cohort.values.sample_weight
 
 
-def _over_cohort(predictor: Predictor, cohort: Cohort, settings: list[dict[Any, Any]]) -> Iterator[Any]:
+def _over_cohort(predictor: Predictor, cohort: Cohort, recipe: Recipe, settings: list[dict[Any, Any]]) -> Iterator[Any]:
     """A row also moves the average by being in it."""
     for setting in settings:
-        subjects, positions = standardised(cohort, setting)
+        subjects, positions = standardised(cohort, recipe, setting)
         weights = case_weights(cohort)[positions]
         shares = weights / weights.sum()
         for value, predictions, influence in predictor.averages(subjects, shares):
@@ -154,7 +154,7 @@ def estimate(
         predictor = self._predictor(cohort, question)
         if rows is None:
             first = Axis("population", ("all",)) if by is None else _axis_of_settings(settings)
-            parts = _over_cohort(predictor, cohort, settings)
+            parts = _over_cohort(predictor, cohort, result.recipe, settings)
         else:
             subjects = read_subjects(rows, result.recipe, "cpu", None, strata=row_strata, offset=row_offset)
             first, parts = Axis("row", tuple(range(subjects.columns.shape[1]))), _for_each(predictor, subjects)

@@ -76,6 +76,8 @@ def check_followed(times: Axis, end: float, whose: str, cohort: Cohort) -> None:
 def state_payoffs(quantity: str, states: list[Any], absorbing: np.ndarray) -> tuple[np.ndarray, Axis | None]:
     """(values, states): what each state counts for in each value of `quantity`; and their axis, if any."""
     if quantity == "incidence":
+        if not absorbing.any():
+            raise ValueError("Every state can be left, so none has an incidence. Use 'state_probabilities'.")
         return np.eye(len(states))[absorbing], Axis("cause", tuple(itertools.compress(states, absorbing)))
     if quantity in ("state_probabilities", "time_in_state"):
         return np.eye(len(states)), Axis("state", tuple(states))
@@ -103,5 +105,7 @@ def gathered_estimate(
     if SCALES[quantity] in ("logit", "log-log"):
         value = np.clip(value, 0, 1)  # rounding
     group = cohort.values.group if axes[0].splits_units else None
-    meaning = Meaning(tuple(axes), SCALES[quantity], False, fingerprint(cohort.values.time, units.codes), location)
+    meaning = Meaning(
+        tuple(axes), SCALES[quantity], fingerprint=fingerprint(cohort.values.time, units.codes), location=location
+    )
     return Estimate(value, influence, units.groups(np.ones(cohort.n_rows), group), meaning)

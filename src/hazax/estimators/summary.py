@@ -54,7 +54,10 @@ class Summary:
         cells = self._formatted()
         marks = cells.pop("").tolist() if "" in cells else [""] * len(cells)
         lines = cells.to_string().splitlines() if len(cells) else ["No covariates."]
-        body = [f"{line} {mark}".rstrip() for line, mark in zip(lines, ["", *marks], strict=False)]
+        body = [
+            f"{line} {mark}".rstrip()
+            for line, mark in zip(lines, [""] * (len(lines) - len(marks)) + marks, strict=True)
+        ]
         return "\n".join([*self.heading, "", *body, "", *self.notes])
 
     def _repr_html_(self) -> str:

@@ -54,7 +54,7 @@ def gray_scores(
 
     rise = _ratio(events, total_exposure)
     left = 1 - accumulated(rise)
-    multiplier = np.maximum(left + rise, 0) ** rho
+    multiplier = np.where(left + rise > 0, left + rise, 1) ** rho
     susceptible = exposure * (1 - by_group(accumulated, gain * own) + gain * own)
     observed = own @ multiplier
     expected = _ratio(susceptible, susceptible.sum(axis=0)) @ (multiplier * events)

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import math
+import numbers
 import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -14,11 +15,9 @@ import numpy as np
 from hazax._core.arrays import is_traced, namespace, on_host
 from hazax._core.internals import inside_transform
 from hazax._core.numerics.linalg import dot
-from hazax._core.numerics.significance import normal_quantile
 from hazax._core.roles import AnyArray
 from hazax.interop.exchange import take_in
 from hazax.uncertainty.labels import Meaning, indexed_axes, shared_axes
-from hazax.uncertainty.scales import limits_on
 from hazax.uncertainty.units import IN_SEVERAL, LEFT_OUT
 
 if TYPE_CHECKING:
@@ -31,11 +30,33 @@ _SLOPES: dict[Any, Callable[[Any, Any], tuple[Any, Any]]] = {
     operator.mul: lambda a, b: (b, a),
     operator.truediv: lambda a, b: (1 / b, -a / b**2),
 }
-_OF_PROBABILITIES = ("log-log", "logit")
 
 
 def _in_float64() -> Any:
     return contextlib.nullcontext() if inside_transform() else jax.enable_x64(True)
+
+
+def _is_elementwise(slope: Callable[[AnyArray], AnyArray], value: AnyArray) -> bool:
+    """Whether a linear map is diagonal, judged by two probes. Under a transform that cannot be known."""
+    a, b = np.random.default_rng(0).uniform(1, 2, (2, *value.shape)).astype(value.dtype)
+    along_a, along_b = slope(a), slope(b)
+    if along_a.shape != value.shape or is_traced(along_a):
+        return False
+    return np.allclose(np.asarray(along_a) / a, np.asarray(along_b) / b, rtol=1e-4, atol=0, equal_nan=True)
+
+
+def _after_constant(meaning: Meaning, operation: Any, constant: float, is_reversed: bool) -> Meaning:
+    """Adding or multiplying by a number carries the limits along, as from a probability to a percentage."""
+
+    def applied(value: float) -> float:
+        return operation(constant, value) if is_reversed else operation(value, constant)
+
+    if (is_reversed and operation is operator.truediv) or (constant == 0 and operation is not operator.add):
+        return meaning.afresh(meaning.axes)
+    shift = applied(meaning.shift)
+    is_scaled = operation in (operator.mul, operator.truediv)
+    factor = applied(meaning.factor) if is_scaled else meaning.factor * (-1 if is_reversed else 1)
+    return meaning._replace(shift=shift, factor=factor)
 
 
 @jax.tree_util.register_dataclass
@@ -121,13 +142,14 @@ class Estimate:
             >>> print(np.round(mean.interval(), 2))
             [0.56 5.44]
         """
-        lower, upper = limits_on(scale or self._meaning.scale, self._value, normal_quantile(level) * self._se)
+        lower, upper = self._meaning.limits(self._value, self._se, level, scale)
         return self._handed_out(lower), self._handed_out(upper)
 
     def pseudo_values(self) -> AnyArray:
         """Compute value + n · influence for each unit, as R's `pseudo` does. They can be regressed on covariates.
 
-        With groups, each unit gets its own group's value, and n counts that group's units.
+        With groups, each unit gets its own group's value, and n counts that group's units. Indexing leaves out the
+        units of the other groups.
 
         Returns:
             (units, *shape), without the axis of groups. A unit that has no row which counts has NaN.
@@ -142,9 +164,9 @@ class Estimate:
         References:
             Andersen and Pohar Perme (2010), Statistical Methods in Medical Research 19, 71–99.
         """
-        xp, groups, axes = namespace(self), self._groups, self._meaning.axes
+        xp, groups = namespace(self), self._groups
         is_counted = groups != LEFT_OUT
-        if not axes or axes[0] is None or not axes[0].splits_units:
+        if not self._meaning.has_groups:
             values = self._value[..., None] + is_counted.sum(axis=-1, keepdims=True) * self._influence
             return self._handed_out(xp.moveaxis(xp.where(is_counted, values, np.nan), -1, 0))
         if not is_traced(groups) and (groups == IN_SEVERAL).any():
@@ -161,7 +183,7 @@ class Estimate:
             function: from the value to an array, written with `jax.numpy`.
 
         Returns:
-            An `Estimate`. It keeps the labels if it keeps the shape.
+            An `Estimate`. It keeps the labels if the function acts on each value alone.
 
         Example:
             >>> import hazax, jax.numpy as jnp, numpy as np
@@ -172,9 +194,9 @@ class Estimate:
         with _in_float64():
             value, slope = jax.linearize(lambda value: jnp.asarray(function(value)), jnp.asarray(self._value))
             parts = value, jax.vmap(slope, -1, -1)(jnp.asarray(self._influence))
-        axes = self._meaning.axes if value.shape == self.shape else (None,) * value.ndim
-        parts = parts if is_traced(parts) else on_host(parts)
-        return self._with(*parts, axes=shared_axes([axes], value.shape), scale="identity", is_contrast=False)
+            axes = self._meaning.axes if _is_elementwise(slope, self._value) else (None,) * value.ndim
+        value, influence = parts if is_traced(parts) else on_host(parts)
+        return Estimate(value, influence, self._groups, self._meaning.afresh(axes))
 
     def with_units_of(self, other: "Estimate") -> "Estimate":
         """Declare that another estimate has the same units, in the same order, so that the two can be combined.
@@ -239,16 +261,27 @@ class Estimate:
         xp = namespace(self, positions)
         value = xp.asarray(self._value).reshape(-1)[positions]
         influence = xp.asarray(self._influence).reshape(math.prod(self.shape), -1)[positions]
-        return self._with(value, influence, axes=indexed_axes(self._meaning.axes, value.shape, index))
+        meaning = self._meaning._replace(axes=indexed_axes(self._meaning.axes, value.shape, index))
+        return Estimate(value, influence, self._groups_among(positions, meaning), meaning)
+
+    def _groups_among(self, positions: AnyArray, meaning: Meaning) -> AnyArray:
+        """The units' groups, once only the values at these flat positions are left."""
+        if not self._meaning.has_groups or is_traced(positions):
+            return self._groups
+        chosen = np.asarray(positions) // math.prod(self.shape[1:])
+        numbers = np.full(self.shape[0], LEFT_OUT, np.int32)
+        numbers[chosen] = np.indices(chosen.shape)[0] if meaning.has_groups else 0
+        xp = namespace(self._groups)
+        return xp.where(self._groups < 0, self._groups, xp.take(numbers, xp.maximum(self._groups, 0)))
 
     def _paired(self, other: "Estimate") -> None:
         counts = self._influence.shape[-1], other._influence.shape[-1]
         fingerprints = {self._meaning.fingerprint, other._meaning.fingerprint} - {None}
         if counts[0] != counts[1] or len(fingerprints) > 1:
             raise ValueError(
-                f"These estimates come from different units ({counts[0]} and {counts[1]} of them), so their "
-                "covariance is unknown. To compare two samples, fit them together as groups. If the units are the "
-                "same ones, in the same order, say so with a.with_units_of(b)."
+                f"These estimates come from different units (of {counts[0]} and {counts[1]}, with other times, labels "
+                "or dropped rows), so their covariance is unknown. To compare two samples, fit them as groups. "
+                "If the units are the same ones, in the same order, say so with a.with_units_of(b)."
             )
 
     def _combined(self, operation: Any, other: Any, is_reversed: bool = False) -> "Estimate":
@@ -265,24 +298,24 @@ class Estimate:
                 xp.asarray(slope)[..., None] * part._influence for part, slope in terms if isinstance(part, Estimate)
             ]
             influence = xp.broadcast_to(sum(moves), (*value.shape, moves[0].shape[-1]))
-        scale, is_contrast = "identity", is_estimate and operation in (operator.sub, operator.truediv)
-        axes = shared_axes([part._meaning.axes for part in estimates], value.shape)
-        if is_contrast and operation is operator.truediv:
-            scale = "log"
-        elif not is_estimate:
-            scale, is_contrast = self._after_constant(operation, other, is_reversed)
-            axes = self._meaning.axes if value.shape == self.shape else axes
-        known = [part._meaning.fingerprint for part in estimates if part._meaning.fingerprint is not None]
-        fingerprint = known[0] if known else None
-        return self._with(value, influence, axes=axes, scale=scale, is_contrast=is_contrast, fingerprint=fingerprint)
+        meaning = self._meaning.afresh(shared_axes([part._meaning.axes for part in estimates], value.shape))
+        if not is_estimate:
+            if isinstance(other, numbers.Real):
+                meaning = _after_constant(self._meaning, operation, float(other), is_reversed)
+            return Estimate(value, influence, self._groups, meaning)
+        if operation is operator.sub:
+            meaning = meaning.afresh(meaning.axes, is_contrast=True)
+        elif operation is operator.truediv and self._is_positive() and other._is_positive():
+            meaning = meaning.afresh(meaning.axes, "log", is_contrast=True)
+        if meaning.fingerprint is None:
+            meaning = meaning._replace(fingerprint=other._meaning.fingerprint)
+        groups = namespace(estimates).where(self._groups == LEFT_OUT, other._groups, self._groups)
+        return Estimate(value, influence, groups, meaning)
 
-    def _after_constant(self, operation: Any, constant: Any, is_reversed: bool) -> tuple[str, bool]:
-        """The scale, and whether it is still a contrast. 1 − p is a probability, and a difference may be rescaled."""
-        scale, is_contrast = self._meaning.scale, self._meaning.is_contrast
-        if operation is operator.sub and is_reversed and isinstance(constant, int | float) and constant == 1:
-            return "logit" if scale in _OF_PROBABILITIES else "identity", False
-        is_rescaled = operation is operator.mul or (operation is operator.truediv and not is_reversed)
-        return "identity", is_contrast and is_rescaled and scale == "identity"
+    def _is_positive(self) -> bool:
+        """Whether a ratio of it belongs on the log scale. A difference could have had either sign."""
+        is_difference = self._meaning.is_contrast and (self._meaning.scale != "log" or self._meaning.shift != 0)
+        return not is_difference and (is_traced(self._value) or bool((self._value >= 0).all()))
 
     def __add__(self, other: Any) -> "Estimate":
         return self._combined(operator.add, other)

@@ -5,7 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hazax._core.arrays import is_traced
+from hazax._core.numerics.significance import normal_quantile
+from hazax._core.roles import AnyArray
 from hazax.interop.exchange import Location
+from hazax.uncertainty.scales import limits_on
 
 
 class Axis(NamedTuple):
@@ -25,11 +28,33 @@ class Meaning(NamedTuple):
     axes: Axes
     scale: str = "identity"
     """On which its intervals are symmetric by default."""
+    shift: float = 0.0
+    factor: float = 1.0
+    """The value is `shift` + `factor` times the quantity that has that scale, as a percentage or 1 − p is."""
     is_contrast: bool = False
+    """Whether that quantity is a difference, or on the log scale a ratio, of two estimates."""
     fingerprint: int | None = None
     """Of the units, if they are known."""
     location: Location | None = None
     """The caller's array type and device; `None` inside a transform."""
+
+    @property
+    def has_groups(self) -> bool:
+        return bool(self.axes and self.axes[0] and self.axes[0].splits_units)
+
+    def afresh(self, axes: Axes, scale: str = "identity", is_contrast: bool = False) -> "Meaning":
+        """For another quantity of the same units."""
+        return Meaning(axes, scale, is_contrast=is_contrast, fingerprint=self.fingerprint, location=self.location)
+
+    def underlying(self, value: AnyArray, se: AnyArray) -> tuple[AnyArray, AnyArray]:
+        return (value - self.shift) / self.factor, se / abs(self.factor)
+
+    def limits(self, value: AnyArray, se: AnyArray, level: float, scale: str | None) -> tuple[AnyArray, AnyArray]:
+        if scale is not None:
+            return limits_on(scale, value, normal_quantile(level) * se)
+        value, se = self.underlying(value, se)
+        limits = limits_on(self.scale, value, normal_quantile(level) * se)[:: 1 if self.factor > 0 else -1]
+        return self.shift + self.factor * limits[0], self.shift + self.factor * limits[1]
 
 
 def indexed_axes(axes: Axes, shape: tuple[int, ...], index: Any) -> Axes:
@@ -47,14 +72,18 @@ def indexed_axes(axes: Axes, shape: tuple[int, ...], index: Any) -> Axes:
         if axis is None:
             return None
         labels = tuple(axis.labels[j] for j in np.arange(len(axis.labels))[part])
-        return axis if labels == axis.labels else Axis(axis.name, labels)
+        return axis._replace(labels=labels, splits_units=axis.splits_units and len(set(labels)) == len(labels))
 
     pairs = zip(axes, parts, strict=True)
     return tuple(selected(axis, part) for axis, part in pairs if isinstance(part, slice) or np.ndim(part))
 
 
 def shared_axes(operands: list[Axes], shape: tuple[int, ...]) -> Axes:
-    """Of a result of `shape`: the labels on which all the operands that span an axis agree."""
+    """Of an elementwise result of `shape`: the labels on which all the operands that span an axis agree."""
+    if len(set(operands)) == 1 and len(operands[0]) == len(shape):
+        return tuple(
+            axis if axis and len(axis.labels) == size else None for axis, size in zip(operands[0], shape, strict=True)
+        )
 
     def shared(back: int) -> Axis | None:
         own = [axes[back] for axes in operands if len(axes) >= -back]

@@ -66,7 +66,9 @@ def _differentiated(statistic: Callable[[AnyArray], Any], weights: AnyArray, clu
         value, weights = on_host((value, weights))
         influence = np.stack([units.influence(weights, np.asarray(pullback(one)[0])) for one in directions])
         groups = units.groups(weights)
-    value, influence = nan_if_failed(checker.status, (value, influence.reshape(*value.shape, units.size)))
+    value, influence = nan_if_failed(
+        checker.status, (value, cast(influence, value.dtype).reshape(*value.shape, units.size))
+    )
     known = None if time is None else fingerprint(take_in(time), units.codes)
     return Estimate(value, influence, groups, Meaning((None,) * value.ndim, fingerprint=known))
 

@@ -3,9 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from hazax._core.numerics.significance import normal_quantile, z_test
+from hazax._core.numerics.significance import z_test
 from hazax.uncertainty.labels import Axis, Meaning
-from hazax.uncertainty.scales import limits_on
 
 
 def long_frame(value: np.ndarray, se: np.ndarray, meaning: Meaning, level: float, scale: str | None) -> pd.DataFrame:
@@ -16,9 +15,10 @@ def long_frame(value: np.ndarray, se: np.ndarray, meaning: Meaning, level: float
         axis = axis or Axis(f"axis {number}", tuple(range(value.shape[number])))
         columns.append(pd.Series([axis.labels[j] for j in positions.ravel()], name=axis.name))
     value, se = value.ravel(), se.ravel()
-    lower, upper = limits_on(scale or meaning.scale, value, normal_quantile(level) * se)
+    lower, upper = meaning.limits(value, se, level, scale)
     numbers = {"estimate": value, "se": se, "lower": lower, "upper": upper}
     if meaning.is_contrast:
+        value, se = meaning.underlying(value, se)
         with np.errstate(all="ignore"):
             distance, error = (np.log(value), se / value) if meaning.scale == "log" else (value, se)
         numbers["p"] = np.where(np.isfinite(distance + error), z_test(distance, error)[1], np.nan)

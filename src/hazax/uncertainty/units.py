@@ -46,7 +46,9 @@ def fingerprint(time: AnyArray, codes: AnyArray | None) -> int | None:
     if is_traced(time, codes):
         return None
     checksum = zlib.crc32(np.ascontiguousarray(time, np.float64).data)
-    return checksum if codes is None else zlib.crc32(np.ascontiguousarray(codes, np.int32).data, checksum)
+    if codes is None or np.array_equal(codes, np.arange(len(time))):
+        return checksum
+    return zlib.crc32(np.ascontiguousarray(codes, np.int32).data, checksum)
 
 
 def check_enough(n_units: int) -> None:

@@ -9,27 +9,45 @@ import numpy as np
 
 from hazax._core.arrays import segment_max
 from hazax._core.numerics.linalg import dot
-from hazax.cox.derivatives import log_likelihood_at
+from hazax.cox.design import CoxData
 from hazax.cox.extensions.averages import Average, Process, average_at_time
 from hazax.cox.extensions.weight_slopes import HazardFit
+from hazax.cox.readout import estimate_at
 from hazax.data.assembly import assembled
 from hazax.data.cohort import Cohort
 from hazax.data.states import Moves
 from hazax.data.subjects import Subjects
 from hazax.estimators.populations import Averaged, Predictor, Question, case_weights
 from hazax.estimators.quantities import AREAS, check_followed, state_payoffs
-from hazax.estimators.result import CoxResult, check_same_fit
+from hazax.estimators.result import CoxResult, check_same_fit, other_rows_error
 from hazax.uncertainty.labels import Axis
+
+_ROUNDED_IN_FILES = 1e-3  # a default file moves a log hazard by half of this
 
 type Averages = Callable[[np.ndarray, np.ndarray, np.ndarray], Iterator[Average]]
 """From the subjects' (fits, subjects) linear predictors, strata and shares, each value in turn."""
+
+
+def check_same_curves(result: CoxResult, cohort: Cohort, data: CoxData) -> None:
+    """Times in another unit, or a shifted column, leave the likelihood as it was, but show in the baseline."""
+    if result.curves is None:
+        raise RuntimeError("Curves need the baseline hazard. Refit with compute_inference=True.")
+    log_likelihood, (centre, _, hazard) = estimate_at(result.coef, data)
+    check_same_fit(result, cohort, lambda: log_likelihood)
+    assert hazard is not None
+    kept = result.curves.baseline
+    times, logs = (values[: len(kept.time)] for values in (data.risk.slot_time, hazard.log_cumulative_hazard))
+    logs = logs + result.coef @ (result.centre - centre)
+    is_same = len(times) == len(kept.time) and np.allclose(times, kept.time, rtol=1e-7, atol=0)
+    if not is_same or not np.allclose(logs, kept.log_cumulative_hazard, rtol=1e-9, atol=_ROUNDED_IN_FILES):
+        raise other_rows_error(result.setting.n_samples, cohort.n_rows)
 
 
 def hazard_fit(result: CoxResult, cohort: Cohort, positions: np.ndarray) -> HazardFit:
     if result.ties == "exact":
         raise ValueError("Exact ties take only weights of 0 and 1, so have no slope in them. Refit with ties='efron'.")
     data = assembled(cohort, "cpu").cox_data(result.tie_options, cohort.checker)
-    check_same_fit(result, cohort, lambda: log_likelihood_at(result.coef, data))
+    check_same_curves(result, cohort, data)
     return HazardFit(result.coef, data, result.penalty, positions)
 
 

@@ -10,7 +10,6 @@ from hazax._core.checks import check_count
 from hazax._core.roles import AnyArray, ArrayLike
 from hazax.cox.arguments import checked_coef
 from hazax.cox.curves import cumulative_hazard
-from hazax.cox.derivatives import log_likelihood_at
 from hazax.cox.design import CoxData
 from hazax.cox.extensions.subdistribution import (
     Observation,
@@ -33,7 +32,7 @@ from hazax.estimators.cox.fitting import Found, Options, cox_result, solved
 from hazax.estimators.extremes import warn_of_extremes
 from hazax.estimators.inference import Inference
 from hazax.estimators.regression import WithInference
-from hazax.estimators.result import CoxResult, Setting, check_same_fit
+from hazax.estimators.result import CoxResult, Setting
 from hazax.estimators.summary import Summary, heading_of, summary_of
 from hazax.interop.devices import move_to
 from hazax.risk.building import Outcome
@@ -117,7 +116,7 @@ class FineGray(WithInference):
 
     def _hazard_fits(self, cohort: Cohort) -> list[HazardFit]:
         data, _, observation = self._indexed(cohort, self._result.cause, "cpu")
-        check_same_fit(self._result, cohort, lambda: log_likelihood_at(self._result.coef, data))
+        estimates.check_same_curves(self._result, cohort, data)
         return [HazardFit(self._result.coef, data, 0.0, np.arange(cohort.n_rows), observation)]
 
     def _fit(self, cohort: Cohort, setting: Setting, init: np.ndarray | None) -> FineGrayResult:

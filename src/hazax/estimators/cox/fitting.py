@@ -14,8 +14,8 @@ from hazax._core.roles import AnyArray
 from hazax.cox.arguments import checked_coef
 from hazax.cox.baseline_hazard import Hazard
 from hazax.cox.design import CoxData
-from hazax.cox.estimates import Readout, estimate
 from hazax.cox.penalized.wide import narrowed
+from hazax.cox.readout import Readout, estimate
 from hazax.cox.ties import WORKSPACE_MIB, TieOptions, check_ties
 from hazax.data.assembly import assembled, in_index_order, padded_rows
 from hazax.data.cohort import Cohort, count_events

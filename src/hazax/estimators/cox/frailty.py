@@ -9,9 +9,9 @@ import numpy as np
 from hazax._core.arrays import on_host, scatter
 from hazax._core.checks import check_choice, check_number
 from hazax._core.numerics.significance import ChiSquareTest, chi_square_test
-from hazax.cox.estimates import estimate_at
 from hazax.cox.extensions import frailty
 from hazax.cox.extensions.frailty_variance import LARGEST_VARIANCE, NEARLY_ZERO, best_profile
+from hazax.cox.readout import estimate_at
 from hazax.data.cohort import Cohort
 from hazax.errors import Status
 from hazax.estimators.base import Fitted, not_yet_fitted

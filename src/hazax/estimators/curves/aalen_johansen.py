@@ -186,7 +186,8 @@ class AalenJohansen(KaplanMeier):
         result, states = self._result, self._state_curves
         assert states.initial is not None
         if self.has_survival_intervals_:
-            shown, kind, notes = slice(1, None), "cause", [result.choice.sentence]
+            units = f"{result.choice.n_units} {result.choice.unit_name}"
+            shown, kind, notes = slice(1, None), "cause", [f"Limits are the infinitesimal jackknife's, over {units}."]
             names = ["incidence", f"lower {100 * level:g}%", f"upper {100 * level:g}%"]
             curves = [self._incidences.value, *self._limits(self._incidences, level)]
         else:

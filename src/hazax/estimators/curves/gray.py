@@ -7,8 +7,10 @@ import numpy as np
 from hazax._core.checks import Checker, check_count, check_number
 from hazax.data.arguments import PerRowLike
 from hazax.data.assembly import assembled, padded_rows
+from hazax.data.states import plain_label
 from hazax.estimators.curves.groups import read_groups
 from hazax.estimators.curves.logrank import LogRankTest, check_groups, tested
+from hazax.estimators.curves.states import numbered_causes
 from hazax.interop.devices import computing_on
 from hazax.nonparametric.gray import gray_scores
 
@@ -17,10 +19,11 @@ def gray_test(
     time: PerRowLike = None,
     event: PerRowLike = None,
     group: PerRowLike = None,
-    cause: int = 1,
+    cause: Any = 1,
     strata: PerRowLike = None,
     *,
     rho: float = 0,
+    censored: Any = None,
     **data: Any,
 ) -> LogRankTest:
     """Test whether the groups have the same cumulative incidence of one cause, as R's `cmprsk::cuminc` does.
@@ -30,6 +33,7 @@ def gray_test(
         cause: the cause to compare.
         strata: (n,) labels. Groups are compared within each stratum.
         rho: weighs each time by (1 − F(t−))^rho, F being the pooled incidence.
+        censored: if `event` holds labels, that of the censored rows. `cause` is then a label too.
         data: `formula`, `data` and `sample_weight`, which must count identical rows. For delayed entry, clusters or
             sampling weights, use the Wald test of `FineGray`.
 
@@ -45,15 +49,22 @@ def gray_test(
     References:
         Gray (1988), Annals of Statistics 16, 1141–1154.
     """
-    check_count("cause", cause)
     check_number("rho", rho)
-    Checker().strengths("rho", np.asarray(rho))
-    cohort, _ = read_groups(time, event, group, "cpu", data | {"strata": strata}, set())
+    Checker().finite("rho", np.asarray(rho))
+    labels = () if censored is None else ("event",)
+    cohort, _ = read_groups(time, event, group, "cpu", data | {"strata": strata}, set(), labels=labels)
     remedy = "Use the Wald test of FineGray, which takes delayed entry, clusters and sampling weights."
     for role in filter(cohort.values.has, ("start", "cluster", "subject_id")):
         raise ValueError(f"Gray's test is for independent rows followed from time 0, so takes no {role}. {remedy}")
     cohort.checker.counts(cohort.values.sample_weight, remedy)
-    causes = cohort.checker.causes(cohort.values.event)
+    if censored is None:
+        check_count("cause", cause)
+        causes = cohort.checker.causes(cohort.values.event)
+    else:
+        causes, states = numbered_causes(cohort, censored)
+        if plain_label(cause) not in states[1:]:
+            raise ValueError(f"cause must be one of {states[1:]}, not {cause!r}.")
+        cause = states.index(plain_label(cause), 1)
     if not (causes == cause).any():
         raise ValueError(f"There are no events of cause {cause}. The data has {np.unique(causes).tolist()}.")
     with computing_on("cpu"):

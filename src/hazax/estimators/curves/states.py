@@ -52,7 +52,7 @@ class StateRows(NamedTuple):
         )
 
 
-def _numbered_causes(cohort: Cohort, censored: Any) -> tuple[np.ndarray, list[Any]]:
+def numbered_causes(cohort: Cohort, censored: Any) -> tuple[np.ndarray, list[Any]]:
     """From events that are labels: the rows' cause numbers, and the label of each number."""
     labels, censored = list(map(plain_label, cohort.levels.event)), plain_label(censored)
     if censored not in labels:
@@ -66,7 +66,7 @@ def _numbered_causes(cohort: Cohort, censored: Any) -> tuple[np.ndarray, list[An
 
 
 def read_states(cohort: Cohort, censored: Any) -> StateRows:
-    causes, names = (cohort.values.event, None) if censored is None else _numbered_causes(cohort, censored)
+    causes, names = (cohort.values.event, None) if censored is None else numbered_causes(cohort, censored)
     if cohort.values.from_state is not None:
         cohort = cohort.with_values(event=causes)
         moves = moves_of(cohort, None)

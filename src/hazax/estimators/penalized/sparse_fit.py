@@ -10,7 +10,6 @@ import pandas as pd
 from hazax._core.arrays import on_host
 from hazax._core.checks import Checker
 from hazax._core.roles import ArrayLike
-from hazax.cox.estimates import estimate_at
 from hazax.cox.maximum import solve
 from hazax.cox.penalized.sparse_path import (
     Origin,
@@ -22,6 +21,7 @@ from hazax.cox.penalized.sparse_path import (
     solve_alphas,
 )
 from hazax.cox.penalized.working_set import Sample
+from hazax.cox.readout import estimate_at
 from hazax.cox.ties import TieOptions
 from hazax.data.assembly import assembled
 from hazax.data.coding import Coding
