@@ -19,6 +19,14 @@ threadpoolctl.threadpool_limits(1)  # idle BLAS threads spin on the other worker
 gc.set_threshold(50_000)  # tracing makes many objects, few of which are garbage
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _share_compiled_programs(tmp_path_factory, worker_id):
+    """Each program is then compiled once a run, not once for each worker and each time that the caches are cleared."""
+    own = tmp_path_factory.getbasetemp()
+    jax.config.update("jax_compilation_cache_dir", str((own if worker_id == "master" else own.parent) / "programs"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
 @pytest.fixture
 def x64():
     """Tests run with JAX's default, x64 off, unless they ask for this."""

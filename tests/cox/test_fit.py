@@ -72,10 +72,11 @@ def test_folds_are_weights_and_a_bad_lane_spoils_no_other(x64):
 def test_derivatives_through_the_fit_match_finite_differences(x64, ties, start):
     data, rng = sample(2, n=30, p=2, start=start, offset=True), np.random.default_rng(0)
     risk = risk_sets(data.time, data.event, data.start)
-    moves = rng.normal(size=(30, 2)), rng.normal(size=30), rng.uniform(size=30) * (ties != "exact")
+    moves = rng.normal(size=(30, 2)), rng.normal(size=30), rng.uniform(size=30)
 
     def outputs(at):
         X, offset, weights = (x + t * move for x, t, move in zip((data.X, data.offset, 1), at[:3], moves, strict=True))
+        weights = None if ties == "exact" else weights  # they have no slope
         fit = cox.fit(X, risk, ties=ties, penalty=0.5 + at[3], offset=offset, weights=weights, tol=1e-13)
         return jnp.sin(fit.coef).sum() + fit.covariance.sum() + fit.log_likelihood
 

@@ -69,7 +69,10 @@ def test_several_events_move_a_subject_through_its_states():
     assert followed.transitions_ == list(ILLNESS)
     assert_allclose(*(model.predict_state_probabilities(ROW, [1, 3])[0] for model in (followed, given)))
     with pytest.raises(ValueError, match="must be 0 in all but a subject's last row"):
-        AalenJohansen().fit("Surv(start, time, event) ~ 1", rows, subject_id="subject_id")
+        hazax.FineGray().fit(FORMULA, rows, subject_id="subject_id")
+    assert (
+        AalenJohansen().fit("Surv(start, time, event) ~ 1", rows, subject_id="subject_id").causes_ == followed.causes_
+    )
     with pytest.raises(ValueError, match="must not repeat the state"):
         followed.fit(FORMULA, rows.assign(event=rows.event > 0), subject_id="subject_id")
     with pytest.raises(ValueError, match="may hide a move"):

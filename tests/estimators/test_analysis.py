@@ -215,9 +215,13 @@ def test_metrics_agree_with_r():
         (lambda: AalenJohansen().fit([1, 2], [1, -1]), "number of a cause"),
         (lambda: logrank_test(ROWS.stop, ROWS.died), "only one group"),
         (lambda: logrank_test(ROWS.stop, ROWS.died, ROWS.arm, strata=ROWS.arm), "cannot be compared"),
-        (lambda: logrank_test(ROWS.stop, ROWS.died, ROWS.arm, sample_weight=ROWS.w), "count identical rows"),
+        (
+            lambda: logrank_test(ROWS.stop, ROWS.died, ROWS.arm, sample_weight=ROWS.w, cov_type="nonrobust"),
+            "count identical rows",
+        ),
         (lambda: FineGray(3).fit("Surv(stop, cause) ~ x", ROWS), "no events of cause 3"),
-        (lambda: FineGray().fit("Surv(begin, stop, cause) ~ x", ROWS), "delayed entry"),
+        (lambda: FineGray().fit([[0], [1], [0]], [1, 4, 5], [2, 1, 1], start=[0, 2, 2]), "everyone at risk failed"),
+        (lambda: hazax.gray_test("Surv(begin, stop, cause) ~ arm", ROWS), "delayed entry"),
         (lambda: MultiStateCox().fit("Surv(stop, cause) ~ x + I(2 * x)", ROWS), "In 0 → 1: Columns"),
         (lambda: CoxFrailty().fit("Surv(stop, died) ~ x + strata(id) + cluster(id)", ROWS), "absorbs the frailty"),
         (

@@ -6,8 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from hazax._core.arrays import concrete_value, is_traced, namespace
+from hazax._core.arrays import concrete_value, is_traced, namespace, run_starts
 from hazax._core.checks import Checker, check_shape
+from hazax._core.compiling import fused
+from hazax._core.internals import inside_transform
 from hazax._core.roles import AnyArray, ArrayLike, Ordinal
 from hazax._core.sharding import Shards
 from hazax.interop.adapter import adapted
@@ -48,6 +50,11 @@ def with_harmless_padding(outcome: Outcome, weights: AnyArray | None) -> Outcome
     return Outcome(filled(time, 1), xp.where(kept, event, False), filled(start, 0), filled(strata, 0))
 
 
+@fused
+def _n_distinct(ordered: AnyArray) -> AnyArray:
+    return run_starts(ordered).sum()
+
+
 @partial(adapted, sharded=True)
 def risk_sets(
     time: Ordinal[ArrayLike],
@@ -77,5 +84,5 @@ def risk_sets(
     risk = build(outcome_of(take_in(time), event, start, strata), Checker()).split_over(Shards.of(time))
     if strata is None or is_traced(strata):
         return risk
-    n_strata = len(np.unique(np.asarray(strata if is_traced(risk.labels) else risk.labels)))
-    return dataclasses.replace(risk, n_strata=n_strata)
+    n_strata = len(np.unique(np.asarray(strata))) if inside_transform() else _n_distinct(risk.labels)
+    return dataclasses.replace(risk, n_strata=int(n_strata))
