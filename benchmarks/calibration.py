@@ -8,6 +8,7 @@ from scipy.special import expit, ndtr
 from hazax import CoxPH, metrics
 
 REPLICATES = 6000
+STUDIES = 2000
 TRUE_COEF = 0.5
 
 
@@ -85,6 +86,6 @@ if __name__ == "__main__":
     ]:
         robust, plain = 100 * np.mean([replicate(np.random.default_rng(seed)) for seed in range(REPLICATES)], axis=0)
         print(f"| {name} | {nominal}% | {robust:.1f}% | {plain:.1f}% |", flush=True)
-    shares = 100 * np.mean([differences_cover(np.random.default_rng(seed)) for seed in range(REPLICATES)], axis=0)
+    shares = 100 * np.mean([differences_cover(np.random.default_rng(seed)) for seed in range(STUDIES)], axis=0)
     for name, share in zip(["a standardised risk difference", "a difference of C-indexes"], shares, strict=True):
         print(f"| coverage of {name}, 500 rows | 95% | {share:.1f}% | – |")

@@ -116,7 +116,7 @@ class Estimate:
 
     @property
     def influence(self) -> AnyArray:
-        """(units, *shape): weight times slope, summed over each unit's rows. Labelled units are in sorted order."""
+        """Per unit, along a first axis: weight times slope, summed over its rows. Labelled units are sorted."""
         return self._handed_out(namespace(self._influence).moveaxis(self._influence, -1, 0))
 
     @property
@@ -152,7 +152,7 @@ class Estimate:
         units of the other groups.
 
         Returns:
-            (units, *shape), without the axis of groups. A unit that has no row which counts has NaN.
+            Units, and then the value's axes but that of groups. A unit that has no row which counts has NaN.
 
         Example:
             >>> import hazax
