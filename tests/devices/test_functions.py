@@ -21,7 +21,7 @@ ARRAYS = {name: values for name, values in vars(SAMPLE).items() if values is not
 ARRAYS |= {"coef": COEF, "eta": ETA, "times": TIMES, "weights": 1.0 + ROWS % 3, "id": ROWS // 3}
 ARRAYS |= {"curves": np.exp(-0.2 * np.outer(np.exp(ETA), TIMES)), "grid": np.array([0.1, 0.02])}
 ARRAYS |= {"train": np.eye(2)[:, ROWS % 2] > 0, "test": np.eye(2)[::-1, ROWS % 2] > 0, "edges": np.array([0.0, 2, 5])}
-ARRAYS |= {"cause": SAMPLE.event * (1 + ROWS % 2)}
+ARRAYS |= {"cause": SAMPLE.event * (1 + ROWS % 2), "arm": ROWS % 3}
 WEIBULL = models.ProportionalHazards(COEF, 0.2, 1.3)
 CHAIN = models.MultiState({pair: models.ProportionalHazards(COEF, 0.2) for pair in [(0, 1), (1, 0), (1, 2)]})
 
@@ -90,11 +90,11 @@ def measures(d):
 
 
 def without_a_model(d):
-    by_stratum = hazax.risk_sets(d.time, d.event, strata=d.strata)
+    by_stratum = hazax.risk_sets(d.time, d.event, strata=d.arm)
     return [
         nonparametric.kaplan_meier(by_stratum, d.times, weights=d.weights, n_strata=3),
         nonparametric.aalen_johansen(index(d), d.cause, 2, d.times, weights=d.weights),
-        nonparametric.logrank(index(d), d.strata, 3, weights=d.weights),
+        nonparametric.logrank(index(d), d.arm, 3, weights=d.weights),
     ]
 
 

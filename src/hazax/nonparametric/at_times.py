@@ -75,8 +75,9 @@ def _steps(risk: RiskSets, times: AnyArray, n_strata: int | None, checker: Check
     if n_strata is not None:
         check_count("n_strata", n_strata)
         codes, labels = xp.arange(n_strata), np.zeros(1, int) if risk.labels is None else risk.labels
-        rule, remedy = f"must be codes from 0 to {n_strata - 1}", "Number them from 0, or raise n_strata."
-        checker.require((labels >= 0) & (labels < n_strata), labels, "strata", rule, remedy, Status.BAD_STRATA)
+        rule, remedy = f"must be a code from 0 to {n_strata - 1}", "Number them from 0, or raise n_strata."
+        for code in (labels[0], labels[-1]):
+            checker.require((code >= 0) & (code < n_strata), code, "Each stratum", rule, remedy, Status.BAD_STRATA)
     elif risk.labels is None:
         return last_steps(risk.slot_time, checked_times(times))[None]
     elif risk.n_strata is None:
