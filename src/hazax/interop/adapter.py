@@ -154,7 +154,10 @@ def adapted[**Parameters](
             if set(given) <= set(ordinal):
                 return _map_arrays(jnp.asarray, applied(leaves))
             return isolated(lambda leaves: _map_arrays(jnp.asarray, applied(leaves)), leaves, may_fail=may_fail)
-        location = Location.of(_leading_array(given[leader]))
+        leading = _leading_array(given[leader])
+        if isinstance(leading, Opaque):  # it serves every array type, so the other arguments decide
+            leading = next((leaf for _, leaf in named if library_of(leaf) != "numpy"), leading)
+        location = Location.of(leading)
         tensors = [named[index][1] for index in tracked]
         if tensors and location.library != "torch":
             location = Location.of(tensors[0])  # only a tensor can carry the gradient
