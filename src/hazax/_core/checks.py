@@ -37,6 +37,11 @@ def check_count(name: str, value: Any, least: int = 1) -> None:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
 
 
+def check_cause_occurs(cause: int, causes: AnyArray) -> None:
+    if not is_traced(causes) and not (causes == cause).any():
+        raise ValueError(f"There are no events of cause {cause}. The data has {np.unique(causes).tolist()}.")
+
+
 def check_shape(name: str, values: AnyArray, n_rows: int | None = None) -> AnyArray:
     """Return `values` as one number a row. A single column counts as that; nothing is broadcast."""
     if values.ndim == 2 and values.shape[1] == 1:

@@ -196,6 +196,12 @@ class CoxResult(Result):
         return TieOptions(self.ties, workspace_mib=self.workspace_mib)
 
     @property
+    def needed_curves(self) -> Curves:
+        if self.curves is None:
+            raise RuntimeError("Curves need the baseline hazard. Refit with compute_inference=True.")
+        return self.curves
+
+    @property
     def has_curve_limits(self) -> bool:
         return self.curves is not None and self.curves.uncertainty is not None
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from hazax._core.arrays import cast, concrete_value, is_traced, namespace
-from hazax._core.checks import Checker, check_count, check_same_order
+from hazax._core.checks import Checker, check_cause_occurs, check_count, check_same_order
 from hazax._core.compiling import stepwise
 from hazax._core.inputs import checked_times, checked_weights, nan_if_failed
 from hazax._core.roles import AnyArray, ArrayLike, Ordinal
@@ -87,8 +87,7 @@ def events_and_rivals(event: AnyArray, cause: int | None, checker: Checker) -> t
         return checker.events(event), None
     check_count("cause", cause)
     causes = checker.causes(event)
-    if not is_traced(causes) and not (causes == cause).any():
-        raise ValueError(f"There are no events of cause {cause}. The data has {np.unique(causes).tolist()}.")
+    check_cause_occurs(cause, causes)
     return causes > 0, (causes > 0) & (causes != cause)
 
 

@@ -216,7 +216,7 @@ class Estimate:
             >>> print((b - a.with_units_of(b)).se)
             [[0.25]]
         """
-        return self._with(self._value, self._influence, fingerprint=other._meaning.fingerprint)
+        return self._with_meaning(fingerprint=other._meaning.fingerprint)
 
     def table(self, level: float = 0.95, scale: str | None = None) -> "pd.DataFrame":
         """Lay the estimate out as a long frame.
@@ -250,8 +250,8 @@ class Estimate:
         # The classes stop notebooks from typesetting dollar signs in users' labels.
         return f'<div class="tex2jax_ignore mathjax_ignore">{self.table().to_html(index=False, border=0)}</div>'
 
-    def _with(self, value: AnyArray, influence: AnyArray, **meaning: Any) -> "Estimate":
-        return Estimate(value, influence, self._groups, self._meaning._replace(**meaning))
+    def _with_meaning(self, **meaning: Any) -> "Estimate":
+        return dataclasses.replace(self, _meaning=self._meaning._replace(**meaning))
 
     def __len__(self) -> int:
         return len(self._value)

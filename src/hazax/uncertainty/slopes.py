@@ -84,7 +84,7 @@ def jackknife_of(
     else:
         with jax.enable_x64(True), targeting(target_for(location, [])):
             estimate = _differentiated(statistic, weights, cluster, time)
-    return estimate._with(estimate._value, estimate._influence, location=location, **meaning)
+    return estimate._with_meaning(location=location, **meaning)
 
 
 def jackknife(

@@ -30,12 +30,10 @@ type Averages = Callable[[np.ndarray, np.ndarray, np.ndarray], Iterator[Average]
 
 def check_same_curves(result: CoxResult, cohort: Cohort, data: CoxData) -> None:
     """Times in another unit, or a shifted column, leave the likelihood as it was, but show in the baseline."""
-    if result.curves is None:
-        raise RuntimeError("Curves need the baseline hazard. Refit with compute_inference=True.")
+    kept = result.needed_curves.baseline
     log_likelihood, (centre, _, hazard) = estimate_at(result.coef, data)
     check_same_fit(result, cohort, lambda: log_likelihood)
     assert hazard is not None
-    kept = result.curves.baseline
     times, logs = (values[: len(kept.time)] for values in (data.risk.slot_time, hazard.log_cumulative_hazard))
     logs = logs + result.coef @ (result.centre - centre)
     is_same = len(times) == len(kept.time) and np.allclose(times, kept.time, rtol=1e-7, atol=0)

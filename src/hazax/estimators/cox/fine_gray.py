@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hazax._core.arrays import namespace, padded
-from hazax._core.checks import check_count
+from hazax._core.checks import check_cause_occurs, check_count
 from hazax._core.roles import AnyArray, ArrayLike
 from hazax.cox.arguments import checked_coef
 from hazax.cox.curves import cumulative_hazard
@@ -105,8 +105,7 @@ class FineGray(WithInference):
     def _indexed(self, cohort: Cohort, cause: int, device: str) -> tuple[CoxData, RiskSets, Observation]:
         """The data on Fine and Gray's risk sets, the plain index of the cause, and what the weights come from."""
         causes, values = move_to(device, (self._causes(cohort), cohort.values))
-        if not (causes == cause).any():
-            raise ValueError(f"There are no events of cause {cause}. The data has {np.unique(causes).tolist()}.")
+        check_cause_occurs(cause, causes)
         start = values.start if values.start is not None and values.start.any() else None
         rows = assembled(cohort.with_values(event=causes == cause, start=start), device)
         observation = observation_of(Outcome(values.time, causes, start, values.strata), cohort.size)

@@ -58,14 +58,13 @@ class _Request(NamedTuple):
 
 @contextlib.contextmanager
 def _request(result: CoxResult, X: Covariates, strata: PerRowLike, offset: PerRowLike) -> Iterator[_Request]:
-    if result.curves is None:
-        raise RuntimeError("Curves need the baseline hazard. Refit with compute_inference=True.")
+    curves = result.needed_curves
     with computing_on(result.effective_device):
         subjects = result.subjects(X, strata=strata, offset=offset)
         subjects = subjects._replace(columns=centre_in_place(result.centre, subjects.columns))
-        baseline = move_to(result.effective_device, result.curves.baseline)
+        baseline = move_to(result.effective_device, curves.baseline)
         eta, answer = _scores(subjects, result.risk_coef), partial(jax.tree.map, Location.of(X).receive)
-        yield _Request(result.curves, baseline, subjects.columns, eta, subjects.strata, answer)
+        yield _Request(curves, baseline, subjects.columns, eta, subjects.strata, answer)
 
 
 def _per_row(name: str, values: PerRowLike, X: Any) -> AnyArray:

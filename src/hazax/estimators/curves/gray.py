@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from hazax._core.checks import Checker, check_count, check_number
+from hazax._core.checks import Checker, check_cause_occurs, check_count, check_number
 from hazax.data.arguments import PerRowLike
 from hazax.data.assembly import assembled, padded_rows
 from hazax.data.states import plain_label
@@ -65,8 +65,7 @@ def gray_test(
         if plain_label(cause) not in states[1:]:
             raise ValueError(f"cause must be one of {states[1:]}, not {cause!r}.")
         cause = states.index(plain_label(cause), 1)
-    if not (causes == cause).any():
-        raise ValueError(f"There are no events of cause {cause}. The data has {np.unique(causes).tolist()}.")
+    check_cause_occurs(cause, causes)
     with computing_on("cpu"):
         _, _, weights, risk = assembled(cohort.with_values(event=causes > 0), "cpu")
         check_groups(cohort, 8 * risk.n_slots)
