@@ -1,5 +1,6 @@
 from . import (
     cox as cox,
+    discrete as discrete,
     errors as errors,
     metrics as metrics,
     models as models,

@@ -34,6 +34,20 @@ def _holds(kind: type, trees: tuple[Any, ...]) -> bool:
     return False
 
 
+def broadcasting[**Parameters, Result](function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """`function` with NumPy's broadcasting, whatever the caller has chosen for its own code.
+
+    Every way in needs this: the adapter, and each rule that a transform may call after the adapter has returned.
+    """
+
+    @functools.wraps(function)
+    def call(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+        with jax.numpy_rank_promotion("allow"):
+            return function(*args, **kwargs)
+
+    return call
+
+
 def is_traced(*trees: Any) -> bool:
     return _holds(jax.core.Tracer, trees)
 
@@ -182,7 +196,7 @@ def repeat_index(counts: AnyArray, size: int) -> AnyArray:
     return running_count(bincount(running_count(counts), size))
 
 
-def _aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """An uninitialised array that JAX takes without a copy."""
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
     buffer = np.empty(n_bytes + _ALIGNMENT, np.uint8)
@@ -203,7 +217,7 @@ def padded(values: AnyArray, size: int, dtype: Any = None) -> AnyArray:
     """A vector with zeros appended up to `size`; on the host, also each row of a matrix."""
     if namespace(values) is jnp:
         return jnp.pad(values.astype(dtype or values.dtype), (0, size - len(values)))
-    result, length = _aligned((*values.shape[:-1], size), dtype or values.dtype), values.shape[-1]
+    result, length = aligned_empty((*values.shape[:-1], size), dtype or values.dtype), values.shape[-1]
     result[..., :length], result[..., length:] = values, 0
     return result
 
@@ -212,7 +226,9 @@ def gathered(values: AnyArray, chosen: AnyArray) -> AnyArray:
     """A copy of `values[chosen]`."""
     if namespace(values, chosen) is jnp:
         return jnp.take(values, chosen, axis=0, mode="clip")
-    return np.take(values, chosen, axis=0, mode="clip", out=_aligned((len(chosen), *values.shape[1:]), values.dtype))
+    return np.take(
+        values, chosen, axis=0, mode="clip", out=aligned_empty((len(chosen), *values.shape[1:]), values.dtype)
+    )
 
 
 def row_blocks(n_rows: int, n_columns: int) -> Iterator[slice]:
@@ -233,7 +249,7 @@ def padded_columns(X: AnyArray | list[np.ndarray], n_rows: int, size: int, dtype
     n_columns = len(X) if isinstance(X, list) else X.shape[1]
     subject = f"A working copy of {n_rows:,} rows × {n_columns:,} columns needs"
     check_fits(np.dtype(dtype).itemsize * n_columns * size, subject, "Use fewer of either, or shard the rows.")
-    result = _aligned((n_columns, size), dtype)
+    result = aligned_empty((n_columns, size), dtype)
     result[:, n_rows:] = 0
     if isinstance(X, list):
         for target, column in zip(result, X, strict=True):
@@ -250,7 +266,7 @@ def padded_scores(X: np.ndarray | list[np.ndarray], coef: np.ndarray, size: int)
     def block(rows: Any) -> np.ndarray:
         return np.stack([column[rows] for column in X]).T if isinstance(X, list) else X[rows]
 
-    result, n_rows = _aligned((size,), np.float64), len(X[0] if isinstance(X, list) else X)
+    result, n_rows = aligned_empty((size,), np.float64), len(X[0] if isinstance(X, list) else X)
     result[n_rows:] = 0
     # A centre from among the rows leaves a constant column exactly zero, so rounding cannot rank equal rows.
     centre = np.sort(block([0, n_rows // 2, -1]).astype(np.float64), axis=0)[1]

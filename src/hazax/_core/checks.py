@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from hazax._core.arrays import concrete_value, is_sparse, is_spread, is_traced, namespace
+from hazax._core.explaining import explained
 from hazax._core.roles import AnyArray
 from hazax._core.sharding import collected
 from hazax.errors import Status
@@ -101,7 +102,8 @@ class Checker:
 
     def require(self, ok: AnyArray, values: AnyArray, name: str, rule: str, remedy: str, status: Status) -> None:
         if is_traced(ok):
-            self.status = jnp.where((self.status == 0) & ~ok.all(), np.int32(status), self.status)
+            holds = explained(ok.all(), f"{self.names.get(name, name)} {rule}. {remedy}")
+            self.status = jnp.where((self.status == 0) & ~holds, np.int32(status), self.status)
         elif not ok.all():
             raise ValueError(f"{self.names.get(name, name)} {rule}, but {self._culprit(ok, values)}. {remedy}")
 

@@ -71,8 +71,10 @@ def _shapes(tree: Any) -> tuple[tuple[int, ...], ...]:
 def _program(function: Callable[..., Any], takes_options: bool, shapes: Any, _: Platforms) -> Any:
     """JAX keeps a program for as long as its function lives, so each set of shapes gets a function of its own."""
     own = functools.wraps(function)(lambda *args, **kwargs: function(*args, **kwargs))
-    is_small = all(max(shape, default=0) <= 2 * SHORT and math.prod(shape) <= _SMALL for shape in shapes)
-    options = QUICK_COMPILATION if takes_options and is_small else None
+    is_small = takes_options and all(
+        max(shape, default=0) <= 2 * SHORT and math.prod(shape) <= _SMALL for shape in shapes
+    )
+    options = QUICK_COMPILATION if is_small else None
     return jax.jit(own, static_argnames=names_with(Role.STATIC, function), compiler_options=options)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from hazax._core.arrays import cast, concrete_value, is_float, is_traced, namespace, working_dtype
 from hazax._core.checks import Checker, check_shape
+from hazax._core.explaining import explained
 from hazax._core.roles import AnyArray
 from hazax._core.sharding import Shards
 from hazax.errors import Status
@@ -41,6 +42,20 @@ def nan_if_failed(status: AnyArray, result: Any) -> Any:
         return values * namespace(status, values).where(status == 0, 1, np.nan).astype(values.dtype)
 
     return jax.tree.map(spoil, result)
+
+
+def where_known(values: AnyArray, *inputs: AnyArray) -> AnyArray:
+    """NaN wherever a traced input is NaN, which a search would hide."""
+    for given in filter(is_traced, inputs):
+        values = namespace(given).where(given == given, values, np.nan)
+    return values
+
+
+def unless_overflowed(loss: AnyArray, are_finite: AnyArray, name: str) -> AnyArray:
+    """`loss`, or NaN. An overflow in mixed precision is an ordinary step, which loss scaling then skips."""
+    if is_traced(are_finite):
+        are_finite = explained(are_finite, f"{name} must be finite. Lower the learning rate, or the loss scale.")
+    return nan_if_failed(~are_finite, loss)
 
 
 def checked_times(times: AnyArray, name: str = "times") -> AnyArray:

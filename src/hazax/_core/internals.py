@@ -1,11 +1,13 @@
-"""All that hazax takes from JAX beyond its documented interface. `test_internals.py` fails if any changes."""
+"""What hazax takes from JAX and Torch beyond their documented interfaces. `test_internals.py` fails if any changes."""
 
 import os
+import sys
 from typing import Any
 
 import jax
 import jax.extend
 import psutil
+from jax._src import checkify
 from jax._src.xla_bridge import backends_are_initialized  # no public function tells this without starting them
 from jax.interpreters import batching
 
@@ -16,6 +18,11 @@ QUICK_COMPILATION: dict[str, Any] = {"xla_backend_optimization_level": 1}
 def inside_transform() -> bool:
     """Whether the caller is under `jit`, `grad`, `vmap` or the like, even if no argument is traced."""
     return type(jax.extend.core.find_top_trace(())).__name__ != "EvalTrace"
+
+
+def inside_torch_transform() -> bool:
+    """Whether the caller is under `torch.func.grad`, `vmap` or the like, where no tensor's memory can be read."""
+    return "torch" in sys.modules and sys.modules["torch"]._C._are_functorch_transforms_active()
 
 
 def value_behind(tracer: Any) -> Any:
@@ -31,6 +38,18 @@ def batch_in_every_vmap(primitive: Any, rule: Any) -> None:
 def with_lanes_first(operand: Any, dimension: int | None, axis: Any) -> Any:
     """Within such a rule, `operand` with the mapped axis first. It is repeated if it has none."""
     return batching.bdim_at_front(operand, dimension, axis.size, axis.explicit_mesh_axis)
+
+
+def check_under_checkify(primitive: Any) -> None:
+    """Have `checkify` report the `message` of this identity on booleans, if one is false."""
+
+    def rule(context: Any, error: Any, enabled: Any, holds: Any, message: str) -> tuple[Any, Any]:
+        if checkify.FailedCheckError not in enabled:
+            return error, holds
+        failure = checkify.FailedCheckError(checkify.get_traceback(), message.replace("{", "{{").replace("}", "}}"))
+        return checkify.assert_func(context, error, ~jax.numpy.all(holds), failure), holds
+
+    checkify.error_checks[primitive] = rule
 
 
 # If hazax is first imported in a child process, the fork shows in a backend that has no threads.

@@ -16,7 +16,7 @@ from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import Primitive
 from jax.interpreters import ad, mlir
 
-from hazax._core.arrays import concrete_value, is_float, is_traced
+from hazax._core.arrays import broadcasting, concrete_value, is_float, is_traced
 from hazax._core.internals import batch_in_every_vmap, with_lanes_first
 
 # Both are the identity on (tangent, signal), which have one shape. Further operands only show which lanes there are.
@@ -103,6 +103,7 @@ def isolated(function: Callable[..., Any], *arguments: Any, may_fail: bool = Tru
     def run(values: dict[int, Array]) -> Any:
         return function(*jax.tree.unflatten(tree, (constants | values).values()))
 
+    @broadcasting
     def rule(primals: Any, tangents: Any) -> tuple[Any, Any]:
         moving, moves, rebuilt = moving_leaves(primals, tangents)
         return _gated(lambda moves: jax.jvp(lambda moved: run(*rebuilt(moved)), (moving,), (moves,)), moves, primals)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+import jax
 import psutil
 
 from hazax.errors import TooLargeError
@@ -52,5 +53,7 @@ def check_information_fits(n_columns: int) -> None:
 
 def check_curves_fit(n_rows: int, n_times: int, copies: int) -> None:
     """`copies` counts the float64 arrays of that size that exist at once."""
+    if jax.export.is_symbolic_dim(n_rows * n_times):
+        return
     remedy = "Pass fewer `times`, or predict for the rows in batches."
     check_fits(8 * n_rows * n_times * copies, f"Curves for {n_rows:,} rows at {n_times:,} times need", remedy)

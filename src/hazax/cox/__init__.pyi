@@ -13,12 +13,14 @@ from .curves import (
     survival_interval as survival_interval,
 )
 from .derivatives import information as information, log_likelihood as log_likelihood, score as score
-from .diagnostics import residuals as residuals
+from .diagnostics.proportionality import PHTest as PHTest, ph_test as ph_test
+from .diagnostics.residuals import residuals as residuals
+from .diagnostics.sandwich import robust_covariance as robust_covariance
 from .extensions.fine_gray_fit import fine_gray as fine_gray
-from .maximum import Fit as Fit, fit as fit
-from .penalized.ridge_sweep import CrossValidation as CrossValidation, cross_validate as cross_validate
+from .fitting import fit as fit
+from .maximum import Fit as Fit
+from .penalized.cross_validation import cross_validate as cross_validate
+from .penalized.fold_scores import CrossValidation as CrossValidation
 from .penalized.sparse_path import Path as Path, path as path
-from .proportionality import PHTest as PHTest, ph_test as ph_test
 from .refits.screening import Screen as Screen, screen as screen
-from .sandwich import robust_covariance as robust_covariance
 from .training import loss as loss

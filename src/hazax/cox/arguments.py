@@ -4,13 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from hazax._core.arrays import cast, namespace, padded_columns
+from hazax._core.arrays import cast, concrete_value, namespace, padded_columns
 from hazax._core.checks import Checker, check_matrix
 from hazax._core.inputs import checked_vector, checked_weights
 from hazax._core.roles import AnyArray
 from hazax.cox.design import CoxData, centred
 from hazax.cox.ties import TieOptions
+from hazax.errors import Status
 from hazax.interop.exchange import take_in
+from hazax.optimize.quadratic import is_semidefinite
 from hazax.risk.index import RiskSets, checker_for
 
 
@@ -46,6 +48,26 @@ def checked_coef(name: str, coef: AnyArray | None, columns: AnyArray, checker: C
 
 
 def checked_penalty(penalty: Any, data: CoxData, checker: Checker) -> AnyArray:
+    """One number."""
     penalty = namespace(penalty).asarray(penalty)
     checker.penalty(penalty)
     return cast(penalty, data.weights.dtype)
+
+
+def checked_quadratic(penalty: Any, data: CoxData, checker: Checker) -> AnyArray:
+    """One number, one for each column, or a matrix. βᵀPβ depends only on P's symmetric part, which is returned."""
+    penalty, p = cast(namespace(penalty).asarray(penalty), data.weights.dtype), len(data.columns)
+    if penalty.shape not in ((), (p,), (p, p)):
+        raise ValueError(
+            f"penalty must be one number, or have shape ({p},) or ({p}, {p}) for X's columns, not {penalty.shape}. "
+            "Use jax.vmap for a grid."
+        )
+    if penalty.ndim < 2:
+        checker.strengths("penalty", penalty)
+        return penalty
+    penalty = (penalty + penalty.T) / 2
+    with np.errstate(all="ignore"):
+        ok = is_semidefinite(concrete_value(penalty))
+    name, remedy = "That penalty is finite and positive semi-definite", "Build it as D.T @ D."
+    checker.require(ok, ok, name, "must hold", remedy, Status.BAD_PENALTY)
+    return penalty

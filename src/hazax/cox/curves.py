@@ -8,7 +8,7 @@ import numpy as np
 
 from hazax._core.arrays import cast, count_up_to, is_traced, namespace, refusing_derivatives, working_dtype
 from hazax._core.checks import Checker, check_matrix, check_shape
-from hazax._core.inputs import checked_times, nan_if_failed
+from hazax._core.inputs import checked_times, nan_if_failed, where_known
 from hazax._core.memory import check_curves_fit
 from hazax._core.numerics.linalg import dot, square_root
 from hazax._core.numerics.significance import normal_quantile
@@ -33,19 +33,12 @@ def _checked_subjects(baseline: Baseline, eta: AnyArray, strata: AnyArray) -> tu
     xp = namespace(baseline, eta, strata)
     ok = xp.isfinite(eta)
     if strata is not None:
-        strata, known = check_shape("strata", strata, len(eta)), xp.asarray(baseline.strata)
+        strata, known = check_shape("strata", strata, eta.shape[0]), xp.asarray(baseline.strata)
         seen = known[xp.minimum(xp.searchsorted(known, strata), len(known) - 1)] == strata
         remedy = "A curve needs the baseline of its own stratum."
         checker.require(seen, strata, "strata", "must be among the baseline's", remedy, Status.BAD_STRATA)
         ok &= seen
     return (jnp.where(ok, eta, jnp.nan) if is_traced(ok) else eta), strata
-
-
-def _where_known(values: AnyArray, *inputs: AnyArray) -> AnyArray:
-    """NaN wherever a traced input is NaN, which a search would hide."""
-    for given in filter(is_traced, inputs):
-        values = jnp.where(given == given, values, jnp.nan)
-    return values
 
 
 @partial(adapted, sharded=True)
@@ -72,14 +65,14 @@ def cumulative_hazard(
         [[0.     0.25   0.5833]]
     """
     (eta, strata), times = _checked_subjects(baseline, eta, strata), checked_times(times)
-    check_curves_fit(len(eta), len(times), 3 if strata is None and given is None else 8)
+    check_curves_fit(eta.shape[0], times.shape[0], 3 if strata is None and given is None else 8)
     if given is None:
         logs = at_steps(baseline.log_cumulative_hazard, steps_at(baseline, times, strata), -np.inf)
     else:
         after = take_in(given, keep_shards=True)
-        after = checked_times(check_shape("given", after, len(eta)) if after.ndim else after, "given")[:, None]
-        logs = _where_known(log_hazard_between(baseline, after, times, strata), after)
-    return _where_known(hazard_from_logs(logs, eta), times)
+        after = checked_times(check_shape("given", after, eta.shape[0]) if after.ndim else after, "given")[:, None]
+        logs = where_known(log_hazard_between(baseline, after, times, strata), after)
+    return where_known(hazard_from_logs(logs, eta), times)
 
 
 @partial(adapted, sharded=True)
@@ -152,7 +145,7 @@ def history_survival(
     rule, remedy = "must not fall inside another episode", "Pass the rows of one subject only."
     checker.require(ok[xp.argsort(order)], start, "start", rule, remedy, Status.BAD_TIME)
     logs = log_hazard_between(baseline, start[:, None], xp.minimum(stop[:, None], times), strata)
-    hazard = _where_known(hazard_from_logs(logs, eta).sum(axis=0), times)
+    hazard = where_known(hazard_from_logs(logs, eta).sum(axis=0), times)
     return nan_if_failed(checker.status, namespace(hazard).exp(-hazard))
 
 
@@ -187,7 +180,7 @@ def quantile(
         logs = refusing_derivatives(logs, reason)
     step = count_up_to(logs, low, high, needed)
     times = cast(xp.asarray(baseline.time), eta.dtype)[xp.minimum(step, len(baseline.time) - 1)]
-    result = nan_if_failed(checker.status, _where_known(xp.where(step < high, times, np.nan), needed))
+    result = nan_if_failed(checker.status, where_known(xp.where(step < high, times, np.nan), needed))
     return result if asked.ndim else result[:, 0]
 
 
@@ -227,7 +220,7 @@ def restricted_mean(
 
     block = max(len(eta) if is_traced(high, eta) else _AREA_BLOCK * (1 if xp is np else 256) // (width + 1), 1)
     areas = xp.concatenate([area(slice(row, row + block)) for row in range(0, max(len(eta), 1), block)])
-    return nan_if_failed(checker.status, _where_known(areas, eta))
+    return nan_if_failed(checker.status, where_known(areas, eta))
 
 
 @adapted

@@ -1,6 +1,5 @@
 """Maximise the partial likelihood, with or without a ridge penalty."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import chex
@@ -11,18 +10,16 @@ from hazax._core.checks import Checker
 from hazax._core.compiling import is_host, stepwise
 from hazax._core.inputs import nan_if_failed
 from hazax._core.numerics.linalg import dot
-from hazax._core.roles import AnyArray, ArrayLike, Shared, Static
-from hazax.cox.arguments import checked_coef, checked_data, checked_penalty
+from hazax._core.roles import AnyArray, Shared
 from hazax.cox.derivatives import derivatives_at, score_at
 from hazax.cox.design import CoxData
-from hazax.cox.ties import WORKSPACE_MIB, Likelihood, TieOptions
+from hazax.cox.ties import Likelihood
 from hazax.errors import Status
-from hazax.interop.adapter import adapted
 from hazax.optimize.batching import batched_under_vmap
-from hazax.optimize.controls import Controls, checked_controls, reachable_tol, rounding_noise
+from hazax.optimize.controls import Controls, reachable_tol, rounding_noise
 from hazax.optimize.implicit import Conditions, Minimum, as_minimum
 from hazax.optimize.newton import Curvature, Problem, Solution, minimize
-from hazax.risk.index import RiskSets
+from hazax.optimize.quadratic import is_definite, times, with_ridge
 from hazax.risk.sharded import over_shards
 
 
@@ -40,7 +37,7 @@ class Fit(NamedTuple):
     coef: AnyArray
     """(p,) the estimates."""
     covariance: AnyArray
-    """(p, p) A⁻¹ J A⁻¹, with J the information and A = J + 2 · penalty · I. Without a penalty this is J⁻¹."""
+    """(p, p) A⁻¹ J A⁻¹, with J the information and A = J + 2P. Without a penalty this is J⁻¹."""
     log_likelihood: AnyArray
     """The log partial likelihood at `coef`, without the penalty."""
     converged: AnyArray
@@ -84,7 +81,7 @@ def problem_for(data: CoxData, model: Any, penalty: AnyArray, unit: Any = 1) -> 
 def unless_eventless(status: AnyArray, data: CoxData, penalty: AnyArray) -> AnyArray:
     xp = namespace(status, data)
     has_events = data.risk.largest(xp.max(data.risk.event & (data.weights > 0)).astype(np.int32)) > 0
-    return xp.where(has_events | (penalty > 0), status, np.int32(Status.NO_EVENTS))
+    return xp.where(has_events | is_definite(penalty), status, np.int32(Status.NO_EVENTS))
 
 
 def maximise(data: CoxData, model: Likelihood, penalty: AnyArray, controls: Controls) -> tuple[Solution, AnyArray]:
@@ -102,16 +99,13 @@ def solve(data: CoxData, penalty: AnyArray, controls: Controls) -> Solution:
     return maximise(data, data.likelihood(), penalty, controls)[0]
 
 
-def with_ridge(information: AnyArray, penalty: AnyArray) -> AnyArray:
-    """A = J + 2λI."""
-    return information + 2 * penalty * namespace(information).eye(len(information), dtype=information.dtype)
-
-
 def model_covariance(inverse: AnyArray, information: AnyArray, penalty: AnyArray) -> AnyArray:
-    """A⁻¹ J A⁻¹. Its other form, A⁻¹ − 2λA⁻², is exact without a penalty but cancels under a heavy one."""
+    """A⁻¹ J A⁻¹. Its other form, A⁻¹ − 2A⁻¹PA⁻¹, is exact without a penalty but cancels under a heavy one."""
     sandwich = dot(dot(inverse, information), inverse)
     xp = namespace(inverse, penalty)
-    return xp.where(penalty == 0, inverse - dot(2 * penalty * inverse, inverse), (sandwich + sandwich.T) / 2)
+    return xp.where(
+        (penalty == 0).all(), inverse - 2 * dot(times(penalty, inverse), inverse), (sandwich + sandwich.T) / 2
+    )
 
 
 def _curvature(coef: AnyArray, data: CoxData, penalty: AnyArray) -> tuple[AnyArray, Any]:
@@ -119,7 +113,7 @@ def _curvature(coef: AnyArray, data: CoxData, penalty: AnyArray) -> tuple[AnyArr
     return with_ridge(at.information, penalty), (-at.log_likelihood, at.information)
 
 
-RIDGE = Conditions(lambda coef, data, penalty: 2 * penalty * coef - score_at(coef, data), _curvature)
+RIDGE = Conditions(lambda coef, data, penalty: 2 * times(penalty, coef) - score_at(coef, data), _curvature)
 """Of the negative penalised log likelihood."""
 
 
@@ -143,53 +137,3 @@ def differentiable_fit(
     covariance = model_covariance(found.inverse, information, penalty)
     result = Fit(found.x, covariance, -value, status == Status.CONVERGED, status, solution.n_iter, solution.kkt)
     return nan_if_failed(status >= Status.NO_EVENTS, result)
-
-
-@partial(adapted, sharded=True, may_fail=True)
-def fit(
-    X: ArrayLike,
-    risk: RiskSets,
-    *,
-    ties: Static[str] = "breslow",
-    penalty: ArrayLike = 0.0,
-    weights: ArrayLike | None = None,
-    offset: ArrayLike | None = None,
-    init: ArrayLike | None = None,
-    tol: ArrayLike = 1e-9,
-    max_iter: ArrayLike = 100,
-    max_ties: Static[int | None] = None,
-    workspace_mib: Static[float] = WORKSPACE_MIB,
-) -> Fit:
-    """Maximise ℓ(X @ coef + offset) − penalty · ‖coef‖².
-
-    The result is differentiable in `X`, `penalty`, `weights` and `offset`, to second order, by the implicit function
-    theorem.
-
-    Args:
-        X: (n, p) covariates. They need no centring or scaling, and no intercept.
-        risk: from `hazax.risk_sets`.
-        ties: "breslow", "efron" or "exact".
-        penalty: the ridge penalty, on the sum scale. R's `ridge(theta)` is twice this.
-        weights: (n,) case weights. A row of weight 0 is a deleted row.
-        offset: (n,) a fixed term of the linear predictor.
-        init: (p,) where to start; zeros by default.
-        tol: the bound on `kkt`. In float32 it is raised to what float32 can reach.
-        max_iter: the most steps to take.
-        max_ties: for exact ties, a static bound on the events at one time. None is needed, but on traced times a small
-            one is faster. A larger tie is bad input.
-        workspace_mib: for exact ties, the memory to work in.
-
-    Returns:
-        A `Fit`. A fit that fails does not raise: read its `converged` and `status`.
-
-    Example:
-        >>> import hazax
-        >>> print(fit([[1.0], [0.0], [1.0]], hazax.risk_sets([1, 2, 3], [1, 1, 0])).coef.round(4))
-        [-0.3466]
-
-    References:
-        Cox (1972), JRSS B 34, 187–220.
-    """
-    data, checker = checked_data(X, risk, weights, offset, TieOptions(ties, max_ties, workspace_mib))
-    controls = checked_controls(checked_coef("init", init, data.columns, checker), tol, max_iter)
-    return differentiable_fit(data, checked_penalty(penalty, data, checker), controls, checker.status)

@@ -1,5 +1,6 @@
 """Read a baseline's steps at given times. Written for NumPy and JAX alike, so host predictions compile nothing."""
 
+import jax
 import numpy as np
 
 from hazax._core.arrays import namespace
@@ -21,7 +22,7 @@ def steps_at(baseline: Baseline, times: AnyArray, strata: AnyArray | None) -> An
     """(rows or 1, times): the last step at or before each time, or −1 before the stratum's first."""
     if strata is None or baseline.strata is None:
         return last_steps(baseline.time, times)[None]
-    if len(strata) <= len(baseline.strata):
+    if not jax.export.is_symbolic_dim(strata.shape[0]) and len(strata) <= len(baseline.strata):
         return last_steps(baseline.time, times, stratum_range(baseline, strata))
     by_stratum = last_steps(baseline.time, times, stratum_range(baseline, baseline.strata))
     return by_stratum[namespace(baseline, strata).searchsorted(baseline.strata, strata)]

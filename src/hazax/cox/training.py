@@ -6,29 +6,31 @@ from functools import partial
 from typing import Any
 
 import jax
+import numpy as np
 
 from hazax._core.arrays import cast, namespace, on_host, padded
 from hazax._core.checks import Checker, check_shape
 from hazax._core.compiling import is_host, is_on_one_device, kernel, stepwise
-from hazax._core.inputs import checked_weights, nan_if_failed
+from hazax._core.inputs import checked_weights, nan_if_failed, unless_overflowed
 from hazax._core.roles import AnyArray, ArrayLike, Ordinal, Static
 from hazax.cox.likelihood import settled_value
 from hazax.cox.ties import WORKSPACE_MIB, TieMethod, TieOptions, check_ties
 from hazax.interop.adapter import adapted
+from hazax.interop.batches import if_valid, with_padding
 from hazax.risk.building import Outcome, build
 from hazax.risk.index import RiskSets
 from hazax.risk.outcome import outcome_of, with_harmless_padding
-from hazax.risk.padding import padded_index, shared_size
+from hazax.risk.padding import batch_size, padded_index
 
-_BATCH_SIZES = (320, 1100)  # finer than for a fit, as a training loop pays for the padding at every step
+_SORTED_IN_PROGRAM = 8600  # rows; up to this many, XLA's slower sort costs a third less than NumPy's many calls
 
 
 def _value(eta: AnyArray, weights: AnyArray, risk: RiskSets, status: AnyArray, method: TieMethod) -> AnyArray:
     xp = namespace(eta, weights)
     eta = xp.where(weights > 0, eta, 0)
     value, events = settled_value(method.likelihood(risk, weights), eta)
-    # An overflow in mixed precision is an ordinary step, which loss scaling skips when it sees the result.
-    return nan_if_failed(status | ~xp.isfinite(eta).all(), (0 - value) / xp.where(events > 0, events, 1))
+    loss = unless_overflowed((0 - value) / xp.where(events > 0, events, 1), xp.isfinite(eta).all(), "eta")
+    return nan_if_failed(status, loss)
 
 
 _plain_value, _compiled_value_and_slope = stepwise(_value), kernel(jax.value_and_grad(_value))
@@ -38,7 +40,7 @@ def _value_and_slope(eta: AnyArray, weights: AnyArray, risk: RiskSets, status: A
     """Host batches are padded, so that those of about one length share a program. Exact ties have a plan for each."""
     if method.plan is not None or not is_host(eta, weights, risk):
         return _compiled_value_and_slope(eta, weights, risk, status, method)
-    size = next((size for size in _BATCH_SIZES if size >= len(eta)), shared_size(len(eta)))
+    size = batch_size(len(eta))
     arguments = (padded(eta, size), padded(weights, size), padded_index(risk, size), status, method)
     value, slope = on_host(_compiled_value_and_slope(*arguments))
     return value, slope[: len(eta)]
@@ -55,7 +57,23 @@ def _of_batch(
     return function(cast(eta, weights.dtype), weights, risk, checker.status, method), checker.status
 
 
-_of_batch_on_device = kernel(_of_batch)
+_of_batch_in_program = kernel(_of_batch)
+
+
+def _in_one_program(
+    function: Callable[..., Any], eta: AnyArray, outcome: Outcome, weights: AnyArray, ties: TieOptions
+) -> Any:
+    """`None` if the batch is invalid, or is better indexed beforehand."""
+    if ties.ties == "exact":  # their plan needs their sizes first
+        return None
+    if is_on_one_device(outcome, weights):
+        return if_valid(_of_batch_in_program, function, eta, outcome, weights, ties)
+    if function is not _value_and_slope or len(eta) > _SORTED_IN_PROGRAM or not is_host(eta, outcome, weights):
+        return None
+    weights = np.ones(len(eta), eta.dtype) if weights is None else check_shape("weights", weights, len(eta))
+    rows = with_padding((eta, outcome, weights), batch_size(len(eta)))
+    found = if_valid(_of_batch_in_program, function, *rows, ties)
+    return found and (np.asarray(found[0]), np.asarray(found[1])[: len(eta)])
 
 
 def _run(
@@ -80,11 +98,8 @@ def _run(
         )
     check_ties(ties)
     batch = (function, eta, outcome, weights, TieOptions(ties, max_ties, workspace_mib))
-    if ties != "exact" and is_on_one_device(outcome, weights):  # a plan for exact ties needs their sizes first
-        result, status = _of_batch_on_device(*batch)
-        if not jax.device_get(status):  # otherwise the checks are made one by one, to name the row
-            return result
-    return _of_batch(*batch)[0]
+    result = _in_one_program(*batch) if len(time) else None
+    return _of_batch(*batch)[0] if result is None else result
 
 
 @partial(adapted, with_slope=partial(_run, _value_and_slope))

@@ -66,6 +66,11 @@ def device_names(option: Any, chosen: str) -> list[str]:
     return list(_gpus()) if option == "all" and _gpus() else [chosen]
 
 
+def current_device() -> str:
+    """The name of this thread's target, for other threads to compute there too."""
+    return next((name for name, device in _gpus().items() if device == target()), "cpu")
+
+
 def _target_named(name: str) -> Any:
     if name == "cpu":
         return HOST
@@ -78,7 +83,7 @@ def _target_named(name: str) -> Any:
 @contextlib.contextmanager
 def computing_on(device: str) -> Iterator[None]:
     """float64 on `device`, for this thread only, whatever JAX's global settings say."""
-    with jax.enable_x64(True), targeting(_target_named(device)):
+    with jax.enable_x64(True), jax.numpy_rank_promotion("allow"), targeting(_target_named(device)):
         yield
 
 

@@ -38,9 +38,9 @@ def _is_on_accelerator(values: AnyArray) -> bool:
 def _from_cpu_tensor(tensor: Any) -> np.ndarray:
     import torch
 
-    if tensor.device.type != "cpu":
+    if not tensor.is_cpu:
         raise TypeError(f"JAX cannot read a Torch tensor on {tensor.device}. Move it with .cpu() or .cuda().")
-    return np.from_dlpack(tensor.float() if tensor.dtype == torch.bfloat16 else tensor)  # NumPy has no bfloat16
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)  # NumPy has no bfloat16
 
 
 def _is_wanted_on_host(array: Any) -> bool:
@@ -51,9 +51,9 @@ def _is_wanted_on_host(array: Any) -> bool:
 def _from_library(array: Any) -> AnyArray:
     """A Torch or CuPy array."""
     location = Location.of(array)
-    array = array.detach().resolve_neg() if location.library == "torch" else array
     if location.platform == "cpu":
         return _from_cpu_tensor(array)
+    array = array.detach().resolve_neg() if location.library == "torch" else array
     assert location.number is not None
     library = machine().libraries[location.library]
     with library.on_gpu(location.number):
@@ -199,4 +199,4 @@ class Location(NamedTuple):
             values = collected(values).copy()
         elif not (isinstance(values, np.ndarray) and values.flags.writeable):
             values = np.array(values)
-        return values if self.library == "numpy" else importlib.import_module(self.library).from_dlpack(values)
+        return values if self.library == "numpy" else importlib.import_module("torch").from_numpy(values)

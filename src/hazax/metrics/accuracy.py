@@ -32,7 +32,7 @@ def checked_survival(survival: AnyArray, outcome: ScoredRows, n_times: int) -> A
     values, remedy = concrete_value(survival), "Pass survival probabilities, not risk scores."
     if is_traced(values):
         ok = (values.min(axis=0) >= -slack) & (values.max(axis=0) <= 1 + slack)
-        outcome.require_of_times(ok, values, "survival", "", "")
+        outcome.require_of_times(ok, values, "survival", "must lie from 0 to 1", remedy)
         return jnp.where(ok, survival, 1)
     for extreme in (values.min(), values.max()):
         ok = (extreme >= -slack) & (extreme <= 1 + slack)

@@ -11,6 +11,7 @@ import numpy as np
 from hazax._core.arrays import cast, concrete_value, is_traced, namespace
 from hazax._core.checks import Checker, check_cause_occurs, check_count, check_same_order
 from hazax._core.compiling import stepwise
+from hazax._core.explaining import explained
 from hazax._core.inputs import checked_times, checked_weights, nan_if_failed
 from hazax._core.roles import AnyArray, ArrayLike, Ordinal
 from hazax.errors import Status
@@ -141,7 +142,7 @@ class ScoredRows:
     def require_of_times(self, ok: AnyArray, times: AnyArray, name: str, rule: str, remedy: str) -> None:
         """Where that is traced, a time that breaks the rule spoils only its own score."""
         if is_traced(ok):
-            self._is_scorable = self._is_scorable & ok
+            self._is_scorable = self._is_scorable & explained(ok, f"{name} {rule}. {remedy}")
         else:
             self.checker.require(ok, times, name, rule, remedy, Status.BAD_TIME)
 

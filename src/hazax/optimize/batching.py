@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from hazax._core.arrays import broadcasting
 from hazax._core.compiling import as_one_program, by_platform, is_host
 from hazax._core.control import map_items
 
@@ -58,6 +59,7 @@ def batched_under_vmap(solver: Callable[..., Any], n_rows: int) -> Callable[...,
     wrapped = jax.custom_batching.custom_vmap(solver)
 
     @wrapped.def_vmap
+    @broadcasting
     def rule(count: int, is_batched: Any, *arguments: Any) -> tuple[Any, Any]:
         (leaves, tree), flags = jax.tree.flatten(arguments), jax.tree.leaves(is_batched)
 

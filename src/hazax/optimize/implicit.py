@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import jax
 
+from hazax._core.arrays import broadcasting
 from hazax._core.inputs import nan_if_failed
 from hazax._core.lanes import moving_leaves
 from hazax._core.numerics.linalg import dot, scaled_inverse
@@ -22,6 +23,8 @@ class Conditions(NamedTuple):
     gradient: Callable[..., AnyArray]
     curvature: Callable[..., tuple[AnyArray, Any]]
     """The Hessian, and the `by_products` of a `Minimum`."""
+    solve: Callable[..., AnyArray] | None = None
+    """From a vector, x and the arguments, that vector divided by the Hessian, if there is a way without forming it."""
 
 
 class Minimum(NamedTuple):
@@ -39,11 +42,14 @@ def as_minimum(conditions: Conditions, found: Minimum, status: AnyArray, argumen
     return found
 
 
+@broadcasting
 def _as_minimum_jvp(conditions: Conditions, primals: Any, tangents: Any) -> tuple[Minimum, Minimum]:
     _, status, arguments = primals
     found = as_minimum(conditions, *primals)  # through the rule again, which makes higher derivatives right
     moving, moves, rebuilt = moving_leaves(arguments, tangents[2])
     change = jax.jvp(lambda moved: conditions.gradient(found.x, *rebuilt(moved)), (moving,), (moves,))[1]
+    if conditions.solve is not None:
+        return found, nan_if_failed(status, Minimum(-conditions.solve(change, found.x, *arguments)))
     if found.inverse is None:
         hessian = conditions.curvature(found.x, *arguments)[0]
         return found, nan_if_failed(status, Minimum(-dot(scaled_inverse(hessian), change)))

@@ -16,6 +16,7 @@ from hazax._core.memory import check_information_fits
 from hazax._core.numerics.linalg import dot, whitening
 from hazax._core.roles import AnyArray
 from hazax.errors import Status
+from hazax.optimize import quadratic
 from hazax.optimize.line_search import MOST_BACKTRACKS, RUNNING, is_acceptable, shortening
 
 _STEPS_PER_ROUND = 25
@@ -33,7 +34,7 @@ class Curvature(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """Minimise f(x) + penalty · ‖x‖². The callables describe f."""
+    """Minimise f(x) + xᵀPx, P being the `penalty`. The callables describe f."""
 
     value_and_gradient: Callable[[AnyArray], tuple[AnyArray, AnyArray]]
     curvature: Callable[[AnyArray, Any], tuple[Curvature, Any]]
@@ -81,14 +82,14 @@ class _Walk(NamedTuple):
 
 
 def _penalised(problem: Problem, x: AnyArray, value: AnyArray, gradient: AnyArray) -> tuple[AnyArray, AnyArray]:
-    pull = problem.penalty * x
+    pull = quadratic.times(problem.penalty, x)
     return value + dot(pull, x), gradient + 2 * pull
 
 
 def _examine(problem: Problem, x: AnyArray, plain: Curvature) -> Point:
     xp = namespace(x)
     identity = xp.eye(len(x), dtype=x.dtype)
-    hessian = plain.hessian + 2 * problem.penalty * identity
+    hessian = quadratic.with_ridge(plain.hessian, problem.penalty)
     at = Curvature(*_penalised(problem, x, plain.value, plain.gradient), hessian, plain.noise)
     noise = xp.where(at.noise > 0, at.noise, 1)
 
@@ -150,7 +151,8 @@ def _judge(problem: Problem, point: Point, initial: Point, tol: AnyArray, n_iter
 
     # On the way to infinity the gradient vanishes too, but the Newton step does not shrink with it.
     moving = xp.abs(step) * problem.reach > 1e-3 + 1e-4 * xp.abs(point.x) * problem.reach
-    singular = point.singular.any() & (problem.penalty == 0)
+    is_loose = ~quadratic.is_definite(problem.penalty)
+    singular = point.singular.any() & is_loose
     # A small gradient says little along nearly collinear columns, so the decrement must be small as well.
     converged = (kkt <= tol) & (decrement <= (30 * tol) ** 2) & ~moving.any() & ~singular
     # The start is judged by its step, since a heavy penalty makes the whole solution smaller than any tolerance.
@@ -160,7 +162,7 @@ def _judge(problem: Problem, point: Point, initial: Point, tol: AnyArray, n_iter
     flat = decrement <= xp.where(singular, eps ** (2 / 3), eps)
     collapsed = xp.diag(point.inverse) > _COLLAPSE * xp.diag(initial.inverse)
     extent = xp.where(collapsed & (moving | singular), xp.abs(point.x) * problem.reach, 0)
-    separated = (extent > 0).any() & (flat | out_of_steps) & (problem.penalty == 0) & ~initial.singular.any()
+    separated = (extent > 0).any() & (flat | out_of_steps) & is_loose & ~initial.singular.any()
     reasons = {
         Status.NOT_FINITE: ~(xp.isfinite(at.value) & xp.isfinite(at.hessian).all() & xp.isfinite(decrement)),
         Status.CONVERGED: converged,
@@ -178,11 +180,12 @@ def _with_borrowed(
     """Descend with a Hessian from elsewhere. That is conclusive only with a penalty, which rules out divergence."""
     xp, start = namespace(init), _examine(problem, init, borrowed)
     most_steps = min(_STEPS_PER_ROUND, 8 + len(init) // 8)  # by then a fresh Hessian would have been cheaper
-    walk = _descend(problem, start, tol / 3, xp.where(problem.penalty > 0, xp.minimum(max_iter, most_steps), 0))
+    is_held = quadratic.is_definite(problem.penalty)
+    walk = _descend(problem, start, tol / 3, xp.where(is_held, xp.minimum(max_iter, most_steps), 0))
     value, gradient = _penalised(problem._replace(penalty=-problem.penalty), walk.x, walk.value, walk.gradient)
     at, plain = start.at._replace(value=walk.value, gradient=walk.gradient), Curvature(value, gradient, *borrowed[2:])
     solution = _judge(problem, Point(walk.x, at, plain, walk.inverse, start.singular), start, tol, walk.steps, RUNNING)
-    settled = (solution.status == Status.CONVERGED) & (problem.penalty > 0)
+    settled = (solution.status == Status.CONVERGED) & is_held
     return solution._replace(status=xp.where(settled, solution.status, RUNNING))
 
 

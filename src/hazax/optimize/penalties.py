@@ -17,7 +17,7 @@ from hazax._core.checks import check_choice
 from hazax._core.roles import AnyArray
 
 _CONCAVE = {"scad": (1.0, 3.7), "mcp": (0.0, 3.0)}  # the knee, and the usual gamma
-_L1_RATIOS = {"l1": 1.0, "l2": 0.0, "elasticnet": 0.5, "scad": 1.0, "mcp": 1.0}
+L1_RATIOS = {"l1": 1.0, "l2": 0.0, "elasticnet": 0.5, "scad": 1.0, "mcp": 1.0}
 
 
 class Shape(NamedTuple):
@@ -37,13 +37,13 @@ def _number(name: str, value: Any, low: float, high: float, rule: str) -> Any:
 
 
 def shape_of(penalty: str, l1_ratio: Any = None, gamma: Any = None) -> Shape:
-    check_choice("penalty", penalty, _L1_RATIOS)
+    check_choice("penalty", penalty, L1_RATIOS)
     if l1_ratio is not None and penalty != "elasticnet":
         raise ValueError(f"l1_ratio has no meaning for penalty={penalty!r}. Leave it out, or use 'elasticnet'.")
     if gamma is not None and penalty not in _CONCAVE:
         raise ValueError(f"gamma has no meaning for penalty={penalty!r}. Leave it out, or use 'scad' or 'mcp'.")
     if penalty not in _CONCAVE:
-        return Shape(_number("l1_ratio", _L1_RATIOS[penalty] if l1_ratio is None else l1_ratio, 0, 1, "from 0 to 1"))
+        return Shape(_number("l1_ratio", L1_RATIOS[penalty] if l1_ratio is None else l1_ratio, 0, 1, "from 0 to 1"))
     knee, usual = _CONCAVE[penalty]
     rule = f"above {knee + 1:g} for {penalty!r}"
     gamma = _number("gamma", usual if gamma is None else gamma, math.nextafter(knee + 1, 3), 1e30, rule)

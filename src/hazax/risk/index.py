@@ -10,7 +10,7 @@ from jax import lax
 from hazax._core.checks import Checker
 from hazax._core.roles import AnyArray, ByRow, ByTiedEvent, Shared
 from hazax._core.sharding import Shards
-from hazax.interop.adapter import Opaque
+from hazax.interop.arguments import Opaque
 from hazax.risk.cover import Cover
 
 

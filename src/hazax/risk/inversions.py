@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hazax._core.arrays import is_traced, namespace, permuted
+from hazax._core.arrays import broadcasting, is_traced, namespace, permuted
 from hazax._core.compiling import is_host, stepwise
 from hazax._core.control import fori_loop
 from hazax._core.roles import AnyArray
@@ -92,6 +92,7 @@ _differentiable_total = jax.custom_jvp(_sorted_total)
 
 
 @_differentiable_total.defjvp
+@broadcasting
 def _total_jvp(primals: tuple[Marks], tangents: tuple[Marks]) -> tuple[AnyArray, AnyArray]:
     slopes = jax.tree.leaves(_slopes(*primals))
 

@@ -9,10 +9,17 @@ from hazax.risk.cover import Cover
 from hazax.risk.index import RiskSets, Ties
 from hazax.risk.sizes import capacity, row_capacity
 
+_BATCH_SIZES = (320, 1100)
+
 
 def shared_size(n_rows: int) -> int:
     """One size serves all short tables, as a row there costs far less than a call."""
     return SHORT if n_rows <= SHORT else row_capacity(n_rows)
+
+
+def batch_size(n_rows: int) -> int:
+    """Finer than `shared_size`, as a training loop pays for the padding at every step."""
+    return next((size for size in _BATCH_SIZES if size >= n_rows), shared_size(n_rows))
 
 
 def _pointers(values: np.ndarray, size: int, end: int, new_end: int) -> np.ndarray:

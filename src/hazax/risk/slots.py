@@ -62,7 +62,7 @@ def same_time_range(asked: AnyArray, known: AnyArray) -> tuple[AnyArray, AnyArra
     return asked - gap, asked + gap
 
 
-def _opens_new_time(ordered: AnyArray) -> AnyArray:
+def opens_new_time(ordered: AnyArray) -> AnyArray:
     """Whether each sorted time differs from the one before by more than rounding."""
     if ordered.dtype != np.float64:
         return run_starts(ordered)
@@ -72,7 +72,7 @@ def _opens_new_time(ordered: AnyArray) -> AnyArray:
 def _pooled_moments(times: AnyArray) -> tuple[AnyArray, AnyArray]:
     """Each time's rank among the distinct times, and those."""
     ordered, position = sort_and_locate(times)
-    opens = _opens_new_time(ordered)
+    opens = opens_new_time(ordered)
     if namespace(opens) is np and opens.all():
         return position, ordered
     return (running_count(opens) - 1).take(position), ordered[true_positions(opens)]

@@ -14,7 +14,7 @@ from hazax._core.internals import inside_transform
 from hazax._core.memory import check_fits
 from hazax._core.platforms import targeting
 from hazax._core.roles import AnyArray, ArrayLike
-from hazax.cox.sandwich import checked_units
+from hazax.cox.diagnostics.sandwich import checked_units
 from hazax.interop.devices import target_for
 from hazax.interop.exchange import Location, take_in, to_host
 from hazax.uncertainty.estimate import Estimate

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from hazax._core.arrays import namespace, row_blocks, stop_gradient, update_blocks
+from hazax._core.arrays import broadcasting, namespace, row_blocks, stop_gradient, update_blocks
 from hazax._core.compiling import by_platform, is_host
 from hazax._core.control import while_loop
 from hazax._core.roles import AnyArray
@@ -150,6 +150,7 @@ def _traced_gram(columns: Array, weights: Array) -> Array:
 
 
 @_traced_gram.defjvp
+@broadcasting
 def _gram_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     # Reverse mode through the loop would add up one design-sized array for every block.
     return _traced_gram(*primals), jax.jvp(_whole_gram, primals, tangents)[1]

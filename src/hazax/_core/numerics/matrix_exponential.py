@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from hazax._core.arrays import broadcasting
 from hazax._core.compiling import in_every_lane
 
 _SERIES_TERMS = 12
@@ -79,6 +80,7 @@ def _with_slope(exponent: Array, start: Array, payoff: Array) -> tuple[Array, Ar
 
 
 @markov_expectation.defjvp
+@broadcasting
 def _expectation_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     (_, start, payoff), (d_exponent, d_start, d_payoff) = primals, tangents
     moves, slope = _with_slope(*primals)

@@ -13,6 +13,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from hazax._core.arrays import broadcasting
+
 _NODES = 20  # on each side of θ = 0; those left out add less than 1e-12
 _MOST_TILT_STEPS = 100
 
@@ -52,6 +54,7 @@ def _log_characteristic(fail: Array, angle: Array) -> tuple[Array, Array]:
 
 
 @_log_characteristic.defjvp
+@broadcasting
 def _log_characteristic_jvp(primals: Any, tangents: Any) -> tuple[Any, Any]:
     fail, angle = primals
     dip, sine = 2 * jnp.sin(angle / 2)[:, None] ** 2, jnp.sin(angle)[:, None]

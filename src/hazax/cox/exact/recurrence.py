@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from hazax._core.arrays import broadcasting
 from hazax._core.compiling import by_platform
 from hazax._core.numerics.linalg import dot
 from hazax.risk.scan import lowest, running_scale, running_sum
@@ -42,6 +43,7 @@ def _log_running_sum(terms: Array, opens: Array) -> Array:
 
 
 @_log_running_sum.defjvp
+@broadcasting
 def _log_running_sum_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     # In this form reverse mode keeps two vectors for each degree, not five.
     logs = _log_running_sum(*primals)

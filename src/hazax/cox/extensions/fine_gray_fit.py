@@ -7,9 +7,9 @@ from hazax._core.checks import Checker, check_count
 from hazax._core.inputs import checked_weights
 from hazax._core.roles import ArrayLike, Ordinal, Static
 from hazax.cox.arguments import checked_coef, checked_data, checked_penalty
+from hazax.cox.diagnostics.sandwich import checked_units
 from hazax.cox.extensions.subdistribution import observation_of, subdistribution_sandwich, subdistribution_sets
 from hazax.cox.maximum import Fit, differentiable_fit
-from hazax.cox.sandwich import checked_units
 from hazax.cox.ties import TieOptions
 from hazax.interop.adapter import adapted
 from hazax.optimize.controls import checked_controls

@@ -14,9 +14,9 @@ from hazax._core.numerics.linalg import dot
 from hazax._core.roles import AnyArray, Static
 from hazax.cox.baseline_hazard import hazard_of, log_jumps
 from hazax.cox.design import CoxData
+from hazax.cox.diagnostics.sandwich import inverse_at
 from hazax.cox.extensions.subdistribution import Observation, reweighted
 from hazax.cox.likelihood import PartialLikelihood, Terms
-from hazax.cox.sandwich import inverse_at
 from hazax.risk.index import RiskSets
 from hazax.risk.sums import RiskSums, is_moderate
 

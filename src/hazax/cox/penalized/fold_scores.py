@@ -1,25 +1,39 @@
 """What a fold credits to a linear predictor."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from hazax._core.arrays import namespace, on_host
+from hazax._core.arrays import namespace
 from hazax._core.compiling import stepwise
 from hazax._core.control import map_items
 from hazax._core.roles import AnyArray, Static
-from hazax.cox.penalized import candidates
-from hazax.cox.penalized.sparse_path import SparseProblem, origin_of, penalty_for, solve_alphas
-from hazax.cox.penalized.working_set import CHUNK, Sample
 from hazax.cox.ties import TieMethod
-from hazax.errors import Status
 from hazax.risk.index import RiskSets
 
 CV_SCORES = ("held_out", "difference")
 
 Fold = tuple[AnyArray, AnyArray]
 """The masks (train, test)."""
+
+
+class CrossValidation(NamedTuple):
+    """The result of `cox.cross_validate`.
+
+    Example:
+        >>> import hazax
+        >>> X, risk = [[1.0], [0.0], [2.0], [0.0]], hazax.risk_sets([1, 2, 3, 4], [1, 1, 1, 0])
+        >>> print(hazax.cox.cross_validate(X, risk, [[1, 1, 0, 0]], [[0, 0, 1, 1]], [0.1, 10.0]).coefs.shape)
+        (1, 2, 1)
+    """
+
+    scores: AnyArray
+    """(folds, k) each fit's score. Higher is better."""
+    coefs: AnyArray
+    """(folds, k, p) its coefficients."""
+    converged: AnyArray
+    """(folds, k) whether its optimality conditions hold."""
+    status: AnyArray
+    """(folds, k) the `hazax.Status` that says why it ended."""
 
 
 def fold_scorer(weights: AnyArray, risk: RiskSets, method: TieMethod, fold: Fold, cv_score: str) -> Callable[..., Any]:
@@ -48,18 +62,3 @@ def fold_scores(
 ) -> AnyArray:
     score = fold_scorer(weights, risk, method, fold, cv_score)
     return map_items(lambda eta: score(eta + offset), etas)
-
-
-def sparse_fold_scores(
-    problem: SparseProblem, standardize: bool, alphas: np.ndarray, cv_score: str, fold: Fold, report: Callable[..., Any]
-) -> tuple[np.ndarray, np.ndarray]:
-    """A fold's score at each alpha, and whether its fit converged. Its training rows are standardised on their own."""
-    columns, offset, weights, risk, method, _ = problem.sample
-    sample = Sample.of(columns, offset, weights * fold[0], risk, method)
-    penalty = penalty_for(sample, problem.penalty.shape, problem.penalty.factor, standardize)
-    training = problem._replace(sample=sample, penalty=penalty)
-    found = on_host(solve_alphas(training, origin_of(training), alphas, report))
-    chunks = np.pad(found.x, [(0, -len(alphas) % CHUNK), (0, 0)]).reshape(-1, CHUNK, columns.shape[0])
-    etas = (candidates.predictors(chunk, columns) for chunk in chunks)
-    scores = [np.asarray(fold_scores(eta, offset, weights, risk, method, fold, cv_score)) for eta in etas]
-    return np.concatenate(scores)[: len(alphas)], found.status == Status.CONVERGED

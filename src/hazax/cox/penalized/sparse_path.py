@@ -171,6 +171,8 @@ def checked_factor(factor: AnyArray | None, n_columns: int, dtype: Any, checker:
 
 
 def _checked_sample(X: Any, risk: RiskSets, weights: Any, offset: Any, options: TieOptions, checker: Checker) -> Sample:
+    if is_sparse(X) and inside_transform():
+        raise TypeError("A sparse X cannot be traced. Call this outside the JAX transform, or pass X.toarray().")
     check_matrix(X, risk.n_rows, may_be_sparse=True)
     if not X.shape[1]:
         raise ValueError("X has no columns, so there is nothing to penalise.")
@@ -183,6 +185,52 @@ def _checked_sample(X: Any, risk: RiskSets, weights: Any, offset: Any, options: 
     columns = candidates.blanked(padded_columns(X, risk.n_rows, risk.n_rows, weights.dtype), weights)
     offset = checked_vector("offset", offset, weights, checker)
     return Sample.of(columns, offset, weights, risk, options.method(risk, weights, checker))
+
+
+class SparseOptions(NamedTuple):
+    """The arguments of `path` that describe the penalty and the solver."""
+
+    penalty: str
+    l1_ratio: Any
+    gamma: Any
+    penalty_factor: Any
+    standardize: bool
+    tol: Any
+    max_iter: Any
+    max_active: int | None
+
+
+def checked_problem(
+    X: Any, risk: RiskSets, weights: Any, offset: Any, ties: TieOptions, options: SparseOptions
+) -> tuple[SparseProblem, Checker]:
+    shape, checker = shape_of(options.penalty, options.l1_ratio, options.gamma), checker_for(risk)
+    check_flag("standardize", options.standardize)
+    check_count("max_active", 1 if options.max_active is None else options.max_active)
+    sample = _checked_sample(X, risk, weights, offset, ties, checker)
+    (p, n), dtype = sample.columns.shape, sample.weights.dtype
+    factor = checked_factor(on_host_unless_traced(options.penalty_factor), p, dtype, checker)
+    costs = penalty_for(sample, shape, factor, options.standardize)
+    checker.strengths("l1_ratio or gamma", costs.shape.l1_ratio + costs.shape.concavity)
+    _, tol, max_iter = checked_controls(np.zeros(0, dtype), options.tol, options.max_iter)
+    max_active = p if options.penalty == "l2" else min(options.max_active or n + n // 4, p)
+    return SparseProblem(sample, costs, tol, max_iter, max_active), checker
+
+
+def held_fixed(problem: SparseProblem, status: AnyArray) -> SparseProblem:
+    """For the solver, which is never differentiated, and takes no step on input of a bad `status`."""
+    sample, penalty = jax.tree.map(stop_gradient, problem[:2])
+    return problem._replace(sample=sample, penalty=penalty, max_iter=problem.max_iter * (status == 0))
+
+
+def with_derivatives(found: Solutions, problem: SparseProblem, alphas: AnyArray, status: AnyArray) -> Solutions:
+    """`found` as a function of the problem and the alphas. `status` is that of the input."""
+    found = found._replace(status=Checker(status=status).overriding(found.status))
+    arguments = (problem.sample, problem.penalty, alphas)
+    if not is_traced(arguments):
+        return found
+    return found._replace(
+        x=as_solutions(problem.max_active, found.x, found.status, *jax.tree.map(jnp.asarray, arguments))
+    )
 
 
 @partial(adapted, may_fail=True)
@@ -230,29 +278,16 @@ def path(
     References:
         Tibshirani (1997), Statistics in Medicine 16, 385–395. Fan and Li (2002), Annals of Statistics 30, 74–99.
     """
-    shape, checker = shape_of(penalty, l1_ratio, gamma), checker_for(risk)
-    check_flag("standardize", standardize)
-    check_count("max_active", 1 if max_active is None else max_active)
-    if is_sparse(X) and inside_transform():
-        raise TypeError("A sparse X cannot be traced. Call path outside the JAX transform, or pass X.toarray().")
-    sample = _checked_sample(X, risk, weights, offset, TieOptions(ties, max_ties, workspace_mib), checker)
-    (p, n), dtype = sample.columns.shape, sample.weights.dtype
-    alphas, penalty_factor = map(on_host_unless_traced, (alphas, penalty_factor))
-    costs = penalty_for(sample, shape, checked_factor(penalty_factor, p, dtype, checker), standardize)
-    checker.strengths("l1_ratio or gamma", costs.shape.l1_ratio + costs.shape.concavity)
+    options = SparseOptions(penalty, l1_ratio, gamma, penalty_factor, standardize, tol, max_iter, max_active)
+    problem, checker = checked_problem(X, risk, weights, offset, TieOptions(ties, max_ties, workspace_mib), options)
+    (p, n), dtype = problem.sample.columns.shape, problem.sample.weights.dtype
     if alphas is not None:
-        checker.grid("alphas", alphas)
-    elif is_traced(sample, costs):
-        refusing_derivatives((sample, costs), "The automatic grid has no derivative. Pass `alphas`.")
-    _, tol, max_iter = checked_controls(np.zeros(0, dtype), tol, max_iter)
-    max_active = min(max_active or n + n // 4, p)
-    fixed_sample, fixed_costs = jax.tree.map(stop_gradient, (sample, costs))
-    problem = SparseProblem(fixed_sample, fixed_costs, tol, max_iter * (checker.status == 0), max_active)
-    origin = origin_of(problem)
+        checker.grid("alphas", alphas := on_host_unless_traced(alphas))
+    elif is_traced(problem[:2]):
+        refusing_derivatives(problem[:2], "The automatic grid has no derivative. Pass `alphas`.")
+    fixed = held_fixed(problem, checker.status)
+    origin = origin_of(fixed)
     alphas = alpha_grid(origin, n_alphas, alpha_min_ratio, p > n) if alphas is None else cast(alphas, dtype).copy()
-    coefs, status, n_iter, kkt = solve_alphas(problem, origin, stop_gradient(alphas))
-    status = checker.overriding(status)
-    if is_traced(sample, costs, alphas):
-        size = p if penalty == "l2" else max_active
-        coefs = as_solutions(size, coefs, status, *jax.tree.map(jnp.asarray, (sample, costs, alphas)))
+    found = solve_alphas(fixed, origin, stop_gradient(alphas))
+    coefs, status, n_iter, kkt = with_derivatives(found, problem, alphas, checker.status)
     return Path(alphas, nan_if_failed(checker.status, coefs), status == Status.CONVERGED, status, n_iter, kkt)

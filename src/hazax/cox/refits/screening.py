@@ -12,8 +12,8 @@ from hazax._core.lanes import isolated
 from hazax._core.roles import AnyArray, ArrayLike, Static
 from hazax.cox.arguments import checked_data, checked_penalty
 from hazax.cox.design import CoxData
+from hazax.cox.diagnostics.sandwich import inverse_at, sandwich_at
 from hazax.cox.maximum import differentiable_fit, solve
-from hazax.cox.sandwich import inverse_at, sandwich_at
 from hazax.cox.ties import WORKSPACE_MIB, TieOptions
 from hazax.errors import Status
 from hazax.interop.adapter import adapted

@@ -11,8 +11,8 @@ from hazax._core.numerics.significance import chi_square_tail
 from hazax._core.roles import AnyArray
 from hazax.cox.derivatives import log_likelihood_at
 from hazax.cox.design import CoxData
-from hazax.cox.diagnostics import FROM_SCORES, NEED_INVERSE, RESIDUALS, residuals_at
-from hazax.cox.proportionality import Trend, ph_test_at
+from hazax.cox.diagnostics.proportionality import Trend, ph_test_at
+from hazax.cox.diagnostics.residuals import FROM_SCORES, NEED_INVERSE, RESIDUALS, residuals_at
 from hazax.data.arguments import Covariates, PerRowLike
 from hazax.data.assembly import assembled, assembled_scores, in_index_order
 from hazax.data.cohort import Cohort

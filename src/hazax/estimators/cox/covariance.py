@@ -7,8 +7,8 @@ import numpy as np
 from hazax._core.numerics.significance import ChiSquareTest, chi_square_test, quadratic_form
 from hazax._core.roles import AnyArray
 from hazax.cox.design import CoxData
+from hazax.cox.diagnostics.sandwich import sandwich_at
 from hazax.cox.maximum import model_covariance
-from hazax.cox.sandwich import sandwich_at
 from hazax.data.cohort import Cohort
 from hazax.errors import CoxFitNumericalError
 from hazax.estimators.cov_type import CovarianceChoice, units_for
@@ -61,7 +61,7 @@ def infer(final: Point, null: Point, result: CoxResult, ready: Prepared, cohort:
     penalty, converged = result.penalty, result.convergence.converged
     assert choice is not None
     with np.errstate(all="ignore"):
-        covariance = model_covariance(final.inverse, information, penalty)
+        covariance = model_covariance(final.inverse, information, np.float64(penalty))
     wald, failure = quadratic_form(final.at.hessian @ coef, information), "the covariance is rank-deficient"
     if choice.cov_type != "nonrobust":
         # Under separation the model-based variance is no yardstick, since it is nearly infinite.

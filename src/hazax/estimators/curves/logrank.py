@@ -10,7 +10,7 @@ from hazax._core.checks import Checker, check_choice, check_number
 from hazax._core.memory import check_fits
 from hazax._core.numerics.significance import chi_square_test
 from hazax._core.roles import AnyArray
-from hazax.cox.sandwich import unit_scores
+from hazax.cox.diagnostics.sandwich import unit_scores
 from hazax.cox.ties import TieOptions
 from hazax.data.arguments import PerRowLike
 from hazax.data.assembly import Assembled, assembled, padded_rows

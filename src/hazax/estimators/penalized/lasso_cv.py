@@ -1,17 +1,16 @@
 """A sparse Cox model whose penalty is chosen by cross-validation."""
 
 import dataclasses
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from hazax._core.arrays import is_sparse
 from hazax._core.checks import check_choice
 from hazax._core.roles import ArrayLike
-from hazax.cox.penalized.fold_scores import CV_SCORES, Fold, sparse_fold_scores
+from hazax.cox.penalized import sparse_sweep
+from hazax.cox.penalized.fold_scores import CV_SCORES, Fold
 from hazax.cox.penalized.sparse_path import SparseProblem, origin_of
-from hazax.cox.penalized.working_set import Sample
+from hazax.cox.penalized.sparse_sweep import Report
 from hazax.cox.ties import WORKSPACE_MIB
 from hazax.data.cohort import Cohort
 from hazax.estimators.base import Fitted, with_result
@@ -20,8 +19,7 @@ from hazax.estimators.penalized.selection import Folds, choose_penalty, scorable
 from hazax.estimators.penalized.sparse_fit import fit_sparse, grid_for, problem_of, unpenalised_warning
 from hazax.estimators.progress import progress_bar
 from hazax.estimators.result import CoxResult, Setting
-from hazax.interop.devices import device_names, move_to
-from hazax.interop.workers import map_on_cores
+from hazax.interop.devices import device_names
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -82,18 +80,12 @@ class PenalizedCoxPHCV(SparseCox):
     def _scores(self, problem: SparseProblem, folds: Folds, grid: np.ndarray, device: str, report: Any) -> Any:
         """The (folds, grid) scores, and whether each fit converged."""
 
-        def of_fold(fold: Fold, device: str, report: Callable[[float], Any]) -> tuple[np.ndarray, np.ndarray]:
-            columns = problem.sample.columns
-            columns = columns if is_sparse(columns) else move_to(device, columns)
-            sample = Sample(columns, *move_to(device, problem.sample[1:]))
-            return sparse_fold_scores(
-                problem._replace(sample=sample), self.standardize, grid, self.cv_score, fold, report
-            )
+        def of_fold(problem: SparseProblem, fold: Fold, report: Report) -> tuple[np.ndarray, np.ndarray]:
+            found = sparse_sweep.of_fold(problem, self.standardize, grid, self.cv_score, fold, report=report)
+            return found.scores, found.converged
 
-        n_columns, n_rows = problem.sample.columns.shape
-        together = int(self.workspace_mib * 2**20) // (24 * n_columns * (n_rows + 100))
-        pairs = zip(folds.train, folds.test, strict=True)
-        return zip(*map_on_cores(of_fold, pairs, device_names(self.device, device), together, report), strict=True)
+        devices = device_names(self.device, device)
+        return sparse_sweep.on_cores(problem, of_fold, (folds.train, folds.test), devices, self.workspace_mib, report)
 
     def _fit(self, cohort: Cohort, setting: Setting, init: np.ndarray | None) -> CoxResult:
         problem = problem_of(self, cohort, setting.effective_device, init)

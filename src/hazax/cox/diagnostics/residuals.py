@@ -10,8 +10,8 @@ from hazax._core.numerics.linalg import dot, map_columns
 from hazax._core.roles import AnyArray, ArrayLike, Leading, Shared, Static
 from hazax.cox.arguments import checked_coef, checked_data, checked_penalty
 from hazax.cox.design import CoxData
+from hazax.cox.diagnostics.sandwich import inverse_at
 from hazax.cox.likelihood import PartialLikelihood
-from hazax.cox.sandwich import inverse_at
 from hazax.cox.ties import WORKSPACE_MIB, TieOptions
 from hazax.interop.adapter import adapted
 from hazax.risk.index import RiskSets

@@ -16,12 +16,12 @@ from hazax._core.numerics.significance import chi_square_tail, quadratic_form
 from hazax._core.roles import AnyArray, ArrayLike, ByRow, Leading, Ordinal, Shared, Static
 from hazax.cox.arguments import checked_coef, checked_data, checked_penalty
 from hazax.cox.design import CoxData
-from hazax.cox.maximum import with_ridge
-from hazax.cox.sandwich import checked_units, outer_product_of_units, ridge_whitening, unit_scores
+from hazax.cox.diagnostics.sandwich import checked_units, outer_product_of_units, ridge_whitening, unit_scores
 from hazax.cox.ties import WORKSPACE_MIB, TieOptions
 from hazax.errors import Status
 from hazax.interop.adapter import adapted
 from hazax.nonparametric.product_limit import product_limit
+from hazax.optimize.quadratic import with_ridge
 from hazax.risk.building import build
 from hazax.risk.outcome import outcome_of, with_harmless_padding
 from hazax.risk.sharded import over_shards
