@@ -11,6 +11,7 @@ import figures
 import fits
 import gpu
 import harness
+import networks
 import others
 import parametric
 import predictions
@@ -25,6 +26,7 @@ SECTIONS = {
     "Diagnostics": diagnostics,
     "Predictions and refits": predictions,
     "Training and transforms": training,
+    "Networks": networks,
     "Penalties": sweeps,
     "Simulation and parametric fits": parametric,
     "Curves, metrics, Fine-Gray and frailty": analysis,

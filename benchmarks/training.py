@@ -39,6 +39,9 @@ def loss_from_torch(data, library):
 
         loss = partial(cox.loss, eta, time, event, ties="efron")
     else:
+        torch.jit.script = lambda function: (
+            function
+        )  # Torch has dropped it, and torchsurv 0.2 decorates its checks with it
         from torchsurv.loss.cox import neg_partial_log_likelihood
 
         warnings.filterwarnings("ignore", "Ties in")

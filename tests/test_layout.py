@@ -9,13 +9,14 @@ from pathlib import Path
 import pytest
 
 import hazax
-from hazax import cox, metrics, models, nonparametric, plot
+from hazax import cox, discrete, metrics, models, nonparametric, plot
 from hazax.saving.schema import ESTIMATORS
 
 PUBLIC = {
     name: getattr(module, name) for module in (hazax, cox, metrics, nonparametric, plot) for name in module.__all__
 }
 PUBLIC |= {f"models.{name}": getattr(models, name) for name in models.__all__}
+PUBLIC |= {f"discrete.{name}": getattr(discrete, name) for name in discrete.__all__}
 
 
 def own_methods(kind):
@@ -62,7 +63,7 @@ def test_no_folder_is_crowded():
 def test_the_pure_functions_load_no_frames_formulas_or_scikit_learn():
     program = (
         "import sys; from hazax.cox import *; from hazax.models import *; from hazax.nonparametric import *; "
-        "from hazax.metrics import brier_score, "
+        "from hazax.discrete import *; from hazax.metrics import brier_score, "
         "uno_concordance; print({'pandas', 'formulaic', 'sklearn', 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "set()\n"

@@ -1,8 +1,9 @@
-"""What hazax takes from JAX beyond its documented interface still behaves as it did."""
+"""What hazax takes from JAX and Torch beyond their documented interfaces still behaves as it did."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from jax.extend.core import Primitive
 from numpy.testing import assert_array_equal
 
@@ -41,3 +42,10 @@ def test_a_batching_rule_can_spread_an_operand_over_the_lanes():
 def test_the_compiler_knows_the_quick_options_and_its_start_shows():
     assert jax.jit(jnp.sum, compiler_options=internals.QUICK_COMPILATION)(np.ones(3)) == 3
     assert internals.backends_are_initialized()
+
+
+def test_a_torch_transform_shows():
+    torch, seen = pytest.importorskip("torch"), []
+    for transform in (lambda function: function, torch.func.grad, torch.func.vmap):
+        transform(lambda x: seen.append(internals.inside_torch_transform()) or x.sum())(torch.ones(2))
+    assert seen == [False, True, True]

@@ -11,7 +11,7 @@ from gpus import Place, fetched
 from numpy.testing import assert_allclose
 
 import hazax
-from hazax import cox, metrics, models, nonparametric
+from hazax import cox, discrete, metrics, models, nonparametric
 from hazax._core.platforms import HOST, targeting
 from hazax.interop.exchange import Location
 
@@ -98,6 +98,20 @@ def without_a_model(d):
     ]
 
 
+def in_bins(d):
+    cuts = discrete.cut_points(d.time, d.event, 3)
+    return [
+        discrete.hazard_loss(d.X, d.time, d.event, cuts, start=d.start, weights=d.weights),
+        discrete.mass_loss(d.X, d.time, d.event, cuts, ranking=0.5),
+        discrete.cumulative_incidence(d.X, cuts, d.times),
+        metrics.curve_concordance(discrete.survival(d.X, cuts, d.times), d.time, d.event, d.times),
+    ]
+
+
+def sparse_folds(d):
+    return cox.cross_validate(d.X, index(d), d.train, d.test, d.grid, penalty="l1")[:3]
+
+
 def parametric(d):
     data = models.Data(d.X, d.time, d.event)
     fitted = models.fit(WEIBULL, data)
@@ -117,6 +131,8 @@ CASES = [
     (curves, Place("cupy", 0, "misaligned"), np.float64),
     (sweep, Place("torch"), np.float64),
     (path, Place("cupy", 0, "columns"), np.float64),
+    (sparse_folds, Place("cupy", 0, "columns"), np.float64),
+    (in_bins, Place("torch"), np.float64),
     (screen, Place("jax"), np.float64),
     (measures, Place("torch", 0, "strided"), np.float64),
     (without_a_model, Place("cupy"), np.float64),

@@ -1,5 +1,6 @@
 """A model's fields are what they declare, whatever they are called."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -31,13 +32,53 @@ def test_the_declarations_are_enforced():
         Exponential([0.0, 1.0]).survival([1.0], [[0.0]])
 
 
-def test_a_field_that_declares_nothing_is_one_real_number():
-    class Plain(models.Model):
-        rate: float
+class Network(models.Model):
+    layers: list
+    activation: object
+    extra: dict
+    shape: float = models.parameter(default=1.0, domain="positive")
+
+    def cumulative_at(self, time, X):
+        (inner, bias), outer = self.layers
+        score = self.extra["squash"](self.activation(X[:, self.extra["columns"]] @ inner + bias) @ outer)
+        return time**self.shape * jnp.exp(score)
+
+
+def network():
+    return Network(
+        [(np.eye(2), np.zeros(2)), np.array([0.5, -1])], jnp.tanh, {"columns": np.array([1, 0]), "squash": jnp.sin}
+    )
+
+
+def test_a_field_that_declares_nothing_holds_any_pytree(x64):
+    X, model = np.array([[0.3, -0.2]]), network()
+    expected = np.exp(-2 * np.exp(np.sin(np.tanh(X[:, ::-1]) @ [0.5, -1])))
+    for survival in (model.survival([2.0], X), jax.jit(lambda model: model.survival([2.0], X))(model)):
+        assert_allclose(survival[0], expected)
+    parameters, rebuild = models.unconstrained(model)
+    assert sorted(parameters) == ["layers[0][0]", "layers[0][1]", "layers[1]", "shape"]
+    slope = jax.grad(lambda parameters: rebuild(parameters).cumulative_hazard([2.0], X)[0, 0])(parameters)
+    assert_allclose(slope["shape"], -np.log(expected[0]) * np.log(2))
+
+
+def test_a_model_without_coefficients_is_fitted_through_its_own_use_of_x():
+    class ByGroup(models.Model):
+        logs: dict
 
         def cumulative_at(self, time, X):
-            return jnp.exp(self.rate) * time
+            return time * jnp.exp(jnp.where(X[:, 0] > 0, self.logs["both"][1], self.logs["both"][0]))
 
-    assert Plain(-1.0).rate == -1
-    with pytest.raises(ValueError, match=r"rate must be one number.*models.coefficients"):
-        Plain([1.0, 2.0])
+    data = models.Data([[0.0], [0.0], [1.0], [1.0]], time=[1.0, 3.0, 0.5, 1.5], event=[1, 0, 1, 1])
+    assert_allclose(np.exp(models.fit(ByGroup({"both": np.zeros(2)}), data).model.logs["both"]), [1 / 4, 1], rtol=1e-7)
+
+
+def test_any_real_parameters_rebuild_a_valid_model():
+    pieces = models.PiecewiseExponential([0.5], [1.0], [0.5, 2.0])
+    parameters, rebuild = models.unconstrained(
+        models.SwitchingCovariate(pieces, 0.1, models.UniformCensoring(2.0), 0.5)
+    )
+    assert sorted(parameters) == ["correlation", "effect", "model.beta", "model.rates", "switch.upper"]
+    assert_allclose(rebuild(parameters).correlation, 0.5)
+    moved = rebuild({name: values - 9 for name, values in parameters.items()})
+    assert_allclose([*moved.model.rates, *moved.model.breakpoints], [0.5 * np.exp(-9), 2 * np.exp(-9), 1])
+    assert -1 < moved.correlation < -0.999

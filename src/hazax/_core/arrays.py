@@ -312,7 +312,7 @@ def count_up_to(ordered: AnyArray, low: AnyArray, high: AnyArray, limit: AnyArra
         fits = (further <= high) & (ordered[xp.minimum(further, len(ordered)) - 1] <= limit)
         return xp.where(fits, further, position).astype(position.dtype)
 
-    start = xp.broadcast_to(low, np.broadcast_shapes(*map(np.shape, (low, high, limit))))
+    start = xp.broadcast_to(low, xp.broadcast_shapes(*map(np.shape, (low, high, limit))))
     if xp is np:
         return functools.reduce(lambda position, step: halve(step, position), range(n_bits), start)
     return lax.fori_loop(0, n_bits, halve, start)  # unrolled, it takes XLA exponential time to fuse

@@ -55,7 +55,9 @@ def unless_overflowed(loss: AnyArray, are_finite: AnyArray, name: str) -> AnyArr
     """`loss`, or NaN. An overflow in mixed precision is an ordinary step, which loss scaling then skips."""
     if is_traced(are_finite):
         are_finite = explained(are_finite, f"{name} must be finite. Lower the learning rate, or the loss scale.")
-    return nan_if_failed(~are_finite, loss)
+    elif are_finite.all():
+        return loss
+    return loss * namespace(loss, are_finite).where(are_finite, 1, np.nan).astype(loss.dtype)
 
 
 def checked_times(times: AnyArray, name: str = "times") -> AnyArray:

@@ -87,7 +87,7 @@ def unless_eventless(status: AnyArray, data: CoxData, penalty: AnyArray) -> AnyA
 def maximise(data: CoxData, model: Likelihood, penalty: AnyArray, controls: Controls) -> tuple[Solution, AnyArray]:
     """The maximum of the data's penalised likelihood `model`, and the slots' means there. It has no derivative."""
     chex.assert_shape(data.columns, (len(controls.init), data.risk.n_rows))
-    chex.assert_rank([penalty, controls.tol, controls.max_iter], 0)
+    chex.assert_rank([controls.tol, controls.max_iter], 0)
     means = namespace(data).zeros((len(data.columns), data.risk.n_slots), data.weights.dtype)
     problem = problem_for(data, model, penalty)
     solution, means = minimize(problem, controls.init, reachable_tol(controls.tol), controls.max_iter, means)

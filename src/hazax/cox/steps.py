@@ -7,6 +7,7 @@ from hazax._core.arrays import namespace
 from hazax._core.roles import AnyArray
 from hazax.cox.baseline_hazard import Baseline
 from hazax.nonparametric.step_function import last_steps, steps_until
+from hazax.risk.scan import lowest
 
 
 def stratum_range(baseline: Baseline, strata: AnyArray | None) -> tuple[AnyArray, AnyArray]:
@@ -25,7 +26,8 @@ def steps_at(baseline: Baseline, times: AnyArray, strata: AnyArray | None) -> An
     if not jax.export.is_symbolic_dim(strata.shape[0]) and len(strata) <= len(baseline.strata):
         return last_steps(baseline.time, times, stratum_range(baseline, strata))
     by_stratum = last_steps(baseline.time, times, stratum_range(baseline, baseline.strata))
-    return by_stratum[namespace(baseline, strata).searchsorted(baseline.strata, strata)]
+    xp = namespace(baseline, strata)
+    return xp.asarray(by_stratum)[xp.searchsorted(baseline.strata, strata)]
 
 
 def log_hazard_between(baseline: Baseline, after: AnyArray, until: AnyArray, strata: AnyArray | None) -> AnyArray:
@@ -36,8 +38,9 @@ def log_hazard_between(baseline: Baseline, after: AnyArray, until: AnyArray, str
     """
     xp, steps = namespace(baseline, after, until, strata), stratum_range(baseline, strata)
     low, high = (steps_until(baseline.time, edge, steps) for edge in (after, until))
-    blocks = xp.asarray(baseline.log_jump)
-    total = empty = np.finfo(blocks.dtype).min / 4
+    # A float64 baseline's stand-in for log 0 would overflow in a float32 transform.
+    total = empty = lowest(xp.asarray(baseline.log_jump[:0]).dtype)
+    blocks = xp.asarray(namespace(baseline.log_jump).maximum(baseline.log_jump, empty))
     for _ in range(len(blocks).bit_length()):
         blocks = xp.pad(blocks, (0, 2 - len(blocks) % 2), constant_values=empty)
         for edge, block in [(low, low), (high, high - 1)]:

@@ -5,7 +5,12 @@ import typing
 from collections.abc import Callable
 from typing import Any
 
+import jax
 from sklearn.exceptions import NotFittedError
+
+from hazax._core.arrays import is_traced
+from hazax._core.internals import inside_torch_transform, inside_transform
+from hazax.interop.exchange import library_of
 
 
 class _NotYetFitted:
@@ -18,6 +23,17 @@ class _NotYetFitted:
 def not_yet_fitted[R](kind: type[R]) -> R:
     """For the `_result` of an estimator's class. Reading it raises, until `fit` gives the estimator one of its own."""
     return typing.cast(R, _NotYetFitted())
+
+
+def check_concrete(name: str, pure_function: str, arguments: Any, compiles: bool = True) -> None:
+    """Refuse `arguments` that a transform tracks. Under `jit`, what `compiles` would trace concrete ones too."""
+    is_jax = inside_transform() and is_traced(arguments, jax.numpy.add(0, 0) if compiles else None)
+    is_torch = inside_torch_transform() and "torch" in map(library_of, jax.tree.leaves(arguments))
+    if is_jax or is_torch:
+        raise TypeError(
+            f"{name} checks and labels concrete data, so it cannot run under jit, grad or vmap. Call it outside the "
+            f"transform, or use {pure_function}."
+        )
 
 
 def is_fitted(estimator: Any) -> bool:

@@ -17,7 +17,7 @@ from hazax._core.sharding import Shards
 from hazax.data.arguments import DATA_ARGUMENTS, Arguments, Covariates, PerRowLike, check_names, gather
 from hazax.data.cohort import Cohort, Recipe
 from hazax.data.reading import read_cohort
-from hazax.estimators.base import Fitted, forget_fit, is_fitted, not_yet_fitted
+from hazax.estimators.base import Fitted, check_concrete, forget_fit, is_fitted, not_yet_fitted
 from hazax.estimators.result import Result, Setting
 from hazax.interop.devices import choose_device, computing_on
 from hazax.interop.exchange import Location, take_in
@@ -31,6 +31,8 @@ class Regression(BaseEstimator, abc.ABC):
     device: str
     _result: Result = not_yet_fitted(Result)
     _extra_arguments: ClassVar[tuple[str, ...]] = ()
+    _pure_function: ClassVar[str] = "hazax.cox.fit"
+    """What to call in its place under a transform."""
 
     coef_ = Fitted[Result](lambda fit: fit.coef)
     """The coefficients, in the units of the columns."""
@@ -93,6 +95,7 @@ class Regression(BaseEstimator, abc.ABC):
         return None
 
     def _read(self, X: Any, time: Any, event: Any, arguments: dict[str, Any]) -> tuple[Cohort, Setting]:
+        check_concrete(f"{type(self).__name__}.fit", self._pure_function, (X, time, event, arguments))
         self._check_options()
         self._check_arguments(arguments)
         location = Location.of(X)
@@ -168,6 +171,9 @@ class Regression(BaseEstimator, abc.ABC):
         self, X: Any, time: Any, event: Any, arguments: dict[str, Any], needed: Any, whole: bool = False
     ) -> Cohort:
         """Data to judge the model on, which must have those of the `needed` arguments that the fit had."""
+        check_concrete(
+            type(self).__name__, "the pure functions of hazax.metrics and hazax.cox", (X, time, event, arguments)
+        )
         recipe = self._result.recipe
         self._check_arguments(arguments)
         formula, data = arguments.pop("formula", None), arguments.pop("data", None)

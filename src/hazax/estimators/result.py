@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import math
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import numpy as np
@@ -18,6 +18,7 @@ from hazax.data.cohort import Cohort, Recipe
 from hazax.data.states import Transition
 from hazax.data.subjects import Subjects, read_subjects
 from hazax.errors import CoxFitNumericalError, Status
+from hazax.estimators.base import check_concrete
 from hazax.estimators.inference import Inference
 from hazax.interop.devices import device_on_this_machine
 from hazax.interop.exchange import Location
@@ -125,6 +126,9 @@ class Result:
     selection: Selection | None = None
     """How the penalty was chosen, if it was."""
 
+    pure_predictions: ClassVar[str] = "X @ coef_, with hazax.cox.baseline and hazax.cox.survival for curves"
+    """What to use in place of its predictions under a transform."""
+
     @property
     def recipe(self) -> Recipe:
         return self.setting.recipe
@@ -140,6 +144,7 @@ class Result:
 
     def subjects(self, X: Covariates, **per_row: Any) -> Subjects:
         """Rows to predict for, on the model's device."""
+        check_concrete("An estimator's prediction", self.pure_predictions, (X, per_row), compiles=False)
         return read_subjects(X, self.recipe, self.effective_device, self.used, **per_row)
 
     @property

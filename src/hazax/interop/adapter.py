@@ -134,7 +134,7 @@ class _Adapter:
             if set(given) <= set(self.ordinal):
                 return _as_jax(applied(arrays))
             return isolated(lambda arrays: _as_jax(applied(arrays)), arrays, may_fail=self.may_fail)
-        location, tracked = _result_location(given[self.leader], flat.leaves), self._tracked(flat)
+        location, tracked = _result_location(given.get(self.leader), flat.leaves), self._tracked(flat)
         if tracked and location.library != "torch":
             location = Location.of(flat.leaves[tracked[0]])  # only a tensor can carry the gradient
         anchors = (leaf.anchor if isinstance(leaf, Opaque) else leaf for leaf in flat.leaves if not is_key(leaf))

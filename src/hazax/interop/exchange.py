@@ -120,7 +120,7 @@ class Location(NamedTuple):
     @classmethod
     def of(cls, values: Any) -> "Location":
         library = library_of(values)
-        if library == "jax":
+        if library == "jax" and not is_traced(values):
             device = next(iter(values.devices()))
             platform = machine().platform_of(device)
             numbers = (number for number, known in machine().devices(platform).items() if known == device)

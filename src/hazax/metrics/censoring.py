@@ -152,6 +152,12 @@ class ScoredRows:
             scores = jnp.where(self._is_scorable, scores, jnp.nan)
         return nan_if_failed(self.checker.status, scores)
 
+    def if_all_scorable(self, score: AnyArray) -> AnyArray:
+        """From one score over all the times."""
+        if is_traced(self._is_scorable):
+            score = jnp.where(self._is_scorable.all(), score, jnp.nan)
+        return nan_if_failed(self.checker.status, score)
+
     def require_uncensored(self, ok: AnyArray, times: AnyArray) -> None:
         rule = "must lie where the censoring weight is not zero, within its own follow-up"
         self.require_of_times(ok, times, "The times scored", rule, "Stop at an earlier time, with `times` or `tau`.")

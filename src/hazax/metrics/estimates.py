@@ -11,14 +11,22 @@ from hazax._core.checks import check_choice
 from hazax._core.roles import AnyArray, ArrayLike
 from hazax.interop.exchange import to_host
 from hazax.metrics.accuracy import brier_score, integrated_brier_score
-from hazax.metrics.ranking import concordance_index, time_dependent_auc, uno_concordance
+from hazax.metrics.auc import time_dependent_auc
+from hazax.metrics.ranking import concordance_index, curve_concordance, uno_concordance
 from hazax.uncertainty.estimate import Estimate
 from hazax.uncertainty.labels import Axis
 from hazax.uncertainty.slopes import jackknife_of
 
 _METRICS: dict[str, Callable[..., AnyArray]] = {
     one.__name__: one
-    for one in (concordance_index, uno_concordance, time_dependent_auc, brier_score, integrated_brier_score)
+    for one in (
+        concordance_index,
+        uno_concordance,
+        curve_concordance,
+        time_dependent_auc,
+        brier_score,
+        integrated_brier_score,
+    )
 }
 
 

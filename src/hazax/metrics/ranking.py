@@ -1,24 +1,21 @@
 """How well scores put events in order."""
 
-from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
 
-from hazax._core.arrays import cast, concrete_value, namespace, run_heads, stop_gradient
+from hazax._core.arrays import cast, concrete_value, namespace, stop_gradient
 from hazax._core.checks import Checker, check_shape
 from hazax._core.compiling import stepwise
-from hazax._core.control import map_items
-from hazax._core.inputs import checked_vector, checked_weights, nan_if_failed
-from hazax._core.numerics.linalg import dot
+from hazax._core.control import cond, map_items
+from hazax._core.inputs import checked_times, checked_vector, checked_weights, nan_if_failed
 from hazax._core.roles import AnyArray, ArrayLike, Grid, Ordinal, Static
-from hazax.interop.exchange import take_in
-from hazax.metrics.censoring import NUMPY_ROWS, CensoringCurve, ScoredRows, events_and_rivals, metric, outlives
+from hazax.metrics.accuracy import checked_survival
+from hazax.metrics.censoring import ScoredRows, events_and_rivals, metric
+from hazax.metrics.ordering import Ranking
 from hazax.risk.building import Outcome, build
 from hazax.risk.outcome import outcome_of, with_harmless_padding
-from hazax.risk.pairs import concordance, concordant_share, pair_totals, ranked, scaled_to_one
-from hazax.risk.scan import running_total
+from hazax.risk.pairs import concordance, concordant_share, pair_totals, scaled_to_one
 from hazax.risk.slots import timeline
 
 
@@ -122,77 +119,69 @@ def uno_concordance(
         moment = timeline(outcome.time, outcome.event, None, None).stop_moment
         backward = build(Outcome(2 * (len(moment) - moment) - outcome.is_competing, is_case), checker)
         totals += pair_totals(risk_score, weights * inverse * outcome.is_competing, backward, leads=weights * inverse)
-    return outcome.where_scorable(cast(concordant_share(totals), risk_score.dtype).reshape(1))[0]
+    return outcome.if_all_scorable(cast(concordant_share(totals), risk_score.dtype))
 
 
-@partial(stepwise, up_to=NUMPY_ROWS)
-def _areas(times: Any, rows: tuple[AnyArray, ...], order: AnyArray, low: AnyArray, high: AnyArray) -> AnyArray:
-    """In `order` of score, the rows from `low` to `high` tie. NaN without cases or without controls."""
-    xp = namespace(times, rows, order)
-    time, event, weights, inverse, is_competing = jax.tree.map(lambda values: xp.asarray(values)[order], rows)
+@stepwise
+def _across_steps(scores: AnyArray, step: AnyArray, event: AnyArray, weights: AnyArray) -> AnyArray:
+    """As `pair_totals`, over the pairs whose other row ends in a later step. `scores` are (steps, rows)."""
+    xp = namespace(scores, step, event, weights)
 
-    def at(item: Any) -> AnyArray:
-        horizon, uncensored = item
-        alive = outlives(time, event, horizon)
-        controls, failed = xp.where(alive, weights, 0), xp.where(alive, 0, weights * inverse)
-        if is_competing is not None:
-            controls, failed = controls / uncensored + is_competing * failed, ~is_competing * failed
-        below = xp.pad(running_total(controls), (1, 0))
-        return dot(failed, below[low] + below[high]) / (2 * failed.sum() * below[-1])
+    def of_step(score: AnyArray, cases: AnyArray, controls: AnyArray) -> AnyArray:
+        ranking = Ranking.of(score, weights > 0)
+        ordered, whole = ranking.pair_weights(*ranking.in_order((cases, controls)))
+        return xp.stack([ordered, whole, stop_gradient(whole)])
 
-    return map_items(at, times)
+    def at(item: tuple[AnyArray, AnyArray]) -> AnyArray:
+        score, number = item
+        is_case = event & (step == number)
+        arguments = (score, weights * is_case, weights * (step > number))
+        return cond(is_case.any(), of_step, lambda *_: xp.zeros(3, weights.dtype), *arguments)
 
-
-def _auc(score: AnyArray, times: AnyArray, outcome: ScoredRows, curve: CensoringCurve, inverse: AnyArray) -> AnyArray:
-    score = stop_gradient(checked_vector("risk_score", score, outcome.weights, outcome.checker))
-    order, opens = ranked(score, outcome.is_counted)
-    xp = namespace(order)
-    positions = xp.arange(len(order), dtype=np.int32)
-    low, high = run_heads(positions, opens), run_heads(positions[::-1], xp.roll(opens, -1)[::-1])[::-1] + 1
-    rows = outcome.time, outcome.event, outcome.weights, inverse, outcome.is_competing
-    # Without another cause, all the controls have one weight, which cancels.
-    uncensored = None if outcome.is_competing is None else outcome.uncensored_at(curve, times)
-    return take_in(_areas((outcome.around(times), uncensored), rows, order, low, high))
+    return map_items(at, (scores, np.arange(len(scores)))).sum(axis=0)
 
 
 @metric
-def time_dependent_auc(
-    risk_score: ArrayLike,
+def curve_concordance(
+    survival: ArrayLike,
     time: Ordinal[ArrayLike],
     event: Ordinal[ArrayLike],
     times: Grid[ArrayLike],
     *,
-    cause: Static[int | None] = None,
-    censoring: Any = None,
     weights: ArrayLike | None = None,
 ) -> AnyArray:
-    """Compute, for each time, the chance that a row which has failed by then outscores one which has not.
+    """Compute Antolini's C: the share of pairs in which the row that fails has the lower curve at that time.
+
+    It suits curves that cross, which no single score can order. The pairs and their weights are those of
+    `concordance_index`, and equal predictions count ½. Curves are read as steps, and are all 1 before the first time.
 
     Args:
-        risk_score: (n,), or (n, T) with a score for each time. Higher means an earlier event.
+        survival: (n, T) predicted probabilities of outliving each of `times`.
         time, event: (n,) as for `hazax.risk_sets`.
-        times: (T,) within the follow-up.
-        cause, censoring, weights: as for `uno_concordance`.
+        times: (T,) in any order.
+        weights: (n,) case weights.
 
     Returns:
-        (T,) cumulative/dynamic areas under the ROC curve.
+        A scalar; 0.5 if no pair is comparable.
 
     Example:
         >>> from hazax import metrics
-        >>> print(metrics.time_dependent_auc([3.0, 1.0, 2.0, 0.0], [1, 2, 3, 4], [1, 1, 1, 0], [1.5, 2.5]))
-        [1.   0.75]
+        >>> survival = [[0.5, 0.4], [0.9, 0.3], [0.7, 0.6]]
+        >>> print(metrics.curve_concordance(survival, [1, 2, 3], [1, 1, 0], times=[1, 2]))
+        1.0
 
     References:
-        Uno, Cai, Tian and Wei (2007), JASA 102, 527–537.
+        Antolini, Boracchi and Biganzoli (2005), Statistics in Medicine 24, 3927–3944.
     """
-    outcome = ScoredRows(time, event, weights, risk_score, cause)
-    times = outcome.within_follow_up(times)
-    weighting = outcome.inverse_weights(censoring, times)
-    if (scores := take_in(risk_score)).ndim == 2 and scores.shape[1] == len(times):
-        areas = [_auc(scores[:, k], times[k : k + 1], outcome, *weighting) for k in range(len(times))]
-        area = namespace(areas).concatenate(areas)
-    else:
-        area = _auc(risk_score, times, outcome, *weighting)
-    rule, remedy = "must have an event by then and a row still followed after", "Use times within the follow-up."
-    outcome.require_of_times(concrete_value(area) == concrete_value(area), times, "times", rule, remedy)
-    return outcome.where_scorable(area)
+    outcome, times = ScoredRows(time, event, weights, survival), checked_times(times)
+    if not len(times):
+        raise ValueError("times has no values. Pass the time of each column of survival.")
+    survival, weights = stop_gradient(checked_survival(survival, outcome, len(times))), scaled_to_one(outcome.weights)
+    xp, order = namespace(survival, times, outcome.time), namespace(times).argsort(times)
+    scores = xp.pad(-xp.asarray(survival).T[order], [(1, 0), (0, 0)], constant_values=-1)
+    starts = outcome.around(times[order])[0]
+    step = namespace(starts, outcome.time).searchsorted(starts, outcome.time, "right").astype(np.int32)
+    within = build(Outcome(outcome.time, outcome.event, None, step), outcome.checker)
+    totals = pair_totals(scores[step, np.arange(len(step))], weights, within)
+    totals = totals + _across_steps(scores, step, outcome.event, weights)
+    return outcome.if_all_scorable(cast(concordant_share(totals), weights.dtype))

@@ -1,6 +1,7 @@
 from .base import Model as Model
 from .data import Data as Data, Observed as Observed
 from .estimation.maximum_likelihood import Fit as Fit, fit as fit
+from .estimation.unconstraining import unconstrained as unconstrained
 from .fields import coefficients as coefficients, parameter as parameter
 from .hazards import (
     AFT as AFT,

@@ -10,18 +10,29 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hazax._core.arrays import cast, concrete_value, is_traced, namespace, working_dtype
+from hazax._core.arrays import cast, concrete_value, is_traced, working_dtype
 from hazax._core.checks import Checker, check_matrix
 from hazax._core.compiling import SHORT, is_host, kernel, row_kernel
-from hazax._core.inputs import checked_times, nan_if_failed
+from hazax._core.inputs import checked_times, nan_if_failed, unless_overflowed
+from hazax._core.internals import inside_torch_transform
 from hazax._core.memory import check_curves_fit
 from hazax._core.numerics.linalg import dot
 from hazax._core.roles import AnyArray, ArrayLike, Grid, Leading, Static
 from hazax.errors import Status
 from hazax.interop.adapter import adapted
-from hazax.interop.exchange import library_of, take_in
+from hazax.interop.exchange import take_in
+from hazax.models.by_row import check_rows, harmless_outside, no_covariates, over_rows, row_parameters, usable_rows
 from hazax.models.data import Data, checked_data
-from hazax.models.fields import Holds, Parameter, Pytree, check_parameter, field_roles, holding
+from hazax.models.fields import (
+    Holds,
+    Parameter,
+    Pytree,
+    as_held,
+    check_parameter,
+    field_roles,
+    holding,
+    is_constant_object,
+)
 from hazax.models.naming import by_name, in_order, names_of
 from hazax.models.numerics import exponentials, log1mexp, solve_increasing, unit_nodes, where_safe
 from hazax.models.rules import check_model, checked_key, checked_study, finished, in_precision
@@ -34,7 +45,9 @@ def predictor(beta: Array, X: Array) -> Array:
     """Empty coefficients mean that the model ignores the covariates."""
     if len(beta) > 4:
         return dot(X, beta)
-    return sum((X[:, j] * beta[j] for j in range(len(beta))), jnp.zeros(len(X), X.dtype))  # this fuses with its uses
+    return sum(
+        (X[:, j] * beta[j] for j in range(len(beta))), jnp.zeros(X.shape[0], X.dtype)
+    )  # this fuses with its uses
 
 
 class Model(Pytree, abc.ABC):
@@ -42,7 +55,8 @@ class Model(Pytree, abc.ABC):
 
     A subclass declares its fields with `parameter` and `coefficients`, and defines `cumulative_at`. Its other `*_at`
     methods follow by autodiff and bisection, and may be overridden for speed. They all take unchecked JAX arrays: X is
-    (rows, columns), and the other argument is (..., rows).
+    (rows, columns), and the other argument is (..., rows). A declared parameter may be given for each row, and the
+    methods then see one row at a time. A field that declares nothing may hold any pytree.
 
     Example:
         >>> import jax.numpy as jnp
@@ -64,16 +78,17 @@ class Model(Pytree, abc.ABC):
     """The columns of X, by which a frame is read. An estimator's `model_` has them if its data did."""
 
     def __post_init__(self) -> None:
-        for name, value, role in self._parameters():
-            if library_of(value) == "numpy":
-                value = namespace(value).array(value)
-                value = value.astype(float) if value.dtype.kind in "iu" else value
-            self.__dict__[name] = value.reshape(1) if role.vector and not value.ndim else value
+        vars(self).update({name: as_held(value, role) for name, value, role in self._parameters()})
+        held = self._parameters()
+        vars(self)["_constants"] = tuple(name for name, value, _ in held if is_constant_object(value))
         for part in self.parts():
             check_model(f"Each part of a {type(self).__name__}", part)
-        self.check(Checker())
-        pinned = (name for name, value, role in self._parameters() if role.pinned and not is_traced(value))
-        self.__dict__["_pinned"] = tuple(pinned)
+        if not inside_torch_transform():  # no tensor can be read there, and every method checks again
+            self.check(Checker())
+        pinned = ((name, value) for name, value, role in held if role.pinned and not role.is_by_row(value))
+        vars(self)["_pinned"] = tuple(
+            name for name, value in pinned if hasattr(value, "shape") and not is_traced(value)
+        )
         if self.feature_names is not None:
             self.__dict__["feature_names"] = tuple(map(str, self.feature_names))
 
@@ -91,11 +106,12 @@ class Model(Pytree, abc.ABC):
 
     def check(self, checker: Checker, n_columns: int | None = None) -> None:
         for name, value, role in self._parameters():
-            check_parameter(name, value, role, checker)
-            if role.is_coefficients and n_columns is not None and len(value) not in (0, n_columns):
+            for leaf in [] if name in self._constants else jax.tree.leaves(value) if role.pytree else [value]:
+                check_parameter(name, leaf, role, checker, may_be_by_row=True)
+            if role.is_coefficients and n_columns is not None and value.shape[-1] not in (0, n_columns):
                 raise ValueError(
-                    f"{name} of {type(self).__name__} has {len(value)} coefficients, but X has {n_columns} columns. "
-                    "Give one for each column, or none to ignore X."
+                    f"{name} of {type(self).__name__} has {value.shape[-1]} coefficients, but X has {n_columns} "
+                    "columns. Give one for each column, or none to ignore X."
                 )
         for part in self.parts():
             part.check(checker, n_columns)
@@ -150,8 +166,10 @@ class Model(Pytree, abc.ABC):
 
     def prepared(self, X: AnyArray, checker: Checker) -> tuple[Any, AnyArray]:
         """The model and X, checked, in X's precision."""
+        X = no_covariates(self) if X is None else X
         check_matrix(X)
         checker.covariates(X)
+        check_rows(self, X.shape[0], checker)
         self.check(checker, X.shape[1])
         return in_precision((self.specialised(), X), working_dtype(X))
 
@@ -161,10 +179,10 @@ class Model(Pytree, abc.ABC):
         model, X = self.prepared(X, checker)
         rule, remedy = "must not be negative", "Count from 0."
         checker.require(times >= 0, concrete_value(times), "times", rule, remedy, Status.BAD_TIME)
-        check_curves_fit(len(X), len(times), 3 * width)
+        check_curves_fit(X.shape[0], len(times), 3 * width)
         times = cast(times, X.dtype)
-        is_small = 0 < len(times) * len(X) <= SHORT and X.shape[1] <= _FEW_COLUMNS
-        by_pairs = is_small and is_host(model, times, X) and model.is_pointwise()
+        is_small = is_host(model, times, X) and 0 < len(times) * len(X) <= SHORT and X.shape[1] <= _FEW_COLUMNS
+        by_pairs = is_small and model.is_pointwise() and not row_parameters(model)
         return nan_if_failed(checker.status, (_curves_by_pairs if by_pairs else _curves)(model, times, X, method))
 
     def is_pointwise(self) -> bool:
@@ -195,12 +213,12 @@ class Model(Pytree, abc.ABC):
         return jax.lax.scan(add_node, jnp.zeros_like(widths), (nodes, weights))[0].sum(axis=0, keepdims=True)
 
     @by_name
-    def quantile(self, q: Grid[ArrayLike], X: Leading[ArrayLike]) -> AnyArray:
+    def quantile(self, q: Grid[ArrayLike], X: Leading[ArrayLike | None] = None) -> AnyArray:
         """Find the time by which a share `q` has had the event.
 
         Args:
             q: a share between 0 and 1, or (Q,) of them.
-            X: (n, p) covariates.
+            X: (n, p) covariates, or `None` if the model has no coefficients.
 
         Returns:
             (n,) times for one `q`, and (n, Q) for several. NaN where the curve never gets there.
@@ -217,12 +235,12 @@ class Model(Pytree, abc.ABC):
         return times if shares.ndim else times[:, 0]
 
     @by_name
-    def restricted_mean(self, horizon: ArrayLike, X: Leading[ArrayLike]) -> AnyArray:
+    def restricted_mean(self, horizon: ArrayLike, X: Leading[ArrayLike | None] = None) -> AnyArray:
         """Compute the expected time without an event up to a horizon, by quadrature.
 
         Args:
             horizon: one finite time.
-            X: (n, p) covariates.
+            X: (n, p) covariates, or `None` if the model has no coefficients.
 
         Returns:
             (n,) areas under the curves, from 0 to `horizon`.
@@ -237,12 +255,12 @@ class Model(Pytree, abc.ABC):
         return self.curves("area_at", horizon, X)[:, 0]
 
     @by_name
-    def survival(self, times: Grid[ArrayLike], X: Leading[ArrayLike]) -> AnyArray:
+    def survival(self, times: Grid[ArrayLike], X: Leading[ArrayLike | None] = None) -> AnyArray:
         """Compute the probability of no event so far.
 
         Args:
             times: (T,) in any order.
-            X: (n, p) covariates.
+            X: (n, p) covariates, or `None` if the model has no coefficients.
 
         Returns:
             (n, T) probabilities.
@@ -256,12 +274,12 @@ class Model(Pytree, abc.ABC):
         return self.curves("survival_at", times, X)
 
     @by_name
-    def hazard(self, times: Grid[ArrayLike], X: Leading[ArrayLike]) -> AnyArray:
+    def hazard(self, times: Grid[ArrayLike], X: Leading[ArrayLike | None] = None) -> AnyArray:
         """Compute the hazard, which is the slope of the cumulative hazard.
 
         Args:
             times: (T,) in any order.
-            X: (n, p) covariates.
+            X: (n, p) covariates, or `None` if the model has no coefficients.
 
         Returns:
             (n, T) hazards.
@@ -275,12 +293,12 @@ class Model(Pytree, abc.ABC):
         return self.curves("hazard_at", times, X)
 
     @by_name
-    def cumulative_hazard(self, times: Grid[ArrayLike], X: Leading[ArrayLike]) -> AnyArray:
+    def cumulative_hazard(self, times: Grid[ArrayLike], X: Leading[ArrayLike | None] = None) -> AnyArray:
         """Compute the cumulative hazard, which is −log of the survival.
 
         Args:
             times: (T,) in any order.
-            X: (n, p) covariates.
+            X: (n, p) covariates, or `None` if the model has no coefficients.
 
         Returns:
             (n, T) cumulative hazards.
@@ -301,7 +319,7 @@ class Model(Pytree, abc.ABC):
             data: the rows.
 
         Returns:
-            (n,) terms, whose sum is the log likelihood.
+            (n,) terms, whose sum is the log likelihood. A row whose own parameters have overflowed has NaN.
 
         Example:
             >>> from hazax import models
@@ -310,16 +328,20 @@ class Model(Pytree, abc.ABC):
             [-1.3069 -2.    ]
         """
         checker = Checker()
-        data = checked_data(data, checker)
+        data = checked_data(data, checker, self)
         self.check_outcome(data, checker)
         if data.offset is not None:
             raise ValueError("Only `fit` takes an offset. Add it to X as a column whose coefficient is 1.")
-        return nan_if_failed(checker.status, _weighted_likelihood(in_precision(self, data.X.dtype), data))
+        is_usable = usable_rows(self, len(data.X)) | (data.weights == 0)
+        values = _weighted_likelihood(in_precision(self, data.X.dtype), data)
+        if row_parameters(self):
+            values = unless_overflowed(values, is_usable, "Each row's parameters")
+        return nan_if_failed(checker.status, values)
 
     def sample(
         self,
         key: Array | int,
-        X: ArrayLike,
+        X: ArrayLike | None = None,
         censoring: "Model | None" = None,
         max_time: ArrayLike = np.inf,
         dependence: ArrayLike = 0.0,
@@ -330,7 +352,7 @@ class Model(Pytree, abc.ABC):
 
         Args:
             key: a JAX key, or an integer seed.
-            X: (n, p) covariates.
+            X: (n, p) covariates, or `None` if the model has no coefficients.
             censoring: any model of the censoring time.
             max_time: the end of follow-up, for all or for each. Without any end, a cured subject's time is infinite.
             dependence: the Gaussian-copula correlation of the censoring time with the time of the first event.
@@ -358,7 +380,7 @@ class Model(Pytree, abc.ABC):
     def _sample(
         self,
         key: Any,
-        X: Leading[ArrayLike],
+        X: Leading[ArrayLike | None],
         censoring: Any,
         max_time: ArrayLike,
         dependence: ArrayLike,
@@ -373,7 +395,11 @@ class Model(Pytree, abc.ABC):
 
 @kernel
 def _curves(model: Model, times: Array, X: Array, method: Static[str]) -> Array:
-    return jnp.swapaxes(getattr(model, method)(jnp.broadcast_to(times[:, None], (len(times), len(X))), X), 0, 1)
+    def of_rows(model: Model, X: Array) -> Array:
+        grid = jnp.broadcast_to(times[:, None], (len(times), X.shape[0]))
+        return jnp.swapaxes(getattr(model, method)(grid, X), 0, 1)
+
+    return over_rows(of_rows, model, X)
 
 
 def _curves_by_pairs(model: Model, times: np.ndarray, X: np.ndarray, method: str) -> np.ndarray:
@@ -390,4 +416,5 @@ def _at_pairs(model: Model, times: Array, X: Array, method: Static[str]) -> Arra
 
 @kernel
 def _weighted_likelihood(model: Model, data: Data) -> Array:
-    return jnp.where(data.weights > 0, data.weights * model.row_likelihood(data), 0)
+    values = over_rows(lambda model, rows: model.row_likelihood(rows), harmless_outside(data.weights > 0, model), data)
+    return jnp.where(data.weights > 0, data.weights * values, 0)

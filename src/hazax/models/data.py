@@ -13,6 +13,7 @@ from hazax._core.inputs import checked_weights
 from hazax._core.roles import AnyArray, Leading
 from hazax.errors import Status
 from hazax.interop.exchange import to_host
+from hazax.models.by_row import no_covariates
 
 _REAL = ("time", "start", "upper", "entered", "offset")
 
@@ -47,7 +48,7 @@ class Data:
     """
 
     X: Leading[AnyArray]
-    """(n, p) covariates. The other arrays are (n,)."""
+    """(n, p) covariates, or `None`. The other arrays are (n,)."""
     time: AnyArray
     """When each row ends."""
     event: AnyArray
@@ -92,7 +93,8 @@ class Data:
         """
         import pandas as pd
 
-        X, columns = to_host(self.X), {name: to_host(values) for name, values in self.per_row().items()}
+        columns = {name: to_host(values) for name, values in self.per_row().items()}
+        X = np.zeros((len(columns["time"]), 0)) if self.X is None else to_host(self.X)
         check_matrix(X)
         frame = pd.DataFrame(X, columns=self.names or [f"x{j}" for j in range(X.shape[1])])
         if clashes := set(frame.columns) & set(columns):
@@ -122,10 +124,12 @@ def check_upper(upper: AnyArray, time: AnyArray, event: AnyArray, checker: Check
     return xp.where(given & (event != 0), upper, time)
 
 
-def checked_data(data: Data, checker: Checker) -> Data:
+def checked_data(data: Data, checker: Checker, model: Any = None) -> Data:
     """In one precision, with weights, and with harmless values in the rows of weight 0."""
     if not isinstance(data, Data):
         raise TypeError(f"data must be a models.Data(X, time, event), not a {type(data).__name__}.")
+    if data.X is None:
+        data = dataclasses.replace(data, X=no_covariates(model, len(check_shape("time", data.time))))
     check_matrix(data.X)
     rows = {name: check_shape(name, values, len(data.X)) for name, values in data.per_row().items()}
     weights = checked_weights(rows.pop("weights", None), len(data.X), data.X, checker)

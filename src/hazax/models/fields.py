@@ -2,17 +2,25 @@
 
 import dataclasses
 import enum
+import numbers
+from collections.abc import Iterator
 from typing import Any, ClassVar, NamedTuple, dataclass_transform
 
 import jax
 import numpy as np
 
-from hazax._core.arrays import concrete_value
+from hazax._core.arrays import concrete_value, is_float, is_key, namespace
 from hazax._core.checks import Checker, check_choice
+from hazax._core.roles import AnyArray
 from hazax.errors import Status
-from hazax.interop.exchange import take_in
+from hazax.interop.arguments import Nested
+from hazax.interop.exchange import library_of, take_in
 
-_DECLARE_VECTORS = " A model of your own declares a vector with models.coefficients or models.parameter."
+_RULES = {
+    "real": "must be finite",
+    "positive": "must be positive and finite",
+    "correlation": "must be a correlation, from -1 to 1",
+}
 
 
 class Parameter(NamedTuple):
@@ -25,10 +33,31 @@ class Parameter(NamedTuple):
     pinned: bool = False
     is_coefficients: bool = False
     takes_offset: bool = False
+    pytree: bool = False
 
     @property
     def is_positive(self) -> bool:
         return self.domain == "positive"
+
+    def is_by_row(self, value: AnyArray) -> bool:
+        """Whether `value` has a leading axis of rows."""
+        return not self.pytree and np.ndim(value) == self.vector + 1
+
+    def admits(self, value: AnyArray) -> AnyArray:
+        if self.domain == "correlation":
+            return abs(value) <= 1
+        return (value > (0 if self.is_positive else -np.inf)) & (value < np.inf)
+
+    def unconstrained(self, value: AnyArray) -> AnyArray:
+        xp = namespace(value)
+        return {"real": xp.asarray, "positive": xp.log, "correlation": xp.arctanh}[self.domain](value)
+
+    def constrained(self, free: AnyArray) -> AnyArray:
+        xp = namespace(free)
+        return {"real": xp.asarray, "positive": xp.exp, "correlation": xp.tanh}[self.domain](free)
+
+    def unconstrained_name(self, name: str) -> str:
+        return {"real": name, "positive": f"log({name})", "correlation": f"atanh({name})"}[self.domain]
 
 
 class Holds(enum.Enum):
@@ -46,8 +75,11 @@ def parameter(
     intercept_of: str | None = None,
     by_stratum: bool = False,
     pinned: bool = False,
+    pytree: bool = False,
 ) -> Any:
-    """Declare a field of a `Model` as a parameter. A field that declares nothing is one real number.
+    """Declare a field of a `Model` as a parameter: a number or a vector, or one of them for each row.
+
+    A field that declares nothing is any pytree of real arrays, as with `pytree=True`.
 
     Args:
         default: its value if none is given.
@@ -57,6 +89,7 @@ def parameter(
             logarithm is. A fit can then centre the columns.
         by_stratum: whether it is part of the baseline, which strata do not share.
         pinned: whether no optimiser may move it, as with breakpoints.
+        pytree: whether it is any array or pytree, such as a network's weights. All the rows share it.
 
     Returns:
         A dataclass field.
@@ -71,7 +104,7 @@ def parameter(
         2.0
     """
     check_choice("domain", domain, ("real", "positive", "correlation"))
-    role = Parameter(domain, vector, intercept_of, by_stratum, pinned)
+    role = Parameter(domain, vector, intercept_of, by_stratum, pinned, pytree=pytree)
     return dataclasses.field(default=default, metadata={"role": role})
 
 
@@ -102,32 +135,59 @@ def holding(role: Holds, **options: Any) -> Any:
 
 
 def field_roles(kind: Any) -> dict[str, Any]:
-    """A field that declares nothing is one real number."""
-    return {field.name: field.metadata.get("role", Parameter()) for field in dataclasses.fields(kind)}
+    return {field.name: field.metadata.get("role", Parameter(pytree=True)) for field in dataclasses.fields(kind)}
 
 
-def check_parameter(name: str, value: Any, role: Parameter, checker: Checker) -> None:
+def is_constant_object(value: Any) -> bool:
+    """Whether it is neither numbers nor a tree, as a function or a name is."""
+    return jax.tree_util.all_leaves([value]) and not hasattr(value, "dtype") and not isinstance(value, numbers.Number)
+
+
+def as_held(value: Any, role: Parameter) -> Any:
+    """A parameter as a model keeps it: numbers as floats, in the array type that they came in."""
+    if role.pytree and not all(isinstance(leaf, int | float) for leaf in jax.tree.leaves(value)):
+        if is_constant_object(value):
+            return value
+        return jax.tree.map(lambda leaf: jax.tree_util.Partial(leaf) if callable(leaf) else leaf, value)
+    if role.pytree and not isinstance(value, int | float | list | tuple):
+        return value
+    if library_of(value) == "numpy":
+        value = () if value is None and role.is_coefficients else value
+        value = namespace(value).array(value)
+        value = value.astype(float) if value.dtype.kind in "iu" else value
+    if role.vector and not value.ndim:
+        return value.reshape(1)
+    is_column = not role.vector and not role.pytree and value.ndim == 2 and value.shape[1] == 1
+    return value[:, 0] if is_column else value
+
+
+def check_parameter(name: str, value: Any, role: Parameter, checker: Checker, may_be_by_row: bool = False) -> None:
+    """What overflowed in a row is left for the model's methods, since a loss of it is NaN and no error."""
+    if is_key(value):
+        return
     with jax.enable_x64(True):
         value = concrete_value(take_in(value))
-    if value.dtype.kind not in "iuf" or value.ndim != role.vector:
-        remedy = "" if role.vector or not value.ndim else _DECLARE_VECTORS
+    is_by_row = may_be_by_row and role.is_by_row(value)
+    is_numbers = is_float(value) or value.dtype.kind in ("biu" if role.pytree else "iu")
+    if not is_numbers or not (role.pytree or is_by_row or value.ndim == role.vector):
+        kind = "a pytree of arrays" if role.pytree else "a list of numbers" if role.vector else "one number"
         raise ValueError(
-            f"{name} must be {'a list of numbers' if role.vector else 'one number'}, not {value!r}.{remedy}"
+            f"{name} must be {kind}{', or one for each row' * (may_be_by_row and not role.pytree)}, not {value!r}."
         )
-    ok, rule = abs(value) < np.inf, "must be finite"
-    if role.is_positive:
-        ok, rule = ok & (value > 0), "must be positive and finite"
-    elif role.domain == "correlation":
-        ok, rule = abs(value) <= 1, "must be a correlation, from -1 to 1"
-    checker.require(ok, value, name, rule, "Correct that parameter.", Status.BAD_PARAMETER)
+    ok = role.admits(value)
+    if is_by_row:
+        ok = ok | (value == 0) | ~(abs(value) < np.inf)
+    checker.require(ok, value, name, _RULES[role.domain], "Correct that parameter.", Status.BAD_PARAMETER)
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(parameter, coefficients, holding))
-class Pytree:
+class Pytree(Nested):
     """Subclasses become frozen dataclasses and pytrees."""
 
     _pinned: ClassVar[tuple[str, ...]] = ()
     """The pinned parameters that were not traced when the model was made, and so are no leaves."""
+    _constants: ClassVar[tuple[str, ...]] = ()
+    """The fields that declare nothing and hold no array."""
 
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(frozen=True, eq=False)(cls)
@@ -135,17 +195,66 @@ class Pytree:
         fields = [name for name in field_roles(cls) if name not in static]
 
         def flatten(model: Any) -> tuple[list[Any], tuple[Any, ...]]:
-            pinned = tuple((name, tuple(getattr(model, name).tolist())) for name in model._pinned)
-            keyed = [
-                (jax.tree_util.GetAttrKey(name), getattr(model, name)) for name in fields if name not in model._pinned
-            ]
-            return keyed, (pinned, *(getattr(model, name) for name in static))
+            values = vars(model)
+            pinned = tuple((name, values[name].shape, tuple(values[name].ravel().tolist())) for name in model._pinned)
+            constants = tuple((name, values[name]) for name in (*static, *model._constants))
+            children = (name for name in fields if name not in model._pinned + model._constants)
+            return [(jax.tree_util.GetAttrKey(name), values[name]) for name in children], (pinned, constants)
 
-        def unflatten(fixed: tuple[Any, ...], values: Any) -> Any:
+        def unflatten(fixed: tuple[Any, ...], children: Any) -> Any:
             model = object.__new__(cls)  # gradients and batches of parameters need not pass the checks
-            pinned = {name: np.array(numbers, float) for name, numbers in fixed[0]}
-            names = (*(name for name in fields if name not in pinned), *static)
-            model.__dict__.update(zip(names, (*values, *fixed[1:]), strict=True), **pinned, _pinned=tuple(pinned))
+            pinned = {name: np.array(values, float).reshape(shape) for name, shape, values in fixed[0]}
+            known = pinned | dict(fixed[1])
+            vars(model).update(zip((name for name in fields if name not in known), children, strict=True), **known)
+            vars(model).update(_pinned=tuple(pinned), _constants=tuple(name for name, _ in fixed[1][len(static) :]))
             return model
 
         jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
+
+
+class Leaf(NamedTuple):
+    """One array of a model, or of a part of it."""
+
+    owner: str
+    """The path to that part."""
+    name: str
+    """Of its field."""
+    within: str
+    """The path to the array within the field, if that is a pytree."""
+    shape: tuple[int, ...]
+    position: int
+    """Among the leaves of the whole."""
+    role: Parameter
+
+    @property
+    def path(self) -> str:
+        return ".".join(filter(None, [self.owner, self.name])) + self.within
+
+
+def _declared(node: Any, prefix: tuple[Any, ...]) -> Iterator[tuple[str, str, str, Any, Parameter]]:
+    name_of = jax.tree_util.keystr
+    for path, value in jax.tree.leaves_with_path(node, lambda part: part is not node and isinstance(part, Pytree)):
+        if isinstance(value, Pytree):
+            yield from _declared(value, prefix + path)
+        else:
+            yield (
+                name_of(prefix).lstrip("."),
+                path[0].name,
+                name_of(path[1:]),
+                value,
+                field_roles(type(node))[path[0].name],
+            )
+
+
+def leaves_of(models: Any) -> list[tuple[Leaf, AnyArray]]:
+    """Of a model, or of a tuple of them, in the order of `jax.tree.leaves`."""
+    return [
+        (Leaf(owner, name, within, np.shape(value), position, role), value)
+        for position, (owner, name, within, value, role) in enumerate(_declared(models, ()))
+    ]
+
+
+def with_leaves(models: Any, replacements: dict[int, AnyArray]) -> Any:
+    """With the leaves at these positions replaced."""
+    leaves, tree = jax.tree.flatten(models)
+    return jax.tree.unflatten(tree, (dict(enumerate(leaves)) | replacements).values())

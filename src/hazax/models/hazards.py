@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.nn import softplus
 
@@ -73,7 +72,7 @@ class ProportionalHazards(Model):
         return _of_log(lambda logs: jnp.exp((logs - self._log_scale(X)) / self.shape), cumulative)
 
     def is_constant(self) -> Any:
-        return take_in(self.shape) == 1
+        return (take_in(self.shape) == 1).all()
 
 
 class _Family(NamedTuple):
@@ -170,13 +169,14 @@ class PiecewiseExponential(Model):
 
     def check(self, checker: Checker, n_columns: int | None = None) -> None:
         super().check(checker, n_columns)
-        if len(self.rates) != len(self.breakpoints) + 1:
+        n_rates, n_points = self.rates.shape[-1], self.breakpoints.shape[-1]
+        if n_rates != n_points + 1:
             raise ValueError(
-                f"rates has {len(self.rates)} values, but {len(self.breakpoints)} breakpoints make "
-                f"{len(self.breakpoints) + 1} intervals. Give a rate for each."
+                f"rates has {n_rates} values, but {n_points} breakpoints make {n_points + 1} intervals. "
+                "Give a rate for each."
             )
         points = take_in(self.breakpoints)
-        ok = namespace(points).diff(points, prepend=np.zeros(1, points.dtype)) > 0
+        ok = namespace(points).diff(points, prepend=0) > 0
         checker.require(ok, points, "breakpoints", "must increase", "Sort them, without repeats.", Status.BAD_PARAMETER)
 
     def _ends(self) -> Array:
@@ -215,7 +215,7 @@ class PiecewiseExponential(Model):
         return [self._ends()]
 
     def is_constant(self) -> bool:
-        return len(self.rates) == 1
+        return self.rates.shape[-1] == 1
 
 
 def _interval(edges: Array, values: Array) -> Array:

@@ -106,12 +106,12 @@ class CompetingRisks(Model):
         return lax.map(at, time)
 
     @by_name
-    def cumulative_incidence(self, times: Grid[ArrayLike], X: Leading[ArrayLike]) -> AnyArray:
+    def cumulative_incidence(self, times: Grid[ArrayLike], X: Leading[ArrayLike | None] = None) -> AnyArray:
         """Compute the probability of each cause having come first, by quadrature.
 
         Args:
             times: (T,) in any order.
-            X: (n, p) covariates.
+            X: (n, p) covariates, or `None` if the model has no coefficients.
 
         Returns:
             (n, T, causes) probabilities.
@@ -170,11 +170,11 @@ class MixtureCure(Model):
         return self.latency.time_at(where_safe(failed < 0.5, lambda share: -jnp.log1p(-share), failed, late, 0), X)
 
     @by_name
-    def cure_probability(self, X: Leading[ArrayLike]) -> AnyArray:
+    def cure_probability(self, X: Leading[ArrayLike | None] = None) -> AnyArray:
         """Compute the probability of never having the event.
 
         Args:
-            X: (n, p) covariates.
+            X: (n, p) covariates, or `None` if the model has no coefficients.
 
         Returns:
             (n,) probabilities.

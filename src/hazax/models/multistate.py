@@ -150,12 +150,12 @@ class MultiState(Model):
         return jnp.swapaxes(by_row, 0, 1).reshape(time.shape + by_row.shape[2:])
 
     @by_name
-    def transition_probabilities(self, times: Grid[ArrayLike], X: Leading[ArrayLike]) -> AnyArray:
+    def transition_probabilities(self, times: Grid[ArrayLike], X: Leading[ArrayLike | None] = None) -> AnyArray:
         """Compute where a subject is, having just entered each state at time 0: by exp(Qt), or else by quadrature.
 
         Args:
             times: (T,) in any order.
-            X: (n, p) covariates.
+            X: (n, p) covariates, or `None` if the model has no coefficients.
 
         Returns:
             (n, T, from, to) probabilities, with the states in the order of `states`.

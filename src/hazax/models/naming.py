@@ -66,6 +66,6 @@ def by_name(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
         if names_of(model) is None:
             return pure(*args, **kwargs)
         given = signature.bind(*args, **kwargs).arguments
-        return pure(**given | {key: in_order(given[key], model.columns_read(key == "data"))})
+        return pure(**given | {key: in_order(given.get(key), model.columns_read(key == "data"))})
 
     return call

@@ -10,6 +10,8 @@ import numpy as np
 from jax import Array, lax
 from jax.scipy.special import ndtri
 
+from hazax.models.by_row import across_rows
+
 _LOG_2 = math.log(2)
 
 
@@ -41,10 +43,15 @@ def _hazard_of_tail(tail: Array, is_early: Array) -> Array:
     return jnp.where(_is_small(1 - survival), _small_hazard(tail), -jnp.log(survival))
 
 
+def drawn(sampler: Callable[..., Array], key: Array, shape: tuple[int, ...], dtype: Any) -> Array:
+    """Draws whose last axis is the rows. A row gets the same ones whether or not it has parameters of its own."""
+    return across_rows(lambda like: sampler(key, like.shape, dtype), jnp.zeros(shape, bool))
+
+
 def exponentials(key: Array, shape: tuple[int, ...], dtype: Any) -> Array:
     """Standard exponential draws that are never 0 or infinite, with every random bit used in either tail."""
     width = 8 * np.dtype(dtype).itemsize
-    bits = jax.random.bits(key, shape, f"uint{width}")
+    bits = drawn(jax.random.bits, key, shape, f"uint{width}")
     tail = (bits >> 1).astype(f"int{width}").astype(dtype) * 2.0**-width + 2.0 ** (-width - 1)  # in (0, ½]
     return _hazard_of_tail(tail, bits & 1 == 0)
 
@@ -73,7 +80,7 @@ def normal_score(hazard: Array) -> Array:
 
 def coupled(key: Array, score: Array, correlation: Array) -> Array:
     """Standard exponential draws whose normal scores have this correlation with `score`."""
-    own = jax.random.normal(key, score.shape, score.dtype)
+    own = drawn(jax.random.normal, key, score.shape, score.dtype)
     return normal_hazard(correlation * score + independent_part(correlation) * own)
 
 

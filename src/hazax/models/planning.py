@@ -13,10 +13,12 @@ from hazax._core.roles import AnyArray, ArrayLike, Leading, Static
 from hazax.errors import Status
 from hazax.interop.exchange import take_in
 from hazax.models.base import Model
+from hazax.models.by_row import row_parameters
+from hazax.models.fields import with_leaves
 from hazax.models.hazards import ExponentialCensoring, UniformCensoring
 from hazax.models.naming import by_name
 from hazax.models.rules import check_model, checked_study
-from hazax.models.sampling import Study, course_and_censoring
+from hazax.models.sampling import Study, course_and_censoring, over_subjects
 
 _DRAWS = 400_000  # the share's standard error is then below 0.001
 
@@ -24,10 +26,18 @@ _DRAWS = 400_000  # the share's standard error is then below 0.001
 @kernel
 def _critical_scales(model: Model, X: Array, study: Study) -> Array:
     """For many subjects, the scale of censoring below which each is censored before its course ends."""
-    copies = -(-_DRAWS // len(X))
-    limit = jnp.tile(jnp.broadcast_to(study.max_time, len(X)), copies)
-    course, censored, _ = course_and_censoring(model, jax.random.key(0), jnp.tile(X, (copies, 1)), study)
-    ends = (course.end[-1] <= limit) & (course.end[-1] < jnp.inf)
+
+    def repeated(values: Array) -> Array:
+        return jnp.tile(values, (-(-_DRAWS // len(X)), *(1,) * (values.ndim - 1)))
+
+    model = with_leaves(model, {leaf.position: repeated(value) for leaf, value in row_parameters(model)})
+    study = study._replace(max_time=repeated(jnp.broadcast_to(study.max_time, len(X))))
+    return over_subjects(_scales_of_subjects, model, repeated(X), study)
+
+
+def _scales_of_subjects(model: Model, X: Array, study: Study) -> Array:
+    course, censored, _ = course_and_censoring(model, jax.random.key(0), X, study)
+    ends = (course.end[-1] <= study.max_time) & (course.end[-1] < jnp.inf)
     ends = ends if course.unfinished is None else ends & ~course.unfinished
     return jnp.where(ends, jnp.where(ends, course.end[-1], 0) / censored, jnp.inf)
 
@@ -36,7 +46,7 @@ def _critical_scales(model: Model, X: Array, study: Study) -> Array:
 def censoring_for(
     model: Model,
     share: ArrayLike,
-    X: Leading[ArrayLike],
+    X: Leading[ArrayLike | None] = None,
     kind: Static[type] = UniformCensoring,
     *,
     max_time: ArrayLike = np.inf,

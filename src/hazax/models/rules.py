@@ -5,13 +5,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from hazax._core.arrays import cast, concrete_value, is_key, is_traced, namespace
+from hazax._core.arrays import cast, concrete_value, is_float, is_key, is_traced, namespace
 from hazax._core.checks import Checker, check_shape
 from hazax._core.roles import AnyArray
 from hazax.errors import Status
 from hazax.interop.exchange import take_in
+from hazax.models.by_row import check_rows
 from hazax.models.data import Data
-from hazax.models.fields import Parameter, check_parameter
+from hazax.models.fields import Parameter, Pytree, check_parameter
 from hazax.models.sampling import Study
 
 
@@ -21,7 +22,16 @@ def check_model(name: str, value: Any) -> None:
 
 
 def in_precision(tree: Any, dtype: Any) -> Any:
-    return jax.tree.map(lambda values: cast(namespace(values).asarray(values), dtype), tree)
+    """A model's integers and keys stay as they are."""
+
+    def converted(values: Any) -> Any:
+        if isinstance(values, Pytree):
+            return jax.tree.map(
+                lambda leaf: converted(leaf) if is_float(namespace(leaf).asarray(leaf)) else leaf, values
+            )
+        return cast(namespace(values).asarray(values), dtype)
+
+    return jax.tree.map(converted, tree, is_leaf=lambda part: isinstance(part, Pytree))
 
 
 def checked_key(key: AnyArray) -> AnyArray:
@@ -32,11 +42,12 @@ def checked_key(key: AnyArray) -> AnyArray:
 
 
 def checked_study(study: Study, X: AnyArray, checker: Checker) -> Study:
-    study = jax.tree.map(take_in, study)
+    study = jax.tree.map(lambda leaf: leaf if is_key(leaf) else take_in(leaf), study)
     for name in ("censoring", "entry"):
         if (model := getattr(study, name)) is not None:
             check_model(name, model)
             model.check(checker, X.shape[1])
+            check_rows(model, len(X), checker)
     check_parameter("dependence", study.dependence, Parameter("correlation"), checker)
     if study.resolution is not None:
         check_parameter("resolution", study.resolution, Parameter("positive"), checker)

@@ -1,5 +1,7 @@
 """Turn what happens to subjects into what a study sees: entry, censoring, rounding and padding."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -8,6 +10,7 @@ from jax import Array, lax
 
 from hazax._core.arrays import is_key
 from hazax._core.compiling import kernel
+from hazax.models.by_row import across_rows, over_rows
 from hazax.models.data import Data
 from hazax.models.numerics import coupled, exponentials, normal_score, where_safe
 
@@ -67,9 +70,22 @@ def _previous(values: Array) -> Array:
     return jnp.concatenate([jnp.zeros_like(values[:1]), values[:-1]])
 
 
+def over_subjects(function: Callable[[Any, Array, Study], Any], model: Any, X: Array, study: Study) -> Any:
+    """`over_rows`, for a function of a study, whose censoring and entry may have parameters for each row too."""
+
+    def of_rows(models: Any, rows: Any) -> Any:
+        return function(models[0], rows[0], study._replace(censoring=models[1], entry=models[2], max_time=rows[1]))
+
+    return over_rows(of_rows, (model, study.censoring, study.entry), (X, jnp.broadcast_to(study.max_time, len(X))))
+
+
 @kernel
 def draw(model: Any, key: Array, X: Array, study: Study) -> Data:
     """A row for each episode of each subject. Those that the study does not see are padding."""
+    return over_subjects(partial(_episodes, key), model, X, study)
+
+
+def _episodes(key: Array, model: Any, X: Array, study: Study) -> Data:
     course, censored, entry = course_and_censoring(model, key, X, study)
     limit = jnp.minimum(censored, study.max_time)
     end = jnp.minimum(jnp.maximum(course.end, jnp.finfo(X.dtype).tiny), limit)
@@ -99,5 +115,6 @@ def draw(model: Any, key: Array, X: Array, study: Study) -> Data:
         origin, target = course.states
         target = jnp.where(happened & seen, target, origin)
         states = {"from_state": rows(origin, None), "to_state": rows(target, None), "entered": rows(entered)}
-    subjects, event = rows(jnp.arange(len(X), dtype=jnp.int32), None), rows(course.event * (happened & seen), None)
+    numbers = across_rows(lambda like: jnp.arange(len(like), dtype=jnp.int32), limit)
+    subjects, event = rows(numbers, None), rows(course.event * (happened & seen), None)
     return Data(columns, rows(end, 1), event, rows(start), subjects, rows(jnp.ones_like(end)), **states)

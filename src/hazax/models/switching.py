@@ -13,10 +13,12 @@ from hazax._core.numerics.sorting import ranks_below
 from hazax._core.roles import AnyArray
 from hazax.errors import Status
 from hazax.models.base import Model
+from hazax.models.by_row import across_rows
 from hazax.models.data import Data
 from hazax.models.fields import Holds, holding, parameter
 from hazax.models.numerics import (
     coupled,
+    drawn,
     exponentials,
     independent_part,
     normal_hazard,
@@ -65,13 +67,18 @@ class SwitchingCovariate(Model):
         """The share of rows below each one's first covariate, and the share tied with it."""
         if not X.size:
             return jnp.zeros(len(X), X.dtype), jnp.ones(len(X), X.dtype)
-        below = ranks_below(stop_gradient(X[:, 0]))
-        return below.astype(X.dtype) / len(X), bincount(below, len(X))[below].astype(X.dtype) / len(X)
+
+        def of_all(column: Array) -> Array:
+            below = ranks_below(column)
+            return jnp.stack([below, bincount(below, len(column))[below]]).astype(X.dtype) / len(column)
+
+        below, tied = across_rows(of_all, stop_gradient(X[:, 0]))
+        return below, tied
 
     def course(self, key: Array, X: Array, resolution: Array | None) -> Course:
         (below, tied), keys = self._quantile_range(X), jax.random.split(key, 3)
         draws = exponentials(keys[0], (len(X),), X.dtype)
-        score = _normal_scores(below + tied * jax.random.uniform(keys[1], tied.shape, X.dtype))
+        score = _normal_scores(below + tied * drawn(jax.random.uniform, keys[1], tied.shape, X.dtype))
         # On a grid it switches at a grid point, so that every row has one value of the covariate.
         switch = on_grid(self.switch.time_at(coupled(keys[2], score, self.correlation), X), resolution)
         before = jnp.minimum(self.model.cumulative_at(switch, X), draws)

@@ -14,11 +14,13 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from hazax._core.checks import check_flag
+from hazax.cox.baseline_hazard import Baseline
 from hazax.data.formula.parsing import SurvivalFormula
 from hazax.errors import ModelFileError
+from hazax.interop.exchange import to_host
 from hazax.saving.encoding import Encoder, decode
 from hazax.saving.migrations import in_format_3, upgraded
-from hazax.saving.privacy import without_rows
+from hazax.saving.privacy import with_rounded_totals, without_rows
 from hazax.saving.schema import ESTIMATORS, VERSION
 from hazax.saving.trust import unknown_code
 
@@ -40,7 +42,7 @@ def save(model: Any, path: str | os.PathLike[str], *, intervals: bool = False) -
     which moves a probability by under 2e-4. A file is not anonymous: it tells what a published curve does.
 
     Args:
-        model: any fitted estimator of hazax's.
+        model: any fitted estimator of hazax's, or a `cox.Baseline`.
         path: where to write. A file that is there is replaced.
         intervals: keep everything exactly, with what can reveal rows: the baseline's steps; the covariate means at
             each event time, which a Cox model's curve intervals need; the covariance of a ridge fit to half as many
@@ -57,9 +59,15 @@ def save(model: Any, path: str | os.PathLike[str], *, intervals: bool = False) -
         [0.642]
     """
     check_flag("intervals", intervals)
-    if type(model) not in ESTIMATORS.values():
-        raise TypeError(f"save takes one of hazax's estimators and then a path, not a {type(model).__name__}.")
-    check_is_fitted(model)
+    if isinstance(model, Baseline):
+        model = jax.tree.map(to_host, model)
+        model = model if intervals else with_rounded_totals(model)
+    elif type(model) in ESTIMATORS.values():
+        check_is_fitted(model)
+    else:
+        raise TypeError(
+            f"save takes one of hazax's estimators or a cox.Baseline, and then a path, not a {type(model).__name__}."
+        )
     encoder = Encoder(functools.partial(_for_file, intervals=intervals))
     with jax.enable_x64(True):
         document = json.dumps({"version": VERSION, "model": encoder.encode(model)}, allow_nan=False)
@@ -104,7 +112,8 @@ def _read(file: Any, trusted: bool) -> Any:
         if document["version"] < 3:
             document = json.loads(text, object_hook=in_format_3)
         model = decode(document["model"], archive, functools.partial(upgraded, document["version"]), inspect)
-    check_is_fitted(model)
+    if not isinstance(model, Baseline):
+        check_is_fitted(model)
     return model
 
 
@@ -116,7 +125,7 @@ def load(path: str | os.PathLike[str], *, trusted: bool = False) -> Any:
         trusted: whether its formula may run any Python code. By default only known transforms are accepted.
 
     Returns:
-        The fitted estimator.
+        The fitted estimator, or the `cox.Baseline`.
 
     Raises:
         ModelFileError: if the file is damaged, foreign, from a newer hazax, has a formula that needs trust, or

@@ -16,10 +16,10 @@ _GRID = 2.0**-10  # half of this, over e, is the most that a probability moves
 
 def _on_grid(logs: np.ndarray) -> np.ndarray:
     nothing = float(lowest(logs.dtype))
-    return np.where(logs > nothing / 2, np.round(np.maximum(logs, -1e300) / _GRID) * _GRID, nothing)
+    return np.where(logs > nothing / 2, np.round(np.maximum(logs, nothing * _GRID) / _GRID) * _GRID, nothing)
 
 
-def _with_rounded_totals(baseline: Baseline) -> Baseline:
+def with_rounded_totals(baseline: Baseline) -> Baseline:
     """A step is 1 over the risk of all the rows at risk, so two exact ones give the score of the row that failed."""
     logs = _on_grid(baseline.log_cumulative_hazard)
     nothing = float(lowest(logs.dtype))
@@ -44,7 +44,7 @@ def without_rows(record: Any) -> Any:
         return record
     if record.curves is not None:
         is_later = record.transition is not None and record.transition.follows_another
-        baseline = (_with_rounded_steps if is_later else _with_rounded_totals)(record.curves.baseline)
+        baseline = (_with_rounded_steps if is_later else with_rounded_totals)(record.curves.baseline)
         record = dataclasses.replace(record, curves=Curves(baseline, uncertainty=None))
     # A covariance of about as many columns as rows gives away the span of the rows, and from it the rows.
     if record.inference and record.penalty and 2 * len(record.coef) >= record.setting.n_samples:

@@ -12,7 +12,7 @@ from hazax.data.arguments import Arguments
 from hazax.data.cohort import Cohort, Recipe
 from hazax.data.reading import read_cohort
 from hazax.data.states import Transition, rows_of_transition, with_states
-from hazax.estimators import populations
+from hazax.estimators import curve_functions, populations
 from hazax.estimators.base import Fitted, is_fitted
 from hazax.estimators.cox import assessment, bootstrap, estimates, predictions, screen
 from hazax.estimators.cox.fitting import Options, fit_prepared, prepared
@@ -67,6 +67,10 @@ class CoxRegression(WithInference):
     predict_risk_score = predictions.predict_risk_score
     predict_survival = predictions.predict_survival
     predict_cumulative_hazard = predictions.predict_cumulative_hazard
+    predict_survival_function = curve_functions.predict_survival_function
+    predict_cumulative_hazard_function = curve_functions.predict_cumulative_hazard_function
+    unique_times_ = Fitted[CoxResult](lambda fit: fit.curves and fit.curves.event_times)
+    """The times of a curve for which none are given."""
     predict_quantile = predictions.predict_quantile
     predict_restricted_mean = predictions.predict_restricted_mean
     predict_survival_history = predictions.predict_survival_history

@@ -82,6 +82,7 @@ class FineGray(WithInference):
     concordance_index_ = Fitted[CoxResult](lambda fit: fit.concordance_index)
     """Harrell's C on the rows of the fit."""
 
+    _pure_function = "hazax.cox.fine_gray"
     predict = predict_hazard_ratio = predictions.predict_hazard_ratio
     predict_risk_score = predictions.predict_risk_score
     estimate = populations.estimate

@@ -14,6 +14,7 @@ from hazax.cox.extensions.frailty_variance import LARGEST_VARIANCE, NEARLY_ZERO,
 from hazax.cox.readout import estimate_at
 from hazax.data.cohort import Cohort
 from hazax.errors import Status
+from hazax.estimators import curve_functions
 from hazax.estimators.base import Fitted, not_yet_fitted
 from hazax.estimators.cov_type import CovarianceChoice, units_for
 from hazax.estimators.cox import predictions
@@ -105,6 +106,10 @@ class CoxFrailty(WithInference):
     predict_risk_score = predictions.predict_risk_score
     predict_survival = predictions.predict_survival
     predict_cumulative_hazard = predictions.predict_cumulative_hazard
+    predict_survival_function = curve_functions.predict_survival_function
+    predict_cumulative_hazard_function = curve_functions.predict_cumulative_hazard_function
+    unique_times_ = Fitted[CoxResult](lambda fit: fit.curves and fit.curves.event_times)
+    """The times of a curve for which none are given."""
     predict_quantile = predictions.predict_quantile
     predict_restricted_mean = predictions.predict_restricted_mean
     predict_survival_history = predictions.predict_survival_history

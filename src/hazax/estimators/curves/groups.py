@@ -11,6 +11,7 @@ from hazax.data.arguments import DATA_ARGUMENTS, check_names, gather
 from hazax.data.cohort import Cohort
 from hazax.data.reading import read_cohort
 from hazax.data.states import has_states
+from hazax.estimators.base import check_concrete
 from hazax.estimators.result import Setting
 from hazax.interop.devices import choose_device, computing_on
 from hazax.interop.exchange import Location
@@ -30,6 +31,8 @@ def read_groups(
 
     `unknown` are data arguments that have no meaning here, and `more` further ones. `labels` are read as labels too.
     """
+    pure = "hazax.nonparametric's kaplan_meier, logrank and their like"
+    check_concrete("A curve estimator or a test", pure, (time, event, group, arguments))
     check_names(arguments, DATA_ARGUMENTS - {"offset", *unknown} | set(more))
     formula, location = (time, Location()) if isinstance(time, str) and "~" in time else (None, Location.of(time))
     outcome = {"time": time, "event": event} if formula is None else {"time": event}

@@ -12,7 +12,7 @@ from hazax._core.checks import check_choice
 from hazax.data.assembly import assembled, centre_in_place, padded_rows
 from hazax.data.cohort import Cohort
 from hazax.data.subjects import Subjects
-from hazax.estimators import populations
+from hazax.estimators import curve_functions, populations
 from hazax.estimators.base import Fitted
 from hazax.estimators.cov_type import COV_TYPES, CovarianceChoice, check_cluster, choose_covariance
 from hazax.estimators.parametric import predictions
@@ -50,6 +50,7 @@ class ParametricRegression(Regression):
 
     cov_type: str
     _result: ParametricResult
+    _pure_function = "hazax.models.fit"
     _title: ClassVar[str]
     """Of the summary. It may name options in braces."""
     _direction: ClassVar[int] = 0
@@ -194,6 +195,10 @@ class SingleEventRegression(ParametricRegression):
     predict_survival = predictions.predict_survival
     predict_survival_interval = predictions.predict_survival_interval
     predict_cumulative_hazard = predictions.predict_cumulative_hazard
+    predict_survival_function = curve_functions.predict_survival_function
+    predict_cumulative_hazard_function = curve_functions.predict_cumulative_hazard_function
+    unique_times_ = Fitted[ParametricResult](predictions.default_times)
+    """The times of a curve for which none are given."""
     predict_hazard = predictions.predict_hazard
     predict_quantile = predictions.predict_quantile
     predict_restricted_mean = predictions.predict_restricted_mean

@@ -69,6 +69,7 @@ class ParametricResult(Result):
     horizon: float
     """The end of follow-up."""
     moves: Moves | None
+    pure_predictions = "the methods of its `model_`"
 
     @functools.cached_property
     def layout(self) -> Layout:

@@ -60,10 +60,14 @@ def predicted(result: ParametricResult, X: ArrayLike, answer: Answer, **per_row:
         return Location.of(X).receive(_answered(result, result.subjects(X, **per_row), answer))
 
 
+def default_times(result: ParametricResult) -> np.ndarray:
+    return np.linspace(0, result.horizon, _DEFAULT_TIMES)
+
+
 def curves_named(curve: str, result: ParametricResult, X: ArrayLike, times: Any, strata: Any, offset: Any) -> Any:
     """`curve` is a method of the model."""
     with computing_on(result.effective_device):
-        times = np.linspace(0, result.horizon, _DEFAULT_TIMES) if times is None else number_or_vector("times", times)
+        times = default_times(result) if times is None else number_or_vector("times", times)
         times = checked_times(times)
         curves = predicted(
             result, X, lambda model, etas: getattr(model, curve)(times, etas), strata=strata, offset=offset

@@ -16,6 +16,7 @@ from hazax.data.arguments import Arguments, Covariates, PerRowLike
 from hazax.data.cohort import Cohort, Recipe
 from hazax.data.reading import read_cohort
 from hazax.errors import Status
+from hazax.estimators import curve_functions
 from hazax.estimators.base import Fitted
 from hazax.estimators.cox import predictions
 from hazax.estimators.penalized.sparse_fit import FAILURES, fit_sparse, grid_for, problem_of, unpenalised_warning
@@ -57,10 +58,15 @@ class SparseCox(Regression):
     concordance_index_ = Fitted[CoxResult](lambda fit: fit.concordance_index)
     """Harrell's C on the rows of the fit."""
 
+    _pure_function = "hazax.cox.path"
     predict = predict_hazard_ratio = predictions.predict_hazard_ratio
     predict_risk_score = predictions.predict_risk_score
     predict_survival = predictions.predict_survival
     predict_cumulative_hazard = predictions.predict_cumulative_hazard
+    predict_survival_function = curve_functions.predict_survival_function
+    predict_cumulative_hazard_function = curve_functions.predict_cumulative_hazard_function
+    unique_times_ = Fitted[CoxResult](lambda fit: fit.curves and fit.curves.event_times)
+    """The times of a curve for which none are given."""
     predict_quantile = predictions.predict_quantile
     predict_restricted_mean = predictions.predict_restricted_mean
     predict_survival_history = predictions.predict_survival_history

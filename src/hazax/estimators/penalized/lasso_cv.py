@@ -72,6 +72,8 @@ class PenalizedCoxPHCV(SparseCox):
         """The refit to all rows, at the chosen alpha."""
         return with_result(self._result.needed_selection.refit, self._result)
 
+    _pure_function = "hazax.cox.cross_validate"
+
     def _check_options(self) -> None:
         super()._check_options()
         check_choice("cv_score", self.cv_score, CV_SCORES)

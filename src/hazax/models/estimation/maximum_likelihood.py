@@ -14,6 +14,7 @@ from hazax._core.numerics.linalg import dot, scaled_inverse
 from hazax._core.roles import AnyArray, ArrayLike, Leading, Static
 from hazax.errors import Status
 from hazax.models.base import Model
+from hazax.models.by_row import row_parameters
 from hazax.models.data import Data, checked_data
 from hazax.models.estimation.objective import Likelihood, solve
 from hazax.models.estimation.parameters import Layout
@@ -109,12 +110,21 @@ def fit(
     check_model("model", model)
     if _has_switch(model):
         raise TypeError("The switch is a column of its sample, so fit CoxPH, or the model that it switches, to that.")
+    if row_parameters(model):
+        raise ValueError(
+            "The model has parameters for each row, which leaves nothing to fit. Give one for all the rows."
+        )
     checker, fixed = Checker(), (fixed,) if isinstance(fixed, str) else tuple(fixed)
-    data = checked_data(data, checker)
+    data = checked_data(data, checker, model)
     model.check_outcome(data, checker)
     if data.observed is not None and any("shape" in name for name in Layout.of(model, (), 0).names()):
         fixed += ("shape",)
     model, layout = in_precision(model, data.X.dtype), Layout.of(model, fixed, data.X.shape[1])
+    if layout.coefficients and any(leaf.role.pytree and leaf.shape for leaf in layout.others):
+        raise TypeError(
+            "fit reads X either through a model's coefficients or through its other arrays, but this has both. "
+            "Declare no coefficients, or the other arrays as vectors, or train it through models.unconstrained."
+        )
     if data.offset is not None and not layout.takes_offset().any():
         raise ValueError("An offset is added to a linear predictor, but the model has no `beta`.")
     likelihood = Likelihood.of(layout, model, padded_columns(data.X, len(data.X), len(data.X), data.X.dtype), data)

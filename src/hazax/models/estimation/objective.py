@@ -54,7 +54,7 @@ class Likelihood:
     centre: AnyArray
     reach: AnyArray
     data: Data
-    """Without X."""
+    """Without X, unless the model has no coefficients, and so reads X in its own way."""
     strata: AnyArray | None
     """Each row's, if the layout is stratified."""
 
@@ -65,7 +65,8 @@ class Likelihood:
         mean, first = dot(fixed, weights / weights.sum()), xp.asarray(fixed)[:, xp.argmax(weights > 0)]
         centre = xp.where(abs(mean - first) <= 1e-11 * abs(first), first, mean) * layout.can_centre  # constants vanish
         columns, reach = shifted(xp.asarray(columns), lambda rows: centre[:, None], weights > 0)
-        return cls(layout, template, columns, centre, reach, dataclasses.replace(data, X=None), strata)
+        data = dataclasses.replace(data, X=None) if layout.coefficients else data
+        return cls(layout, template, columns, centre, reach, data, strata)
 
     def without_covariates(self) -> "Likelihood":
         empty = {"columns": self.columns[:0], "centre": self.centre[:0], "reach": self.reach[:0]}

@@ -2,38 +2,16 @@
 
 import itertools
 import math
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from hazax._core.arrays import namespace
+from hazax._core.arrays import is_float, namespace
 from hazax._core.numerics.linalg import dot
 from hazax._core.roles import AnyArray
 from hazax.models.base import Model
-from hazax.models.fields import Parameter, field_roles
-
-
-class Leaf(NamedTuple):
-    owner: str
-    name: str
-    shape: tuple[int, ...]
-    position: int
-    role: Parameter
-
-
-def _leaves(model: Model) -> Iterator[Leaf]:
-    for position, (path, value) in enumerate(jax.tree.leaves_with_path(model)):
-        owner: Any = model
-        for key in path[:-1]:
-            owner = (
-                getattr(owner, key.name) if hasattr(key, "name") else owner[key.key if hasattr(key, "key") else key.idx]
-            )
-        name = path[-1].name
-        yield Leaf(
-            jax.tree_util.keystr(path[:-1]).lstrip("."), name, np.shape(value), position, field_roles(type(owner))[name]
-        )
+from hazax.models.fields import Leaf, Parameter, field_roles, leaves_of
 
 
 def _names_of_others(model: Model) -> set[str]:
@@ -43,17 +21,22 @@ def _names_of_others(model: Model) -> set[str]:
     return own.union(*map(_names_of_others, model.parts()))
 
 
+def free_leaves(model: Model, fixed: tuple[str, ...]) -> list[tuple[Leaf, AnyArray]]:
+    for name in set(fixed) - _names_of_others(model):
+        raise ValueError(f"fixed names {name!r}, which is not a parameter of the model other than a coefficient.")
+    movable = ((leaf, value) for leaf, value in leaves_of(model) if leaf.name not in fixed and not leaf.role.pinned)
+    return [(leaf, value) for leaf, value in movable if not leaf.role.pytree or is_float(value)]
+
+
 class Layout(NamedTuple):
-    """Positive parameters appear as their logarithms."""
+    """Parameters appear without their constraints: positive ones as logarithms."""
 
     coefficients: tuple[Leaf, ...]
     others: tuple[Leaf, ...]
 
     @classmethod
     def of(cls, model: Model, fixed: tuple[str, ...], n_columns: int) -> "Layout":
-        for name in set(fixed) - _names_of_others(model):
-            raise ValueError(f"fixed names {name!r}, which is not a parameter of the model other than a coefficient.")
-        free = [leaf for leaf in _leaves(model) if leaf.name not in fixed and not leaf.role.pinned]
+        free = [leaf for leaf, _ in free_leaves(model, fixed)]
         coefficients = tuple(leaf for leaf in free if leaf.role.is_coefficients and leaf.shape == (n_columns,))
         return cls(coefficients, tuple(leaf for leaf in free if not leaf.role.is_coefficients))
 
@@ -73,20 +56,19 @@ class Layout(NamedTuple):
 
     def names(self) -> tuple[str, ...]:
         def name(leaf: Leaf, j: int) -> str:
-            text = ".".join(filter(None, [leaf.owner, leaf.name])) + (f"[{j}]" if leaf.shape else "")
-            return f"log({text})" if leaf.role.is_positive else text
+            return leaf.role.unconstrained_name(leaf.path + (f"[{j}]" if leaf.shape else ""))
 
         return tuple(name(leaf, j) for leaf in self._spans() for j in range(math.prod(leaf.shape)))
 
     def vector(self, model: Model) -> AnyArray:
         values, xp = jax.tree.leaves(model), namespace(model)
         parts = ((leaf, xp.broadcast_to(values[leaf.position], leaf.shape).ravel()) for leaf in self._spans())
-        return xp.concatenate([xp.log(part) if leaf.role.is_positive else part for leaf, part in parts])
+        return xp.concatenate([leaf.role.unconstrained(part) for leaf, part in parts])
 
     def model(self, template: Model, vector: AnyArray, stratum: AnyArray = None) -> Any:
-        (values, tree), xp = jax.tree.flatten(template), namespace(vector)
+        values, tree = jax.tree.flatten(template)
         for leaf, span in self._spans().items():
-            value = (xp.exp(vector[span]) if leaf.role.is_positive else vector[span]).reshape(leaf.shape)
+            value = leaf.role.constrained(vector[span]).reshape(leaf.shape)
             values[leaf.position] = value[stratum, ...] if leaf.role.by_stratum and stratum is not None else value
         return jax.tree.unflatten(tree, values)
 
@@ -98,7 +80,7 @@ class Layout(NamedTuple):
     def part(self, vector: np.ndarray, name: str) -> np.ndarray:
         """The first parameter of that name."""
         leaf, span = next(item for item in self._spans().items() if item[0].name == name)
-        return (np.exp(vector[span]) if leaf.role.is_positive else vector[span]).reshape(leaf.shape)[()]
+        return leaf.role.constrained(vector[span]).reshape(leaf.shape)[()]
 
     def of_predictors(self, template: Model, others: AnyArray, stratum: AnyArray = None) -> Any:
         """The model whose covariates are the linear predictors themselves, one for each vector of coefficients."""

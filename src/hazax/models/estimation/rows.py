@@ -60,7 +60,7 @@ class Rows:
         def of_rows(data: Data, stratum: Array | None) -> Array:
             return self.layout.of_predictors(self.template, others, stratum).row_likelihood(data)
 
-        data = dataclasses.replace(self.data, X=etas.T)
+        data = dataclasses.replace(self.data, X=etas.T) if self.data.X is None else self.data
         if self.strata is None:
             rows = of_rows(data, None)
         else:  # each row is a data set of its own
