@@ -9,6 +9,7 @@ import diagnostics
 import estimates
 import figures
 import fits
+import flexible
 import gpu
 import harness
 import networks
@@ -23,6 +24,7 @@ import training
 SECTIONS = {
     "Start-up": startup,
     "Cox fits": fits,
+    "Flexible effects and families": flexible,
     "Diagnostics": diagnostics,
     "Predictions and refits": predictions,
     "Training and transforms": training,

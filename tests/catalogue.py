@@ -46,6 +46,7 @@ RECIPES = {
     "CoxFrailty": ({"variance": 0.3}, PLAIN | {"cluster": "id"}),
     "MultiStateCox": ({}, CAUSES),
     "AFTRegression": ({"family": "lognormal"}, PLAIN),
+    "ParametricPH": ({"family": "spline", "n_knots": 1}, PLAIN),
     "MixtureCureRegression": ({}, PLAIN),
     "PiecewiseExponentialRegression": ({"breakpoints": (3, 9)}, PLAIN),
     "MarkovRegression": ({}, PLAIN | {"from_state": "origin", "to_state": "state"}),

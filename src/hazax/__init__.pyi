@@ -14,7 +14,7 @@ from .errors import (
     Status as Status,
     TooLargeError as TooLargeError,
 )
-from .estimators.cox.comparison import compare as compare
+from .estimators.comparison import compare as compare
 from .estimators.cox.coxph import CoxPH as CoxPH
 from .estimators.cox.fine_gray import FineGray as FineGray
 from .estimators.cox.frailty import CoxFrailty as CoxFrailty
@@ -30,6 +30,7 @@ from .estimators.parametric.log_time import (
 )
 from .estimators.parametric.markov import MarkovRegression as MarkovRegression
 from .estimators.parametric.piecewise import PiecewiseExponentialRegression as PiecewiseExponentialRegression
+from .estimators.parametric.proportional import ParametricPH as ParametricPH
 from .estimators.penalized.lasso import PenalizedCoxPH as PenalizedCoxPH
 from .estimators.penalized.lasso_cv import PenalizedCoxPHCV as PenalizedCoxPHCV
 from .estimators.penalized.ridge_cv import CoxPHCV as CoxPHCV

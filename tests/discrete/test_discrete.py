@@ -200,9 +200,16 @@ def test_antolinis_concordance_is_its_definition(x64):
     expected = np.average(credit, weights=[weights[i] * weights[j] for i, j in pairs])
     for function in (metrics.curve_concordance, jax.jit(metrics.curve_concordance)):
         assert_allclose(function(survival, time, event, times, weights=weights), expected, rtol=1e-12)
+    assert_allclose(metrics.curve_concordance(survival**20, time, event, times, weights=weights), expected)
     estimate = metrics.estimate("curve_concordance", survival, time, event, times, weights=weights)
     moved = [
         metrics.curve_concordance(survival, time, event, times, weights=weights * (1 + h * np.eye(60)[5]))
         for h in (1e-6, -1e-6)
     ]
     assert_allclose(estimate.influence[5], (moved[0] - moved[1]) / 2e-6, rtol=1e-5)
+
+
+def test_traced_whole_times_are_compared_exactly():
+    times = 1_700_000_000 + np.array([1, 3, 5, 7])
+    curves = jax.jit(lambda traced: discrete.survival(np.zeros((1, 4)), 1.0 * times, traced))(times)
+    assert_allclose(curves, [[0.5, 0.25, 0.125, 0.0625]], rtol=1e-6)

@@ -38,6 +38,9 @@ def test_torch_func_gives_jaxs_derivatives_and_maps(torch, x64):
     assert_allclose(torch.func.grad(loss)(eta), slope, atol=1e-12)
     assert_allclose(torch.func.hessian(loss)(eta), bend, atol=1e-12)
     assert_allclose(torch.func.vmap(loss, 1)(torch.stack([eta, -eta], 1)), [loss(eta), loss(-eta)])
+    with torch.autograd.forward_ad.dual_level():
+        moved = torch.autograd.forward_ad.unpack_dual(loss(torch.autograd.forward_ad.make_dual(eta, eta)))
+        assert_allclose(moved.tangent, slope @ ETA)
     indexed = torch.func.grad(lambda eta: cox.log_likelihood(eta, hazax.risk_sets(time, event), ties="efron"))
     assert_allclose(indexed(eta), -slope * DATA.event.sum(), atol=1e-12)
 
@@ -79,6 +82,7 @@ def test_curves_export_with_a_symbolic_batch_size():
         return [
             cox.survival(baseline, X[:, 0], TIMES, (X[:, 1] > 0).astype(int)),
             cox.survival(baseline, X[:, 0], TIMES, (X[:, 1] > 0).astype(int), given=abs(X[:, 2])),
+            cox.restricted_mean(baseline, X[:, 0], 2.0, (X[:, 1] > 0).astype(int)),
             discrete.survival(X, TIMES, TIMES),
             discrete.cumulative_incidence(X, TIMES, TIMES, kind="mass"),
             models.ProportionalHazards([0.1, 0.2, 0.3]).survival(TIMES, X),

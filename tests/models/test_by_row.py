@@ -45,10 +45,21 @@ def test_a_networks_columns_need_no_x_and_an_overflow_is_no_error(x64):
     slope = jax.grad(lambda rate: PH([], rate).log_likelihood(data).sum())(np.array([0.5, 1, np.nan]))
     assert_allclose(slope, [1, -2, 0])
     assert np.isnan(PH([], [1, np.inf, 0]).log_likelihood(data)).tolist() == [False, True, False]
-    with pytest.raises(ValueError, match="each row's parameters are finite"):
+    with pytest.raises(ValueError, match="the parameters are finite"):
         PH([], [1, np.inf]).survival([1.0])
     with pytest.raises(ValueError, match=r"rate has shape \(2,\), but there are 3 rows"):
         PH([], [1, 2]).log_likelihood(data)
     with pytest.raises(ValueError, match="nothing to fit"):
         models.fit(PH([], VALUES), data)
     assert_allclose(models.censoring_for(PH([], [2, 2]), 0.5, kind=models.ExponentialCensoring).mean, 0.5, rtol=0.01)
+
+
+def test_a_bad_row_spoils_no_other_and_a_shared_overflow_gives_a_nan_loss():
+    curves = jax.jit(lambda rate: PH([], rate).survival([1.0]))(np.array([1, np.inf, -2]))
+    assert_allclose(curves[:, 0], [np.exp(-1), np.nan, np.nan])
+    data = models.Data(None, [1.0, 2.0], [1, 0], weights=[1, 0])
+    assert_allclose(PH([], [1, -1]).log_likelihood(data), [-1, 0])
+    with pytest.raises(ValueError, match="row 0"):
+        PH([], [-1, 1]).log_likelihood(data)
+    assert np.isnan(jax.tree.map(lambda value: value * np.inf, PH([], 1.0)).log_likelihood(data)[0])
+    assert PH([]).sample(0, censoring=models.ExponentialCensoring(VALUES)).time.shape == (3,)

@@ -82,3 +82,23 @@ def test_any_real_parameters_rebuild_a_valid_model():
     moved = rebuild({name: values - 9 for name, values in parameters.items()})
     assert_allclose([*moved.model.rates, *moved.model.breakpoints], [0.5 * np.exp(-9), 2 * np.exp(-9), 1])
     assert -1 < moved.correlation < -0.999
+
+
+def test_settings_and_objects_are_fixed_and_any_number_is_a_parameter():
+    class Layer:
+        dtype = None
+
+        def apply(self, X):
+            return X.sum(axis=1)
+
+    class Wrapping(models.Model):
+        level: float
+        layer: object
+        width: int = 1
+
+        def cumulative_at(self, time, X):
+            return time * jnp.exp(self.level + self.layer.apply(X[:, : self.width]))
+
+    model = Wrapping(np.int64(1), Layer())
+    assert list(models.unconstrained(model)[0]) == ["level"]
+    assert_allclose(model.cumulative_hazard([1.0], [[2.0, 9.0]]), np.exp(3))

@@ -156,11 +156,14 @@ class Checker:
             self.finite(name, values, status=Status.BAD_TIME)
             remedy = "Look for dates subtracted in the wrong order, or count from an earlier origin."
             self.require(values >= 0, values, name, "must not be negative", remedy, Status.BAD_TIME)
-            if is_traced(values) and values.dtype == np.float32:
-                rule, remedy = "has lost digits in float32", "Build risk_sets outside the JAX transform."
-                self.require(values < _FLOAT32_EXACT, values, name, rule, remedy, Status.BAD_TIME)
+            self.float32_digits(name, values)
         if start is not None:
             self.intervals(start < time, start)
+
+    def float32_digits(self, name: str, times: AnyArray) -> None:
+        if is_traced(times) and times.dtype == np.float32:
+            rule, remedy = "has lost digits in float32", "Count from a later origin, or build risk_sets outside jit."
+            self.require(times < _FLOAT32_EXACT, times, name, rule, remedy, Status.BAD_TIME)
 
     def intervals(self, ok: AnyArray, start: AnyArray) -> None:
         rule = "must come before the row's stop time, by more than rounding"

@@ -63,7 +63,7 @@ def _gated(push: Callable[[Any], tuple[Any, Any]], tangents: Any, primals: Any) 
     lanes, signals = jax.lax.stop_gradient([leaf for leaf in jax.tree.leaves(primals) if is_traced(leaf)]), []
 
     def enter(tangent: Array) -> Array:
-        if not is_float(tangent):
+        if not is_float(jax.typeof(tangent)):
             return tangent
         tangent, signal = _gate.bind(tangent, jnp.zeros_like(tangent), *lanes, is_entry=True)
         signals.append(signal.sum().astype(jnp.float32))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from hazax._core.arrays import cast, concrete_value, namespace, padded_columns
+from hazax._core.arrays import cast, concrete_value, namespace, padded_columns, working_dtype
 from hazax._core.checks import Checker, check_matrix
 from hazax._core.inputs import checked_vector, checked_weights
 from hazax._core.roles import AnyArray
@@ -56,7 +56,8 @@ def checked_penalty(penalty: Any, data: CoxData, checker: Checker) -> AnyArray:
 
 def checked_quadratic(penalty: Any, data: CoxData, checker: Checker) -> AnyArray:
     """One number, one for each column, or a matrix. βᵀPβ depends only on P's symmetric part, which is returned."""
-    penalty, p = cast(namespace(penalty).asarray(penalty), data.weights.dtype), len(data.columns)
+    penalty, p = namespace(penalty).asarray(penalty), len(data.columns)
+    penalty = cast(penalty, working_dtype(penalty))  # its own precision says what is rounding
     if penalty.shape not in ((), (p,), (p, p)):
         raise ValueError(
             f"penalty must be one number, or have shape ({p},) or ({p}, {p}) for X's columns, not {penalty.shape}. "
@@ -64,10 +65,10 @@ def checked_quadratic(penalty: Any, data: CoxData, checker: Checker) -> AnyArray
         )
     if penalty.ndim < 2:
         checker.strengths("penalty", penalty)
-        return penalty
+        return cast(penalty, data.weights.dtype)
     penalty = (penalty + penalty.T) / 2
     with np.errstate(all="ignore"):
         ok = is_semidefinite(concrete_value(penalty))
     name, remedy = "That penalty is finite and positive semi-definite", "Build it as D.T @ D."
     checker.require(ok, ok, name, "must hold", remedy, Status.BAD_PENALTY)
-    return penalty
+    return cast(penalty, data.weights.dtype)

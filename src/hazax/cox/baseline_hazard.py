@@ -93,14 +93,21 @@ def log_jumps(terms: Terms, sums: RiskSums) -> tuple[AnyArray, AnyArray, AnyArra
     return jumps, (weights + square_excess) / numerators**2, survivors / numerators
 
 
-def hazard_of(model: PartialLikelihood, eta: AnyArray, means: AnyArray | None = None) -> Hazard:
+def log_cumulative(log_jumps: AnyArray, strata: AnyArray) -> AnyArray:
+    """The logs of the running totals within each stratum."""
+    xp, (top, decay) = namespace(log_jumps, strata), running_scale(log_jumps, run_starts(strata))
+    return top + xp.log(running_sum(decay, xp.exp(log_jumps - top)))
+
+
+def hazard_from(model: PartialLikelihood, sums: RiskSums, means: AnyArray | None) -> Hazard:
     """With the slots' `means`, it has its uncertainty."""
-    xp, risk = namespace(eta, model.weights), model.risk
-    sums = model.sums(xp.where(model.weights > 0, eta, 0))
-    jumps, variance, survivors_part = (values[: risk.n_slots] for values in log_jumps(model.terms, sums))
-    top, decay = running_scale(jumps, run_starts(risk.slot_label))
-    logs = top + xp.log(running_sum(decay, xp.exp(jumps - top)))
+    jumps, variance, survivors_part = (values[: model.risk.n_slots] for values in log_jumps(model.terms, sums))
+    logs = log_cumulative(jumps, model.risk.slot_label)
     return Hazard(logs, jumps, None if means is None else Uncertainty(variance, survivors_part, means))
+
+
+def hazard_of(model: PartialLikelihood, eta: AnyArray, means: AnyArray | None = None) -> Hazard:
+    return hazard_from(model, model.sums(namespace(eta, model.weights).where(model.weights > 0, eta, 0)), means)
 
 
 @stepwise

@@ -218,9 +218,11 @@ def restricted_mean(
         curve = xp.exp(-hazard_from_logs(logs[inside[:, :-1]], eta[rows]))
         return edges[:, 0] + xp.sum(curve * xp.diff(edges, axis=1), axis=1)
 
-    block = max(len(eta) if is_traced(high, eta) else _AREA_BLOCK * (1 if xp is np else 256) // (width + 1), 1)
+    if is_traced(high, eta):
+        return nan_if_failed(checker.status, where_known(area(slice(None)), eta))
+    block = max(_AREA_BLOCK * (1 if xp is np else 256) // (width + 1), 1)
     areas = xp.concatenate([area(slice(row, row + block)) for row in range(0, max(len(eta), 1), block)])
-    return nan_if_failed(checker.status, where_known(areas, eta))
+    return nan_if_failed(checker.status, areas)
 
 
 @adapted

@@ -84,6 +84,29 @@ class Terms(NamedTuple):
         value, slope = jax.value_and_grad(self.from_logs)(sums.logs, eta, sums.shift, moderate)
         return Slopes(value, -slope, sums.share_out(-slope), sums._replace(risk=None))
 
+    @row_kernel
+    def loads(self, logs: AnyArray, eta: AnyArray) -> tuple[AnyArray, AnyArray]:
+        """ℓ and its `Slopes.load`, from log risk sums that were taken elsewhere."""
+        value, slope = jax.value_and_grad(self.from_logs)(logs, eta, 0 * logs, True)
+        return value, -slope
+
+    @row_kernel
+    def bend_slopes(self, eta: AnyArray, column: AnyArray, moderate: Static[bool | None]) -> AnyArray:
+        def value(eta: AnyArray) -> AnyArray:
+            sums = RiskSums.of(eta, self.weights, self.risk, moderate)
+            return self.from_logs(sums.logs, eta, sums.shift, moderate)
+
+        return slopes_of_bend(value, eta, column)
+
+
+def slopes_of_bend(value: Callable[[AnyArray], AnyArray], eta: AnyArray, column: AnyArray) -> AnyArray:
+    """The gradient in eta of the information along `column`, which is minus the second derivative of `value` there."""
+
+    def along(function: Callable[[AnyArray], AnyArray]) -> Callable[[AnyArray], AnyArray]:
+        return lambda eta: jax.jvp(function, (eta,), (column,))[1]
+
+    return -jax.grad(along(along(value)))(eta)
+
 
 class PartialLikelihood:
     """The likelihood of one outcome under one set of weights. `multipliers` scale each slot's term.
@@ -125,63 +148,91 @@ class PartialLikelihood:
         at = self.terms.slopes(self._wide(eta), self._moderate(eta))
         return at._replace(expected=self._own(at.expected), sums=at.sums._replace(risk=self.terms.risk))
 
+    def slopes_of_logs(self, logs: np.ndarray, eta: np.ndarray) -> Slopes:
+        """From each slot's log risk sum and each event's own eta. It has no `expected`, and only the sums' logs."""
+        logs = padded(logs, self.terms.risk.n_slots)
+        sums = RiskSums(self.terms.risk, (), None, None, np.zeros_like(logs), None, logs)
+        value, load = self.terms.loads(logs, self._wide(eta))
+        return Slopes(value, load, None, sums)
+
+    def bend_slopes(self, eta: AnyArray, column: AnyArray) -> AnyArray:
+        """`slopes_of_bend` for this likelihood."""
+        return self._own(self.terms.bend_slopes(self._wide(eta), self._wide(column), self._moderate(eta)))
+
+    def information_from(self, at: Slopes, second_moments: AnyArray, means: AnyArray) -> AnyArray:
+        ties, information = self.terms.efron, second_moments - gram(means, at.load[: self.risk.n_slots])
+        if ties is None:
+            return information
+        n_tied = len(self.risk.ties.slots)
+        return information + gram(ties._replace(slots=ties.slots[:n_tied]).rise(means), ties.bend(at.sums)[:n_tied])
+
     def derivatives(
         self, eta: AnyArray, columns: AnyArray, old_means: Any = None, at: Slopes | None = None
     ) -> Derivatives:
         """`at` has the slopes at this eta, if they are known."""
         check_information_fits(len(columns))
-        at, ties, n_slots = at or self.slopes(eta), self.terms.efron, self.risk.n_slots
+        at, n_slots = at or self.slopes(eta), self.risk.n_slots
         is_long = self._is_host and self.risk.n_rows >= _LONG
         with in_background(partial(gram, columns, at.expected), is_long) as moments:
             means = map_columns(lambda column: at.sums.mean(self._wide(column))[:n_slots], columns, old_means)
             second_moments = self.risk.total(moments())
-        information = second_moments - gram(means, at.load[:n_slots])
-        if ties is not None:
-            n_tied = len(self.risk.ties.slots)
-            information += gram(ties._replace(slots=ties.slots[:n_tied]).rise(means), ties.bend(at.sums)[:n_tied])
+        information = self.information_from(at, second_moments, means)
         residuals = self.event_weights - at.expected
         return Derivatives(at.log_likelihood, residuals, information, second_moments.diagonal(), means)
 
-    def _shares_of_means(self, at: Slopes) -> Callable[[AnyArray], AnyArray]:
-        """A function from a column's slot means to each row's share of them, as the second derivative weighs them."""
+    def amounts_of_means(self, at: Slopes) -> Callable[[AnyArray], AnyArray]:
+        """A function from a column's slot means to the amounts to share out, as the second derivative weighs them."""
         ties, n_slots = self.terms.efron, self.terms.risk.n_slots
         bend = None if ties is None else ties.bend(at.sums)
 
-        def shares(means: AnyArray) -> AnyArray:
-            amounts = at.load * means
-            if ties is not None:
-                bent = bend * ties.rise(means)
-                amounts += segment_sum(bent, ties.slots, n_slots) - segment_sum(bent, ties.slots + 1, n_slots)
-            return self._own(at.sums.share_out(amounts))
+        def amounts(means: AnyArray) -> AnyArray:
+            if ties is None:
+                return at.load * means
+            bent = bend * ties.rise(means)
+            return at.load * means + (
+                segment_sum(bent, ties.slots, n_slots) - segment_sum(bent, ties.slots + 1, n_slots)
+            )
 
-        return shares
+        return amounts
+
+    def means_of_events(self, at: Slopes) -> Callable[[AnyArray], AnyArray]:
+        """A function from a column's slot means to the mean that each slot's events expect."""
+        xp, ties, slot_weights = namespace(at.load), self.terms.efron, self.terms.slot_weights
+        if ties is not None:
+            whole = take_or_fill(slot_weights, ties.slots)
+            survivors_part = take_or_fill(at.load, ties.slots + 1) / xp.where(whole != 0, whole, 1)
+
+        def expected(means: AnyArray) -> AnyArray:
+            event_means = xp.where(slot_weights != 0, means, 0)
+            if ties is not None:
+                event_means += segment_sum(survivors_part * ties.rise(means), ties.slots, len(means))
+            return event_means[: self.risk.n_slots]
+
+        return expected
 
     def information_product(self, at: Slopes) -> Callable[[AnyArray], AnyArray]:
         """A function that multiplies a vector of the rows by the negative Hessian in eta."""
-        shares = self._shares_of_means(at)
-        return lambda column: at.expected * column - shares(at.sums.mean(self._wide(column)))
+        amounts = self.amounts_of_means(at)
+        return lambda column: (
+            at.expected * column - self._own(at.sums.share_out(amounts(at.sums.mean(self._wide(column)))))
+        )
 
     def attribution(self, eta: AnyArray) -> Callable[[AnyArray], tuple[AnyArray, AnyArray]]:
         """A function from a column to each row's part of its score, and to the mean that each slot's events expect.
 
         A row's part is the slope of the score in the log of its weight: its weighted score residual.
         """
-        at, ties, slot_weights = self.slopes(eta), self.terms.efron, self.terms.slot_weights
-        xp, shares, event_slot = namespace(at.load), self._shares_of_means(at), self.risk.event_slot
-        residuals = self.event_weights - at.expected
-        if ties is not None:
-            whole = take_or_fill(slot_weights, ties.slots)
-            survivors_part = take_or_fill(at.load, ties.slots + 1) / xp.where(whole != 0, whole, 1)
+        at, event_slot = self.slopes(eta), self.risk.event_slot
+        amounts, of_events, residuals = (
+            self.amounts_of_means(at),
+            self.means_of_events(at),
+            self.event_weights - at.expected,
+        )
 
         def of_column(column: AnyArray) -> tuple[AnyArray, AnyArray]:
             means = at.sums.mean(self._wide(column))
-            event_means = xp.where(slot_weights != 0, means, 0)
-            if ties is not None:
-                event_means += segment_sum(survivors_part * ties.rise(means), ties.slots, len(means))
-            event_means = event_means[: self.risk.n_slots]
-            return residuals * column - self.event_weights * take_or_fill(event_means, event_slot) + shares(
-                means
-            ), event_means
+            event_means, shares = of_events(means), self._own(at.sums.share_out(amounts(means)))
+            return residuals * column - self.event_weights * take_or_fill(event_means, event_slot) + shares, event_means
 
         return of_column
 

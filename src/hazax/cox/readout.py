@@ -31,20 +31,32 @@ def _for_hazard(model: Likelihood) -> PartialLikelihood:
     return model if isinstance(model, PartialLikelihood) else PartialLikelihood(model.risk, model.weights, False)
 
 
+def origins_of(data: CoxData, centre: AnyArray) -> AnyArray:
+    """(columns, slots or 1): the centre of each slot's stratum, measured from `centre`.
+
+    A stratum's centre can be one of its rows, so the means that are kept are relative to the overall one.
+    """
+    origins, risk = data.centres - centre[:, None], data.risk
+    return origins if risk.labels is None else origins[:, namespace(data).searchsorted(risk.labels, risk.slot_label)]
+
+
+def read_out(data: CoxData, model: Likelihood, coef: AnyArray, means: AnyArray | None) -> Readout:
+    """With the slots' `means`, which are overwritten, it has the hazard."""
+    centre, eta = scores_about_mean(data, coef)
+    if means is None:
+        return Readout(centre, eta, None)
+    means += origins_of(data, centre)
+    return Readout(centre, eta, hazard_of(_for_hazard(model), eta, means))
+
+
 @partial(over_shards, row_axes=(None, Readout(None, 0, None)))
 @stepwise
 def estimate(
     data: CoxData, penalty: Shared[AnyArray], controls: Shared[Controls], with_hazard: Static[bool]
 ) -> tuple[Solution, Readout]:
-    model, risk = data.likelihood(), data.risk
+    model = data.likelihood()
     solution, means = maximise(data, model, penalty, controls)
-    centre, eta = scores_about_mean(data, solution.final.x)
-    if not with_hazard:
-        return solution, Readout(centre, eta, None)
-    # A stratum's centre can be one of its rows, so the means are kept relative to the overall centre instead.
-    origins = data.centres - centre[:, None]
-    means += origins if risk.labels is None else origins[:, namespace(data).searchsorted(risk.labels, risk.slot_label)]
-    return solution, Readout(centre, eta, hazard_of(_for_hazard(model), eta, means))
+    return solution, read_out(data, model, solution.final.x, means if with_hazard else None)
 
 
 @stepwise

@@ -11,7 +11,7 @@ import numpy as np
 from hazax._core.checks import Checker, check_same_order
 from hazax._core.roles import AnyArray, ArrayLike
 from hazax._core.sharding import Shards
-from hazax.data.columns import Column, as_column, event_numbers, numbers
+from hazax.data.columns import Column, as_column, event_numbers, number_or_vector, numbers
 from hazax.data.frames import as_frame, column, is_frame
 from hazax.interop.exchange import take_in
 
@@ -36,6 +36,8 @@ class Arguments:
     """Those that were given: time, event, start, the labels, sample_weight, offset, and a model's own."""
     labels: tuple[str, ...] = (*LABELS, "from_state", "to_state", "group")
     """The arguments that are labels, not numbers."""
+    takes_flexible_terms: bool = False
+    """Whether the formula may have `tt` and `pspline`."""
     grouped: bool = False
     """Whether there are no covariates, and a formula's terms are the `group`."""
     shards: Shards | None = None
@@ -92,6 +94,8 @@ def gather(
             if value is not None and given.setdefault(role, value) is not value:
                 raise ValueError(f"Both {source} and {role} give the rows' {role} values. Pass only one of them.")
 
+    if formula is not None and data is None and is_frame(X):  # as a pipeline passes it
+        X, data = None, X
     data = None if data is None else as_frame("data", data)
     check_same_order({"data": data, "X": X, **given})
     if data is not None and isinstance(X, str | list) and all(isinstance(name, str) for name in X):
@@ -127,3 +131,11 @@ def as_numbers(role: str, parts: list[Column], checker: Checker) -> AnyArray:
     # Times keep a type that says how exact they are.
     is_kept = role in OUTCOME and (values[0].dtype.kind in "iu" or values[0].dtype == np.float32)
     return functools.reduce(operator.add, (part if is_kept else part.astype(np.float64, copy=False) for part in values))
+
+
+def per_row_numbers(name: str, values: PerRowLike, X: Any) -> AnyArray:
+    """One number, or one for each row of X, or the name of its column that has them."""
+    check_same_order({"X": X, name: values})
+    if isinstance(values, str):
+        (values,) = parts_of(name, values, X if is_frame(X) else None, np.shape(X)[0])
+    return number_or_vector(name, values)

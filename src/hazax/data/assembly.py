@@ -112,6 +112,17 @@ def in_index_order(values: AnyArray, risk: RiskSets) -> AnyArray:
     return take_in(values)[..., scatter(np.arange(len(risk.layout)), risk.layout, risk.n_rows)]
 
 
+def in_callers_rows(values: AnyArray, cohort: Cohort) -> AnyArray:
+    """Put back the rows that were left out: NaN for a missing value, and 0 for a weight of 0."""
+    if cohort.checker.rows is None:
+        return values
+    xp = namespace(values)
+    source = scatter(np.arange(1, len(values) + 1), cohort.checker.rows, cohort.n_given) + 1
+    source[cohort.dropped] = 0
+    fillers = [xp.full((1, *values.shape[1:]), filler) for filler in (np.nan, 0.0)]
+    return xp.concatenate([*fillers, values])[source]
+
+
 def checked_columns(X: Matrix, n_rows: int, size: int, coding: Coding, checker: Checker, device: str) -> AnyArray:
     if is_sparse(X):
         columns = padded_columns(X, n_rows, size)

@@ -13,6 +13,7 @@ from hazax._core.arrays import is_sparse
 from hazax._core.checks import Checker, check_matrix
 from hazax._core.memory import check_fits
 from hazax._core.roles import AnyArray
+from hazax.cox.flexible.time_factors import TimeFactors
 from hazax.data.columns import (
     Column,
     check_complete,
@@ -63,6 +64,33 @@ class Coding:
     formula: SurvivalFormula | None = None
     term_state: TermState | None = None
 
+    @property
+    def varies_with_time(self) -> bool:
+        return self.formula is not None and bool(self.formula.time_functions)
+
+    @property
+    def varying_columns(self) -> list[int]:
+        """Those of the `tt` terms."""
+        formula = self.formula
+        return (
+            [] if formula is None else [j for at in formula.time_functions for j in self.terms[formula.term_name(at)]]
+        )
+
+    @property
+    def splines(self) -> dict[str, float | None]:
+        """The `pspline` terms, with the degrees of freedom that they ask for. A term's first column is its line."""
+        return {} if self.formula is None else {self.formula.term_name(j): df for j, df in self.formula.splines.items()}
+
+    def time_factors(self, times: np.ndarray) -> TimeFactors:
+        """What multiplies each column at these times."""
+        values, of_column = [np.ones((1, len(times)))], np.zeros(len(self.names), int)
+        if self.formula is not None:
+            for position, function in self.formula.time_functions.items():
+                columns = self.terms[self.formula.term_name(position)]
+                of_column[columns] = sum(map(len, values)) + np.arange(len(columns)) % len(function.labels)
+                values.append(function.at(times))
+        return TimeFactors(np.concatenate(values), of_column)
+
 
 def plain_coding(X: Any) -> Coding:
     labels = list(X.columns) if is_frame(X) else None
@@ -96,23 +124,27 @@ def _coded_terms(
     state: TermState, formula: SurvivalFormula, table: Table, n_rows: int
 ) -> tuple[dict[int, Any], TermState]:
     """The (name, values) of the columns of each coded term, by its position; and the state of the terms afterwards."""
-    if not state.coded:
-        return {}, state
     # The strata make the coding treatment coding. Their columns are not kept.
     strata = [[factor.code] for factor in formula.factors if called(factor.syntax) == "strata"]
-    terms = strata + [[factor.code for factor in formula.terms[j]] for j in state.coded]
-    frame = pd.DataFrame(table, index=pd.RangeIndex(n_rows), copy=False)
-    try:
-        with np.errstate(all="ignore"):
-            columns, transforms, encoders = coded_columns(terms, frame, CONTEXT, state.transforms, state.encoders)
-    except (FormulaicError, TypeError) as error:
-        for factor in formula.factors:
-            evaluate(factor, table, state.transforms)  # raises with the name of the factor at fault
-        reason = formula.aliases.decode(str(error))
-        raise ValueError(
-            f"The formula's terms cannot be coded: {reason} Wrap terms that give labels in C()."
-        ) from error
-    return dict(zip(state.coded, columns[len(strata) :], strict=True)), TermState(state.coded, transforms, encoders)
+    together = [j for j in state.coded if j not in formula.time_functions]
+    # A tt term repeats its variable, which beside the others would get no columns.
+    batches = [together, *([j] for j in state.coded if j in formula.time_functions)]
+    coded, (_, transforms, encoders) = dict[int, Any](), state
+    for batch in filter(None, batches):
+        terms = strata + [[factor.code for factor in formula.terms[j]] for j in batch]
+        frame = pd.DataFrame(table, index=pd.RangeIndex(n_rows), copy=False)
+        try:
+            with np.errstate(all="ignore"):
+                columns, transforms, encoders = coded_columns(terms, frame, CONTEXT, transforms, encoders)
+        except (FormulaicError, TypeError) as error:
+            for factor in formula.factors:
+                evaluate(factor, table, dict(state.transforms))  # raises with the name of the factor at fault
+            reason = formula.aliases.decode(str(error))
+            raise ValueError(
+                f"The formula's terms cannot be coded: {reason} Wrap terms that give labels in C()."
+            ) from error
+        coded |= zip(batch, columns[len(strata) :], strict=True)
+    return coded, TermState(state.coded, transforms, encoders)
 
 
 def _check_size(formula: SurvivalFormula, widths: dict[Expression, int], n_rows: int) -> None:
@@ -128,15 +160,17 @@ def _materialise(term_state: TermState, formula: SurvivalFormula, table: Table, 
     # Main effects had to be coded before their interactions; now the written order returns.
     coded, term_state = _coded_terms(term_state, formula, table, n_rows)
     names: list[str] = []
-    terms, columns = {}, []
+    terms, columns = {}, list[np.ndarray]()
     for j, factors in enumerate(formula.terms):
         own = coded[j] if j in coded else [(factors[0].code, table[factors[0].code])]
-        terms[":".join(factor.text for factor in factors)] = list(range(len(names), len(names) + len(own)))
+        first, function = len(names), formula.time_functions.get(j)
         for name, values in own:
             for factor in factors:
                 name = name.replace(factor.code, factor.text)
-            names.append(formula.aliases.decode(name))
-            columns.append(numbers(names[-1], values, Checker()))
+            name = formula.aliases.decode(name)
+            names += [name] if function is None else [f"tt({name}, {label})" for label in function.labels]
+            columns += [numbers(name, values, Checker())] * (len(names) - len(columns))
+        terms[formula.term_name(j)] = list(range(first, len(names)))
     return columns, Coding(names, terms, formula.columns(formula.factors), formula, term_state)
 
 
@@ -199,10 +233,21 @@ def apply_coding(coding: Coding, table: Table, n_rows: int, checker: Checker) ->
     table = formula.covariate_table(table)
     for factor in formula.factors:
         if (levels := term_state.levels(factor)) is not None:  # formulaic would code an unseen level as the reference
-            values: Column = as_series(evaluate(factor, table, term_state.transforms))
+            values: Column = as_series(evaluate(factor, table, dict(term_state.transforms)))
             codes = known_codes(factor.text, [values], pd.Index(levels), checker)
             if factor.is_column:
                 table[factor.code] = pd.Series(pd.Categorical.from_codes(codes, levels), name=values.name)
         elif factor.is_column:
             numbers(f"Column {factor.text!r}", table[factor.code], checker)
     return _materialise(term_state, formula, table, n_rows)[0]
+
+
+def of_terms(coding: Coding, positions: list[int]) -> Coding:
+    """The coding of a formula's terms at these positions. With an interaction they must include its margins."""
+    formula, state = coding.formula, coding.term_state
+    assert formula is not None
+    assert state is not None
+    functions = {new: formula.time_functions[old] for new, old in enumerate(positions) if old in formula.time_functions}
+    part = dataclasses.replace(formula, terms=[formula.terms[j] for j in positions], time_functions=functions)
+    coded = [new for new, old in enumerate(positions) if old in state.coded]
+    return dataclasses.replace(coding, formula=part, term_state=state._replace(coded=coded))

@@ -1,5 +1,6 @@
 """Read the data that a model is fitted to, or judged on."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from hazax._core.checks import Checker
 from hazax.data.arguments import Arguments, Parts, as_numbers, parts_of
 from hazax.data.blanks import GivenRows
 from hazax.data.coding import Coding, Matrix, apply_coding, as_table_or_matrix, learn_coding, plain_coding, plain_matrix
-from hazax.data.cohort import Cohort, Levels, PerRow, Recipe
+from hazax.data.cohort import Cohort, Levels, PerRow, Recipe, count_events
 from hazax.data.columns import (
     check_spelling,
     label_codes,
@@ -63,6 +64,8 @@ def _sources(arguments: Arguments, recipe: Recipe | None) -> tuple[Any, Survival
     if data is None or X is not None:
         raise ValueError("A formula takes its columns from `data`. Pass data=frame, and leave X out.")
     formula = formula or parse(arguments.formula, list(data.columns), arguments.roles_of_columns)
+    if recipe is None and not arguments.takes_flexible_terms:
+        formula.check_is_plain()
     return None, formula.as_groups() if arguments.grouped else formula, data
 
 
@@ -80,6 +83,17 @@ def _roles_in(formula: SurvivalFormula | None, data: Any, given: set[str], recip
     return [role for role in formula.arguments if role not in left_out]
 
 
+def _with_event_times(formula: SurvivalFormula, parts: Parts, checker: Checker) -> SurvivalFormula:
+    """With its functions of time settled."""
+    if not formula.time_functions:
+        return formula
+    time, event = (as_numbers(role, parts[role], checker) for role in ("time", "event"))
+    checker.times(time, None)
+    count_events(event := checker.events(event))
+    settled = {position: function.settled(time[event]) for position, function in formula.time_functions.items()}
+    return dataclasses.replace(formula, time_functions=settled)
+
+
 def _through_formula(
     formula: SurvivalFormula, table: Table, roles: list[str], recipe: Recipe | None, n_rows: int, checker: Checker
 ) -> tuple[Matrix, Coding, Parts]:
@@ -88,7 +102,7 @@ def _through_formula(
     parts = {role: from_formula(formula.arguments[role], table, n_rows, role) for role in roles}
     checker.names |= {role: f"{role} ({', '.join(part.text for part in formula.arguments[role])})" for role in roles}
     if recipe is None:
-        return *learn_coding(formula, table, n_rows, checker), parts
+        return *learn_coding(_with_event_times(formula, parts, checker), table, n_rows, checker), parts
     return apply_coding(recipe.coding, table, n_rows, checker), recipe.coding, parts
 
 

@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
-from hazax._core.arrays import cast, namespace, running_count, starting_true, working_dtype
+from hazax._core.arrays import cast, is_float, namespace, running_count, starting_true, working_dtype
 from hazax._core.checks import Checker, check_count
 from hazax._core.inputs import nan_if_failed
 from hazax._core.roles import AnyArray, ArrayLike, Ordinal, Static
@@ -33,14 +34,20 @@ def check_cuts(cuts: AnyArray, checker: Checker) -> None:
     ok = starting_true(cuts[1:] > cuts[:-1]) & (cuts >= 0) & (cuts < np.inf)
     rule, remedy = "must be finite, not negative, and increasing", "Sort them, without repeats."
     checker.require(ok, cuts, "cuts", rule, remedy, Status.BAD_TIME)
+    checker.float32_digits("cuts", cuts)
 
 
 def bins_ended(cuts: AnyArray, times: AnyArray, strictly: bool = False) -> AnyArray:
     """How many bins end by each time, or `strictly` before it. A time within rounding of a cut is on it."""
     xp = namespace(cuts, times)
-    if np.float32 in (cuts.dtype, times.dtype):  # one of them has been rounded, so both are
+    is_whole = not is_float(times)
+    if np.float32 in (cuts.dtype, times.dtype) and not is_whole:  # one of them has been rounded, so both are
         cuts, times = cuts.astype(np.float32), times.astype(np.float32)
-    earliest, latest = same_time_range(cuts, xp.append(cuts, 0 * cuts[:1]))
+    own = namespace(cuts)
+    earliest, latest = same_time_range(cuts, own.append(cuts, 0 * cuts[:1]))
+    if is_whole and xp is not np and not jax.enable_x64.value:  # JAX would compare them as float32
+        whole = (own.ceil(earliest), own.floor(latest))
+        earliest, latest = (own.minimum(edges, 2**31 - 128).astype(np.int32) for edges in whole)
     options = {} if xp is np or len(cuts) > _COMPARED_WITH_ALL else {"method": "compare_all"}
     if strictly:
         return xp.searchsorted(latest, times, "left", **options)

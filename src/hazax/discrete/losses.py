@@ -81,7 +81,7 @@ def _mean(
     xp, total = namespace(logits, weights), weights.sum()
     logits = xp.where(weights[:, None, None] > 0, logits, 0)
     shares = xp.where(weights > 0, weights, 0) / xp.where(total > 0, total, 1)
-    return unless_overflowed(loss(logits, rows, shares, options), xp.isfinite(logits.sum()), "logits")
+    return unless_overflowed(loss(logits, rows, shares, options), xp.isfinite((0 * logits).sum()), "logits")
 
 
 def _of_batch(

@@ -33,7 +33,12 @@ def _singular_error(point: Point, names: list[str], stratified: bool, remedy: st
 
 
 def verdict(
-    solution: Solution, names: list[str], stratified: bool, remedy: str = PENALTY_REMEDY, extreme: Sequence[str] = ()
+    solution: Solution,
+    names: list[str],
+    stratified: bool,
+    remedy: str = PENALTY_REMEDY,
+    extreme: Sequence[str] = (),
+    separation_remedy: str | None = None,
 ) -> Convergence:
     """Raises if the fit has no usable result. The `extreme` columns have a value that outweighs all the others."""
     status, n_iter, kkt = Status(int(solution.status)), int(solution.n_iter), float(solution.kkt)
@@ -56,7 +61,7 @@ def verdict(
         Status.SEPARATION: (
             f"Separation in {diverging}: the likelihood keeps rising as the coefficient goes "
             "to infinity, as when a group has no events, so that estimate and its error mean nothing. "
-            f"Merge or drop such groups, {remedy}"
+            f"Merge or drop such groups, {separation_remedy or remedy}"
         ),
         Status.MAX_ITER: f"{unfinished}. Raise max_iter.",
         Status.LINE_SEARCH_FAILED: f"{unfinished}, and the line search finds no better point. Raise tol, {remedy}",

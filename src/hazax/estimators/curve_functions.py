@@ -1,7 +1,6 @@
 """Predicted curves as callables, which is how scikit-survival's wrappers and users ask for them."""
 
 import copy
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -34,8 +33,17 @@ class CurveFunction:
         return 0.0, np.inf
 
 
-def _block(predict: Callable[..., Any], X: Any) -> Callable[[tuple[float, ...]], np.ndarray]:
-    return functools.lru_cache(maxsize=1)(lambda times: to_host(predict(X, np.array(times))[0]))
+class _Block:
+    """The curves of a few rows, which remembers the last times that it was asked for."""
+
+    def __init__(self, predict: Callable[..., Any], X: Any):
+        self._predict, self._X = predict, X
+        self._latest: tuple[Any, Any] = None, None
+
+    def __call__(self, times: tuple[float, ...]) -> np.ndarray:
+        if (latest := self._latest)[0] != times:
+            latest = self._latest = times, to_host(self._predict(self._X, np.array(times))[0])
+        return latest[1]
 
 
 def _functions(predict: Callable[..., Any], X: Any, return_array: bool) -> AnyArray:
@@ -46,7 +54,7 @@ def _functions(predict: Callable[..., Any], X: Any, return_array: bool) -> AnyAr
     predict(X, [0.0])  # bad rows are refused now, and by their own numbers
     x, n_rows = to_host(predict(rows_of(X, [0]))[1]), X.shape[0]
     blocks = [
-        _block(predict, rows_of(X, np.arange(row, min(row + _BLOCK, n_rows)))) for row in range(0, n_rows, _BLOCK)
+        _Block(predict, rows_of(X, np.arange(row, min(row + _BLOCK, n_rows)))) for row in range(0, n_rows, _BLOCK)
     ]
     return np.array([CurveFunction(blocks[row // _BLOCK], row % _BLOCK, x) for row in range(n_rows)])
 

@@ -1,7 +1,7 @@
 """Estimates with their covariance, and the errors, intervals and tests that follow."""
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,14 @@ def variances_along(directions: np.ndarray | None, covariance: np.ndarray) -> np
     if directions is None:
         return np.maximum(np.diag(covariance), 0)
     return np.maximum(np.einsum("ji,ij->i", covariance @ directions.T, directions), 0)
+
+
+class Profile(NamedTuple):
+    """From the profile of Firth's likelihood, for each coefficient."""
+
+    limits: np.ndarray
+    """At 95%."""
+    pvalues: np.ndarray
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -44,6 +52,9 @@ class Inference:
     likelihood_ratio_test: ChiSquareTest | None = None
     score_test: ChiSquareTest | None = None
     robust_score_test: ChiSquareTest | None = None
+    own_term_tests: dict[str, ChiSquareTest] | None = None
+    """For the terms whose test is not the plain Wald test."""
+    profile: Profile | None = None
 
     @classmethod
     def of(
@@ -116,7 +127,11 @@ class Inference:
         return self.basis[at] @ self.kept_covariance @ self.basis[at].T
 
     def term_tests(self, terms: dict[str, list[int]]) -> pd.DataFrame:
-        tests = [chi_square_test(quadratic_form(self.coef[at], self._block(at)), len(at)) for at in terms.values()]
+        tests = [
+            (self.own_term_tests or {}).get(name)
+            or chi_square_test(quadratic_form(self.coef[at], self._block(at)), len(at))
+            for name, at in terms.items()
+        ]
         return pd.DataFrame(tests, index=list(terms), columns=["chisq", "df", "p"])
 
     def variances(self, contrasts: np.ndarray) -> np.ndarray:
@@ -132,9 +147,13 @@ class Inference:
 
     @property
     def pvalues(self) -> np.ndarray:
-        return z_test(self.coef, self.bse)[1]
+        return z_test(self.coef, self.bse)[1] if self.profile is None else self.profile.pvalues
 
     def interval(self, level: float) -> np.ndarray:
+        if self.profile is not None:
+            if level != 0.95:
+                raise ValueError("Firth's limits come from the data, so the model has only those at level=0.95.")
+            return self.profile.limits
         return self.coef[:, None] + normal_quantile(level) * self.bse[:, None] * [-1, 1]
 
     @property
@@ -143,6 +162,8 @@ class Inference:
 
     @property
     def inference_method(self) -> str:
+        if self.profile is not None:
+            return "profile_penalized_likelihood"
         if self.penalised:
             return "m_estimation"
         return "observed_information" if self.cov_type == "nonrobust" else "counting_process_score_sandwich"

@@ -18,6 +18,7 @@ from hazax.data.arguments import DATA_ARGUMENTS, Arguments, Covariates, PerRowLi
 from hazax.data.cohort import Cohort, Recipe
 from hazax.data.reading import read_cohort
 from hazax.estimators.base import Fitted, check_concrete, forget_fit, is_fitted, not_yet_fitted
+from hazax.estimators.effects import effect
 from hazax.estimators.result import Result, Setting
 from hazax.interop.devices import choose_device, computing_on
 from hazax.interop.exchange import Location, take_in
@@ -31,6 +32,7 @@ class Regression(BaseEstimator, abc.ABC):
     device: str
     _result: Result = not_yet_fitted(Result)
     _extra_arguments: ClassVar[tuple[str, ...]] = ()
+    _takes_flexible_terms: ClassVar[bool] = False
     _pure_function: ClassVar[str] = "hazax.cox.fit"
     """What to call in its place under a transform."""
 
@@ -99,11 +101,18 @@ class Regression(BaseEstimator, abc.ABC):
         self._check_options()
         self._check_arguments(arguments)
         location = Location.of(X)
-        with computing_on(choose_device(self.device, location)):
+        with computing_on(self._device(location)):
             given = gather(X, time=time, event=event, **arguments)
-            cohort = self._read_cohort(dataclasses.replace(given, shards=self._shards(X)))
-        device = choose_device(self.device, location, self._parallel_work(cohort), cohort.n_rows)
+            cohort = self._read_cohort(
+                dataclasses.replace(given, shards=self._shards(X), takes_flexible_terms=self._takes_flexible_terms)
+            )
+        device = self._device(location, cohort)
         return cohort, Setting.of(cohort, location, device, [X, time, event, *arguments.values()])
+
+    def _device(self, location: Location, cohort: Cohort | None = None) -> str:
+        """Where to read the data, or once it is a `cohort`, where to fit."""
+        sizes = () if cohort is None else (self._parallel_work(cohort), cohort.n_rows)
+        return choose_device(self.device, location, *sizes)
 
     def _parallel_work(self, cohort: Cohort) -> int:
         """The numbers whose products a GPU would take over. Those of a sparse X stay on the host."""
@@ -145,7 +154,7 @@ class Regression(BaseEstimator, abc.ABC):
             init_coef: where the solver starts, in the shape of `coef_`.
             formula: such as "Surv(time, status == 2) ~ age + C(arm) + strata(site)". Rows with missing values are
                 dropped. A formula is Python code, so it must come from someone you trust.
-            data: a pandas or polars frame.
+            data: a pandas or polars frame. With a formula it may come as `X`, as it does in a pipeline.
             more: per-row arguments that only some models have, such as `upper`.
 
         Returns:
@@ -245,8 +254,10 @@ class WithInference(Regression):
     wald_test_ = Fitted[Result](lambda fit: fit.inference and fit.inference.wald_test)
     """Of all the coefficients; `None` if their covariance is rank-deficient."""
 
+    effect = effect
+
     def term_tests(self) -> pd.DataFrame:
-        """Test each term by a joint Wald test of its coefficients.
+        """Test each term by a joint Wald test of its coefficients; after Firth's penalty, by the likelihood ratio.
 
         Returns:
             A pandas frame of chisq, df and p, with a row for each term. A rank-deficient term has NaN.

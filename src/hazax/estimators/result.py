@@ -10,8 +10,10 @@ import jax
 import numpy as np
 
 from hazax._core.arrays import namespace
+from hazax._core.numerics.significance import ChiSquareTest
 from hazax._core.roles import AnyArray
 from hazax.cox.baseline_hazard import Baseline, Uncertainty
+from hazax.cox.flexible.smoothing import penalty_vector
 from hazax.cox.ties import TieOptions
 from hazax.data.arguments import Covariates
 from hazax.data.cohort import Cohort, Recipe
@@ -65,6 +67,14 @@ class Selection(NamedTuple):
     warning: str | None
     refit: Any
     """The unfitted estimator that has the chosen penalty."""
+
+
+class Spline(NamedTuple):
+    """What was found for one `pspline` term."""
+
+    df: float
+    penalty: float
+    nonlinearity: ChiSquareTest | None
 
 
 class Curves(NamedTuple):
@@ -144,7 +154,9 @@ class Result:
 
     def subjects(self, X: Covariates, **per_row: Any) -> Subjects:
         """Rows to predict for, on the model's device."""
-        check_concrete("An estimator's prediction", self.pure_predictions, (X, per_row), compiles=False)
+        check_concrete(
+            "An estimator's prediction", self.pure_predictions, (X, per_row), compiles=per_row.get("required", True)
+        )
         return read_subjects(X, self.recipe, self.effective_device, self.used, **per_row)
 
     @property
@@ -195,6 +207,30 @@ class CoxResult(Result):
     """Tells whether two fits had the same outcomes."""
     transition: Transition | None = None
     """The move, if this is one part of a multi-state model."""
+    firth: bool = False
+    splines: dict[str, Spline] = dataclasses.field(default_factory=dict)
+
+    @property
+    def is_penalised(self) -> bool:
+        return bool(self.penalty or self.firth or self.splines)
+
+    @property
+    def quadratic_penalty(self) -> np.ndarray:
+        """The ridge penalty, or with splines one for each column."""
+        if not self.splines:
+            return np.asarray(self.penalty)
+        columns = [self.recipe.coding.terms[name] for name in self.splines]
+        return penalty_vector(self.penalty, columns, [one.penalty for one in self.splines.values()], len(self.coef))
+
+    def check_is_proportional(self, what: str, remedy: str) -> None:
+        if self.recipe.coding.varies_with_time:
+            raise ValueError(f"A model with tt() has no {what}, as its hazard ratios change with time. {remedy}")
+
+    def check_can_refit(self, method: str) -> None:
+        """For a method that refits the plain likelihood, or differentiates that fit."""
+        if self.firth or self.recipe.coding.varies_with_time:
+            kind = "firth=True" if self.firth else "tt()"
+            raise ValueError(f"{method} does not take a model with {kind}. Use effect, or predict_survival_interval.")
 
     @property
     def tie_options(self) -> TieOptions:
@@ -212,11 +248,11 @@ class CoxResult(Result):
 
     @property
     def aic(self) -> float | None:
-        return None if self.penalty else 2 * len(self.coef) - 2 * self.log_likelihood
+        return None if self.is_penalised else 2 * len(self.coef) - 2 * self.log_likelihood
 
     @property
     def bic(self) -> float | None:
-        return None if self.penalty else math.log(self.n_events) * len(self.coef) - 2 * self.log_likelihood
+        return None if self.is_penalised else math.log(self.n_events) * len(self.coef) - 2 * self.log_likelihood
 
 
 def other_rows_error(n_fitted: int, n_rows: int) -> ValueError:

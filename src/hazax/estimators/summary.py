@@ -69,7 +69,7 @@ class Summary:
 
 def format_test(name: str, test: ChiSquareTest, remark: str = "") -> str:
     p = f"p = {_format_p(test.pvalue)}".replace("= <", "< ")
-    return f"{name:<21} = {test.statistic:.2f} on {test.df} df, {p}{remark}"
+    return f"{name:<21} = {test.statistic:.2f} on {round(test.df, 2):g} df, {p}{remark}"
 
 
 def _inference_notes(inference: Inference) -> list[str]:
@@ -135,5 +135,23 @@ def summary_of(result: Result, heading: list[str], names: list[str], level: floa
     return Summary(heading, pd.DataFrame(table, index=names), notes + [f"Warning: {text}" for text in result.warnings])
 
 
+def spline_table(result: CoxResult) -> pd.DataFrame:
+    rows = [(one.df, one.penalty, *(one.nonlinearity or [np.nan] * 3)) for one in result.splines.values()]
+    return pd.DataFrame(rows, index=list(result.splines), columns=["df", "penalty", "chisq", "chisq_df", "p"])
+
+
 def summarise(result: CoxResult, level: float) -> Summary:
-    return summary_of(result, _cox_heading(result, "ridge penalty"), result.coef_names, level)
+    """Of a spline's coefficients, only that of its straight line means anything alone."""
+    heading, notes = _cox_heading(result, "ridge penalty"), []
+    if result.firth:
+        heading[0] += ", Firth's penalty"
+    if result.firth and result.inference:
+        notes.append(
+            "Limits, p-values and the likelihood ratio test come from the profile of the penalised likelihood."
+        )
+    for name, spline in result.splines.items():
+        notes.append(f"{name} has {spline.df:.2f} effective df.")
+        notes += [] if spline.nonlinearity is None else [format_test("  Non-linearity", spline.nonlinearity)]
+    summary = summary_of(result, heading, result.coef_names, level)
+    hidden = [j for name in result.splines for j in result.recipe.coding.terms[name][1:]]
+    return Summary(heading, summary.table.iloc[np.delete(np.arange(len(result.coef)), hidden)], notes + summary.notes)

@@ -19,7 +19,7 @@ from hazax._core.platforms import target, targeting
 from hazax._core.roles import AnyArray, Role, names_with
 from hazax.interop.arguments import FlatArguments, Nested, Opaque, is_opaque
 from hazax.interop.devices import target_for
-from hazax.interop.exchange import Location, library_of, take_in
+from hazax.interop.exchange import Location, has_tangent, library_of, take_in
 
 
 def _numbers(name: str, values: Any, keep_shards: bool) -> AnyArray:
@@ -112,7 +112,7 @@ class _Adapter:
         if torch is None:
             return []
         tensors = [j for j, leaf in enumerate(flat.leaves) if isinstance(leaf, torch.Tensor)]
-        if inside_torch_transform():
+        if inside_torch_transform() or any(has_tangent(flat.leaves[j]) for j in tensors):
             return tensors
         wanted = tensors if torch.is_grad_enabled() else []
         return [j for j in wanted if flat.leaves[j].requires_grad and flat.names[j] not in self.ordinal]

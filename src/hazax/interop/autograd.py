@@ -13,7 +13,7 @@ from hazax._core.internals import inside_torch_transform
 from hazax._core.platforms import targeting
 from hazax._core.roles import AnyArray
 from hazax.interop.arguments import is_opaque
-from hazax.interop.exchange import Location, take_in
+from hazax.interop.exchange import Location, has_tangent, take_in
 
 Flat = Callable[..., list[AnyArray]]
 """A function from arrays to a list of arrays."""
@@ -167,7 +167,7 @@ def with_autograd(
         return [leaf for leaf in leaves if not is_opaque(leaf)]
 
     call = _Call(flat, target, lambda _: location)
-    is_plain = not inside_torch_transform()
+    is_plain = not inside_torch_transform() and not any(map(has_tangent, tensors))
     results = iter(_Recorded.apply(call, shortcut, *tensors) if is_plain else _Transformable.apply(call, *tensors))
     tree, opaque = structure
     return jax.tree.unflatten(tree, [next(results) if leaf is None else leaf for leaf in opaque])

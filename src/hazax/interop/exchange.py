@@ -31,6 +31,11 @@ def library_of(values: Any) -> str:
     return "numpy"
 
 
+def has_tangent(tensor: Any) -> bool:
+    """Whether Torch differentiates it in forward mode."""
+    return sys.modules["torch"].autograd.forward_ad.unpack_dual(tensor).tangent is not None
+
+
 def _is_on_accelerator(values: AnyArray) -> bool:
     return isinstance(values, jax.Array) and not is_on_cpu(values)
 

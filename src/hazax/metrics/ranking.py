@@ -178,7 +178,8 @@ def curve_concordance(
         raise ValueError("times has no values. Pass the time of each column of survival.")
     survival, weights = stop_gradient(checked_survival(survival, outcome, len(times))), scaled_to_one(outcome.weights)
     xp, order = namespace(survival, times, outcome.time), namespace(times).argsort(times)
-    scores = xp.pad(-xp.asarray(survival).T[order], [(1, 0), (0, 0)], constant_values=-1)
+    curves, limits = xp.pad(xp.asarray(survival).T[order], [(1, 0), (0, 0)], constant_values=1), np.finfo(weights.dtype)
+    scores = xp.log(-xp.log(xp.clip(curves, limits.tiny, 1 - limits.epsneg)))  # so that neither end is lost in ties
     starts = outcome.around(times[order])[0]
     step = namespace(starts, outcome.time).searchsorted(starts, outcome.time, "right").astype(np.int32)
     within = build(Outcome(outcome.time, outcome.event, None, step), outcome.checker)

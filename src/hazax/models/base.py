@@ -2,6 +2,8 @@
 
 import abc
 import dataclasses
+import functools
+import operator
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
@@ -25,6 +27,7 @@ from hazax.models.by_row import check_rows, harmless_outside, no_covariates, ove
 from hazax.models.data import Data, checked_data
 from hazax.models.fields import (
     Holds,
+    LossChecker,
     Parameter,
     Pytree,
     as_held,
@@ -61,13 +64,13 @@ class Model(Pytree, abc.ABC):
     Example:
         >>> import jax.numpy as jnp
         >>> from hazax import models
-        >>> class Gompertz(models.Model):
+        >>> class Ageing(models.Model):
         ...     beta: jnp.ndarray = models.coefficients()
         ...     rate: float = models.parameter(default=1.0, domain="positive", intercept_of="beta")
         ...     growth: float = 0.1
         ...     def cumulative_at(self, time, X):
         ...         return self.rate * jnp.exp(X @ self.beta) * jnp.expm1(self.growth * time) / self.growth
-        >>> print(Gompertz([0.5]).hazard([0.0, 1.0], [[0.0]]).round(4))
+        >>> print(Ageing([0.5]).hazard([0.0, 1.0], [[0.0]]).round(4))
         [[1.     1.1052]]
     """
 
@@ -93,7 +96,7 @@ class Model(Pytree, abc.ABC):
             self.__dict__["feature_names"] = tuple(map(str, self.feature_names))
 
     def _parameters(self) -> list[tuple[str, Any, Parameter]]:
-        roles = field_roles(type(self)).items()
+        roles = self.roles().items()
         return [(name, getattr(self, name), role) for name, role in roles if isinstance(role, Parameter)]
 
     def columns_read(self, in_sample: bool) -> tuple[str, ...] | None:
@@ -135,6 +138,10 @@ class Model(Pytree, abc.ABC):
         """Whether the hazard does not change with time. The answer may be traced."""
         return False
 
+    def is_proper(self) -> Any:
+        """Whether its hazard is never negative, where the domains of its parameters do not see to that."""
+        return functools.reduce(operator.and_, (part.is_proper() for part in self.parts()), np.True_)
+
     def specialised(self) -> "Model":
         """The same model, in a form that uses what is known of its values before it is traced."""
         return self
@@ -169,7 +176,6 @@ class Model(Pytree, abc.ABC):
         X = no_covariates(self) if X is None else X
         check_matrix(X)
         checker.covariates(X)
-        check_rows(self, X.shape[0], checker)
         self.check(checker, X.shape[1])
         return in_precision((self.specialised(), X), working_dtype(X))
 
@@ -177,13 +183,17 @@ class Model(Pytree, abc.ABC):
         """A method of (times, rows) applied to every pair, with the rows first."""
         checker, times = Checker(), checked_times(times)
         model, X = self.prepared(X, checker)
+        check_rows(self, X.shape[0], Checker())  # where that is traced, only the rows at fault are spoilt
         rule, remedy = "must not be negative", "Count from 0."
         checker.require(times >= 0, concrete_value(times), "times", rule, remedy, Status.BAD_TIME)
         check_curves_fit(X.shape[0], len(times), 3 * width)
         times = cast(times, X.dtype)
         is_small = is_host(model, times, X) and 0 < len(times) * len(X) <= SHORT and X.shape[1] <= _FEW_COLUMNS
         by_pairs = is_small and model.is_pointwise() and not row_parameters(model)
-        return nan_if_failed(checker.status, (_curves_by_pairs if by_pairs else _curves)(model, times, X, method))
+        curves = (_curves_by_pairs if by_pairs else _curves)(model, times, X, method)
+        return nan_if_failed(
+            checker.status, unless_overflowed(curves.T, usable_rows(self, X.shape[0]), "The parameters").T
+        )
 
     def is_pointwise(self) -> bool:
         """Whether each (row, time) pair can be evaluated apart from all others, to the same value at the same cost."""
@@ -319,7 +329,7 @@ class Model(Pytree, abc.ABC):
             data: the rows.
 
         Returns:
-            (n,) terms, whose sum is the log likelihood. A row whose own parameters have overflowed has NaN.
+            (n,) terms, whose sum is the log likelihood. A row whose parameters have overflowed has NaN.
 
         Example:
             >>> from hazax import models
@@ -327,15 +337,14 @@ class Model(Pytree, abc.ABC):
             >>> print(model.log_likelihood(models.Data([[0.0], [0.0]], [1.0, 1.0], [1, 0])).round(4))
             [-1.3069 -2.    ]
         """
-        checker = Checker()
+        checker = LossChecker()
         data = checked_data(data, checker, self)
         self.check_outcome(data, checker)
         if data.offset is not None:
             raise ValueError("Only `fit` takes an offset. Add it to X as a column whose coefficient is 1.")
-        is_usable = usable_rows(self, len(data.X)) | (data.weights == 0)
+        check_rows(self, len(data.X), checker, kept := concrete_value(data.weights) > 0)
         values = _weighted_likelihood(in_precision(self, data.X.dtype), data)
-        if row_parameters(self):
-            values = unless_overflowed(values, is_usable, "Each row's parameters")
+        values = unless_overflowed(values, usable_rows(self, len(data.X)) | ~kept, "The parameters")
         return nan_if_failed(checker.status, values)
 
     def sample(
@@ -388,7 +397,10 @@ class Model(Pytree, abc.ABC):
         resolution: ArrayLike | None,
     ) -> AnyArray:
         checker = Checker()
-        model, X = self.prepared(X, checker)
+        for name, part in {"censoring": censoring, "entry": entry}.items():
+            check_model(name, self if part is None else part)
+        model, X = self.prepared(no_covariates((self, censoring, entry)) if X is None else X, checker)
+        check_rows(self, len(X), checker)
         study = checked_study(Study(censoring, max_time, dependence, entry, resolution), X, checker)
         return nan_if_failed(checker.status, finished(draw(model, checked_key(key), X, study)))
 

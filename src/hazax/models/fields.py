@@ -79,7 +79,8 @@ def parameter(
 ) -> Any:
     """Declare a field of a `Model` as a parameter: a number or a vector, or one of them for each row.
 
-    A field that declares nothing is any pytree of real arrays, as with `pytree=True`.
+    A field that declares nothing is any pytree of real arrays, as with `pytree=True`; or a fixed setting, if it
+    is annotated `int`, `bool` or `str`.
 
     Args:
         default: its value if none is given.
@@ -135,21 +136,28 @@ def holding(role: Holds, **options: Any) -> Any:
 
 
 def field_roles(kind: Any) -> dict[str, Any]:
-    return {field.name: field.metadata.get("role", Parameter(pytree=True)) for field in dataclasses.fields(kind)}
+    """A field that declares nothing is any pytree, unless its annotation says that it is a setting."""
+
+    def undeclared(field: dataclasses.Field[Any]) -> Any:
+        return Holds.STATIC if field.type in (int, bool, str, "int", "bool", "str") else Parameter(pytree=True)
+
+    return {field.name: field.metadata.get("role") or undeclared(field) for field in dataclasses.fields(kind)}
 
 
 def is_constant_object(value: Any) -> bool:
     """Whether it is neither numbers nor a tree, as a function or a name is."""
-    return jax.tree_util.all_leaves([value]) and not hasattr(value, "dtype") and not isinstance(value, numbers.Number)
+    return (
+        jax.tree_util.all_leaves([value]) and not hasattr(value, "__array__") and not isinstance(value, numbers.Number)
+    )
 
 
 def as_held(value: Any, role: Parameter) -> Any:
     """A parameter as a model keeps it: numbers as floats, in the array type that they came in."""
-    if role.pytree and not all(isinstance(leaf, int | float) for leaf in jax.tree.leaves(value)):
+    if role.pytree and not all(isinstance(leaf, numbers.Real) for leaf in jax.tree.leaves(value)):
         if is_constant_object(value):
             return value
         return jax.tree.map(lambda leaf: jax.tree_util.Partial(leaf) if callable(leaf) else leaf, value)
-    if role.pytree and not isinstance(value, int | float | list | tuple):
+    if role.pytree and not isinstance(value, numbers.Real | list | tuple):
         return value
     if library_of(value) == "numpy":
         value = () if value is None and role.is_coefficients else value
@@ -161,8 +169,17 @@ def as_held(value: Any, role: Parameter) -> Any:
     return value[:, 0] if is_column else value
 
 
+class LossChecker(Checker):
+    """Lets through a parameter that has overflowed, since a loss of it is NaN and no error."""
+
+
+def has_overflowed(value: AnyArray) -> AnyArray:
+    """Whether a value that its domain does not admit may have come from one that it does."""
+    return (value == 0) | ~(abs(value) < np.inf)
+
+
 def check_parameter(name: str, value: Any, role: Parameter, checker: Checker, may_be_by_row: bool = False) -> None:
-    """What overflowed in a row is left for the model's methods, since a loss of it is NaN and no error."""
+    """The values of each row are left for the model's methods, which know the rows that count."""
     if is_key(value):
         return
     with jax.enable_x64(True):
@@ -175,8 +192,10 @@ def check_parameter(name: str, value: Any, role: Parameter, checker: Checker, ma
             f"{name} must be {kind}{', or one for each row' * (may_be_by_row and not role.pytree)}, not {value!r}."
         )
     ok = role.admits(value)
+    if role.pytree or isinstance(checker, LossChecker):
+        ok = ok | has_overflowed(value)
     if is_by_row:
-        ok = ok | (value == 0) | ~(abs(value) < np.inf)
+        return
     checker.require(ok, value, name, _RULES[role.domain], "Correct that parameter.", Status.BAD_PARAMETER)
 
 
@@ -188,6 +207,10 @@ class Pytree(Nested):
     """The pinned parameters that were not traced when the model was made, and so are no leaves."""
     _constants: ClassVar[tuple[str, ...]] = ()
     """The fields that declare nothing and hold no array."""
+
+    def roles(self) -> dict[str, Any]:
+        """What each field is."""
+        return field_roles(type(self))
 
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(frozen=True, eq=False)(cls)
@@ -242,7 +265,7 @@ def _declared(node: Any, prefix: tuple[Any, ...]) -> Iterator[tuple[str, str, st
                 path[0].name,
                 name_of(path[1:]),
                 value,
-                field_roles(type(node))[path[0].name],
+                node.roles()[path[0].name],
             )
 
 

@@ -117,3 +117,27 @@ def solve_increasing(function: Callable[[Array], Array], target: Array) -> Array
     value, slope = jax.jvp(function, (time,), (jnp.ones_like(time),))
     miss = jnp.where(found, (value - target) / lax.stop_gradient(jnp.where(slope > 0, slope, 1)), 0)
     return jnp.where(found, time - (miss - lax.stop_gradient(miss)), jnp.where(target > 0, jnp.inf, 0))
+
+
+def of_log(function: Callable[[Array], Array], x: Array, at_ends: Any = None) -> Array:
+    """`function(log x)`; where x is 0 or infinite, `at_ends`, or else x itself."""
+    at_ends = jax.lax.stop_gradient(x) if at_ends is None else at_ends
+    return where_safe((x > 0) & (x < jnp.inf), lambda x: function(jnp.log(x)), x, at_ends)
+
+
+def log_power(x: Array, power: Array) -> Array:
+    """log(x^power) where x is 0 or infinite."""
+    return jax.lax.stop_gradient(jnp.where(power == 0, 0, jnp.where(x == 0, -power, power) * jnp.inf))
+
+
+def exponential_remainder(x: Array, order: int) -> Array:
+    """What is left of exp(x) after `order` terms of its series, over x^order. It is smooth through 0."""
+    is_near = jnp.abs(x) < 0.2
+    series = jnp.polyval(
+        np.array([1 / math.factorial(order + k) for k in range(10, -1, -1)], x.dtype), jnp.where(is_near, x, 0)
+    )
+
+    def far(x: Array) -> Array:
+        return (jnp.exp(x) - sum(x**k / math.factorial(k) for k in range(order))) / x**order
+
+    return where_safe(~is_near, far, x, series)

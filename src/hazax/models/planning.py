@@ -13,9 +13,9 @@ from hazax._core.roles import AnyArray, ArrayLike, Leading, Static
 from hazax.errors import Status
 from hazax.interop.exchange import take_in
 from hazax.models.base import Model
-from hazax.models.by_row import row_parameters
+from hazax.models.by_row import check_rows, row_parameters
+from hazax.models.distributions.censoring import ExponentialCensoring, UniformCensoring
 from hazax.models.fields import with_leaves
-from hazax.models.hazards import ExponentialCensoring, UniformCensoring
 from hazax.models.naming import by_name
 from hazax.models.rules import check_model, checked_study
 from hazax.models.sampling import Study, course_and_censoring, over_subjects
@@ -78,6 +78,7 @@ def censoring_for(
         raise ValueError(f"kind must be the class UniformCensoring or ExponentialCensoring, not {kind!r}.")
     checker, unit = Checker(), kind(1.0)
     model, X = model.prepared(X, checker)
+    check_rows(model, len(X), checker)
     study = checked_study(Study(unit, max_time, dependence, None, None), X, checker)
     scales = take_in(_critical_scales(model, X, study))
     wanted = take_in(share)

@@ -45,7 +45,6 @@ def checked_study(study: Study, X: AnyArray, checker: Checker) -> Study:
     study = jax.tree.map(lambda leaf: leaf if is_key(leaf) else take_in(leaf), study)
     for name in ("censoring", "entry"):
         if (model := getattr(study, name)) is not None:
-            check_model(name, model)
             model.check(checker, X.shape[1])
             check_rows(model, len(X), checker)
     check_parameter("dependence", study.dependence, Parameter("correlation"), checker)

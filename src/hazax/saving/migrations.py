@@ -1,4 +1,4 @@
-"""Read the older formats."""
+"""Read the older formats. A field that a later format added takes its default."""
 
 import contextlib
 from collections.abc import Callable

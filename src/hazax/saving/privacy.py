@@ -30,7 +30,7 @@ def with_rounded_totals(baseline: Baseline) -> Baseline:
 
 
 def _with_rounded_steps(baseline: Baseline) -> Baseline:
-    """For a state that is entered at any time. The hazard since then would be lost in the rounding of the total."""
+    """For a state that is entered at any time, or effects that vary with it. The total's rounding would swamp those."""
     jumps = _on_grid(baseline.log_jump)
     by_stratum = np.split(jumps, np.flatnonzero(run_starts(baseline.stratum))[1:])
     logs = np.concatenate(list(map(np.logaddexp.accumulate, by_stratum)))
@@ -44,7 +44,8 @@ def without_rows(record: Any) -> Any:
         return record
     if record.curves is not None:
         is_later = record.transition is not None and record.transition.follows_another
-        baseline = (_with_rounded_steps if is_later else with_rounded_totals)(record.curves.baseline)
+        reads_steps = is_later or record.recipe.coding.varies_with_time
+        baseline = (_with_rounded_steps if reads_steps else with_rounded_totals)(record.curves.baseline)
         record = dataclasses.replace(record, curves=Curves(baseline, uncertainty=None))
     # A covariance of about as many columns as rows gives away the span of the rows, and from it the rows.
     if record.inference and record.penalty and 2 * len(record.coef) >= record.setting.n_samples:

@@ -15,6 +15,7 @@ from hazax.cox.baseline_hazard import Baseline, Uncertainty
 from hazax.data.coding import Coding, TermState
 from hazax.data.cohort import Recipe
 from hazax.data.formula.expressions import Aliases, Expression
+from hazax.data.formula.flexible import TimeFunction
 from hazax.data.formula.parsing import SurvivalFormula
 from hazax.data.states import Moves, Transition
 from hazax.estimators.cov_type import CovarianceChoice
@@ -22,14 +23,14 @@ from hazax.estimators.cox.fine_gray import FineGrayResult
 from hazax.estimators.cox.frailty import FrailtyResult
 from hazax.estimators.cox.multistate import MultiStateResult
 from hazax.estimators.curves.follow_up import CurveResult, FollowUp, StateCurves
-from hazax.estimators.inference import Inference
+from hazax.estimators.inference import Inference, Profile
 from hazax.estimators.parametric.plan import ParametricResult
-from hazax.estimators.result import Convergence, CoxResult, Curves, Selection, Setting
+from hazax.estimators.result import Convergence, CoxResult, Curves, Selection, Setting, Spline
 from hazax.interop.exchange import Location
 from hazax.nonparametric.by_slot import Curve
 from hazax.nonparametric.group_curves import Steps
 
-VERSION = 3
+VERSION = 4
 
 
 class Record(NamedTuple):
@@ -45,10 +46,11 @@ def _record(built_as: type, fields: str, on_loading: dict[str, Any] | None = Non
 
 
 _FIT = "setting n_events coef log_likelihood convergence used inference selection"
-_COX_FIT = f"{_FIT} ties penalty workspace_mib centre concordance_index curves fingerprint transition"
+_COX_FIT = f"{_FIT} ties penalty workspace_mib centre concordance_index curves fingerprint transition firth splines"
 _INFERENCE = (
     "coef penalty basis basis_covariance basis_inverse errors cov_type cov_reason unit_role small_sample_factor "
-    "wald_test wald_test_failure_reason null_score likelihood_ratio_test score_test robust_score_test"
+    "wald_test wald_test_failure_reason null_score likelihood_ratio_test score_test robust_score_test "
+    "own_term_tests profile"
 )
 _ON_THE_HOST = {"location": Location(), "effective_device": "cpu"}
 
@@ -60,7 +62,7 @@ RECORDS = {
     ),
     "multi_state_fit": _record(MultiStateResult, f"{_FIT} moves parts"),
     "parametric_fit": _record(
-        ParametricResult, f"{_FIT} template fixed centre centred_fit param_names coef_at horizon moves"
+        ParametricResult, f"{_FIT} template fixed centre centred_fit param_names coef_at horizon moves fingerprint"
     ),
     "curve_fit": _record(
         CurveResult, "setting labels follow_up steps curve choice causes incidences hazard_after_ties states"
@@ -70,7 +72,8 @@ RECORDS = {
     "reading": _record(Recipe, "coding strata arguments column_names"),
     "covariates": _record(Coding, "names terms inputs formula", state="term_state"),
     "term_state": _record(TermState, "coded transforms encoders"),
-    "formula": _record(SurvivalFormula, "text aliases arguments terms"),
+    "formula": _record(SurvivalFormula, "text aliases arguments terms time_functions"),
+    "time_function": _record(TimeFunction, "expression transforms labels"),
     "column_aliases": _record(Aliases, "columns"),
     "expression": _record(Expression, "code text"),
     "states": _record(Moves, "states pairs starts"),
@@ -78,6 +81,8 @@ RECORDS = {
     # What was estimated.
     "convergence": _record(Convergence, "status n_iter final_kkt_inf final_kkt_normalized warning"),
     "inference": _record(Inference, _INFERENCE),
+    "profile": _record(Profile, "limits pvalues"),
+    "spline": _record(Spline, "df penalty nonlinearity"),
     "chi_square": _record(ChiSquareTest, "statistic df pvalue"),
     "covariance_kind": _record(CovarianceChoice, "cov_type why role n_units"),
     "cross_validation": _record(Selection, "chosen best_score cv_results warning refit"),
@@ -89,7 +94,9 @@ RECORDS = {
     "step_times": _record(Steps, "time edges"),
     "step_values": _record(Curve, "value variance"),
     # Distributions.
-    "aft": _record(models.AFT, "feature_names beta family intercept sigma"),
+    "aft": _record(models.AFT, "feature_names beta family intercept sigma q"),
+    "gompertz": _record(models.Gompertz, "feature_names beta rate shape"),
+    "royston_parmar": _record(models.RoystonParmar, "feature_names beta log_knots gamma intercept"),
     "mixture_cure": _record(models.MixtureCure, "feature_names latency incidence_beta incidence_intercept"),
     "multi_state": _record(models.MultiState, "feature_names transitions max_transitions initial"),
     "piecewise_exponential": _record(models.PiecewiseExponential, "feature_names beta breakpoints rates"),

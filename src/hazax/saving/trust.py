@@ -47,4 +47,5 @@ def _is_safe(expression: Expression) -> bool:
 
 def unknown_code(formula: SurvivalFormula) -> str | None:
     """The first of the formula's expressions that is more than arithmetic and known transforms."""
-    return next((formula.aliases.decode(part.code) for part in formula.expressions if not _is_safe(part)), None)
+    parts = [*formula.expressions, *(function.expression for function in formula.time_functions.values())]
+    return next((formula.aliases.decode(part.code) for part in parts if not _is_safe(part)), None)

@@ -95,6 +95,13 @@ class Estimate:
         with jax.enable_x64(True):
             return location.on_this_machine().receive(np.array(values))
 
+    def _check_has_units(self) -> None:
+        if not self._meaning.has_units:
+            raise ValueError(
+                "This estimate comes from a model's covariance alone, so no unit has an influence on it. Use the "
+                "model's estimate, or hazax.jackknife."
+            )
+
     @property
     def shape(self) -> tuple[int, ...]:
         """Of the value."""
@@ -117,6 +124,7 @@ class Estimate:
     @property
     def influence(self) -> AnyArray:
         """Per unit, along a first axis: weight times slope, summed over its rows. Labelled units are sorted."""
+        self._check_has_units()
         return self._handed_out(namespace(self._influence).moveaxis(self._influence, -1, 0))
 
     @property
@@ -164,6 +172,7 @@ class Estimate:
         References:
             Andersen and Pohar Perme (2010), Statistical Methods in Medical Research 19, 71–99.
         """
+        self._check_has_units()
         xp, groups = namespace(self), self._groups
         is_counted = groups != LEFT_OUT
         if not self._meaning.has_groups:

@@ -37,6 +37,8 @@ class Meaning(NamedTuple):
     """Of the units, if they are known."""
     location: Location | None = None
     """The caller's array type and device; `None` inside a transform."""
+    has_units: bool = True
+    """If not, it came from a covariance, and the columns of a square root of that stand in for the units."""
 
     @property
     def has_groups(self) -> bool:
@@ -44,7 +46,7 @@ class Meaning(NamedTuple):
 
     def afresh(self, axes: Axes, scale: str = "identity", is_contrast: bool = False) -> "Meaning":
         """For another quantity of the same units."""
-        return Meaning(axes, scale, is_contrast=is_contrast, fingerprint=self.fingerprint, location=self.location)
+        return self._replace(axes=axes, scale=scale, shift=0.0, factor=1.0, is_contrast=is_contrast)
 
     def underlying(self, value: AnyArray, se: AnyArray) -> tuple[AnyArray, AnyArray]:
         return (value - self.shift) / self.factor, se / abs(self.factor)

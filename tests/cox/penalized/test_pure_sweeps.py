@@ -93,3 +93,22 @@ def test_a_sparse_fold_without_events_says_so_and_ridge_takes_no_sparse_option()
     assert found.status.tolist() == [[Status.NO_EVENTS] * 3, [Status.CONVERGED] * 3]
     with pytest.raises(ValueError, match="no meaning for penalty='ridge'"):
         cox.cross_validate(DATA.X, RISK, ~TEST, TEST, ALPHAS, standardize=True)
+
+
+@pytest.mark.parametrize("scale", [1e4, 1e6])
+def test_one_large_column_among_many_costs_float32_no_digits(scale):
+    X = np.random.default_rng(0).normal(size=(50, 300)) * np.r_[scale, np.ones(299)]
+    risk = hazax.risk_sets(DATA.time[:50], DATA.event[:50])
+
+    def answers(X, penalty):
+        fit = cox.fit(X, risk, penalty=penalty)
+        return fit.coef[:3], fit.covariance.diagonal()[:3]
+
+    here, above = (np.array(answers(X, np.eye(300) * penalty)) for penalty in (1, 1 + 1e-5))
+    found, slopes = jax.jit(lambda X: jax.jvp(lambda penalty: answers(X, penalty), (1.0,), (1.0,)))(X)
+    assert_allclose(found, here, rtol=0.02)
+    assert_allclose(slopes[0], (above - here)[0] / 1e-5, rtol=0.02)
+
+
+def test_a_float32_matrix_is_judged_by_its_own_rounding():
+    assert cox.fit(DATA.X, RISK, penalty=np.float32(0.1 * DIFFERENCES.T @ DIFFERENCES)).converged

@@ -6,7 +6,7 @@ import jax.scipy.special
 import numpy as np
 
 from hazax._core.arrays import namespace
-from hazax._core.numerics.linalg import dot, with_unit_diagonal
+from hazax._core.numerics.linalg import dot, whitening, with_unit_diagonal
 from hazax._core.roles import AnyArray
 
 _RANK_NOISE = 200  # in units of eps
@@ -25,7 +25,7 @@ class ChiSquareTest(NamedTuple):
     """A statistic that is χ² with `df` degrees of freedom under the null hypothesis."""
 
     statistic: float
-    df: int
+    df: float
     pvalue: float
 
 
@@ -35,7 +35,7 @@ def chi_square_tail(statistic: AnyArray, df: AnyArray) -> AnyArray:
     return xp.where(df > 0, tail, 1)
 
 
-def chi_square_test(statistic: Any, df: int) -> ChiSquareTest:
+def chi_square_test(statistic: Any, df: float) -> ChiSquareTest:
     statistic = np.maximum(np.float64(statistic), 0)
     return ChiSquareTest(float(statistic), df, float(chi_square_tail(statistic, df)))
 
@@ -48,6 +48,17 @@ def quadratic_form(vector: AnyArray, covariance: AnyArray) -> AnyArray:
     spectrum, axes = xp.linalg.eigh(scaled)
     full = spectrum > _RANK_NOISE * np.finfo(vector.dtype).eps * xp.sqrt(spectrum.max(initial=0))
     return xp.sum(dot(vector / unit, axes) ** 2 / xp.where(full, spectrum, np.nan))
+
+
+def shrunken_wald_test(coef: np.ndarray, covariance: np.ndarray, sampling: np.ndarray) -> ChiSquareTest:
+    """That penalised `coef` are 0. Their Bayesian `covariance` exceeds the `sampling` one, which they have if they are.
+
+    The usual statistic is then a weighted sum of χ² variables, and is scaled to the χ² that has its mean and variance.
+    """
+    half = whitening(covariance)
+    shares = half @ sampling @ half.T
+    mean, half_variance = np.trace(shares), (shares**2).sum()
+    return chi_square_test(((half @ coef) ** 2).sum() * mean / half_variance, float(mean**2 / half_variance))
 
 
 def normal_quantile(level: float) -> float:

@@ -125,15 +125,25 @@ class Trend(NamedTuple):
 
 
 def ph_test_at(
-    coef: AnyArray, data: CoxData, penalty: AnyArray, trend: Trend, terms: Any, units: Units | None, checker: Checker
+    coef: AnyArray,
+    data: CoxData,
+    penalty: AnyArray,
+    trend: Trend,
+    terms: Any,
+    units: Units | None,
+    checker: Checker,
+    tested: Any = None,
 ) -> PHTest:
-    """`terms` has the column numbers of each. With `units`, the variance is the sandwich."""
+    """`terms` has the column numbers of each, and `tested` those of the global test, if not all.
+
+    With `units`, the variance is the sandwich.
+    """
     values = _trend(*trend, data, checker)
     values = padded(values, data.risk.n_rows) if len(values) < data.risk.n_rows else values
     score, variance = on_host_unless_traced(
         nan_if_failed(checker.status, _trend_score(coef, data, penalty, values, units))
     )
-    groups = [np.asarray(term, int) for term in (*terms, range(len(score)))]
+    groups = [np.asarray(term, int) for term in (*terms, tested or range(len(score)))]
     chisq = namespace(score).stack([quadratic_form(score[term], variance[term][:, term]) for term in groups])
     df = np.array([len(term) for term in groups], np.int32)
     return PHTest(chisq, df, chi_square_tail(chisq, df))

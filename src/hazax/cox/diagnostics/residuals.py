@@ -24,20 +24,35 @@ NEED_INVERSE = ("dfbeta", "scaled_schoenfeld")
 RESIDUALS = (*FROM_SCORES, "score", "dfbeta", "schoenfeld", "scaled_schoenfeld")
 
 
-def _per_weight(values: AnyArray, weights: AnyArray) -> AnyArray:
+def per_weight(values: AnyArray, weights: AnyArray) -> AnyArray:
     xp = namespace(values, weights)
     return xp.where(weights > 0, values / xp.where(weights > 0, weights, 1), 0)
 
 
-def _martingale(eta: AnyArray, data: CoxData, deviance: bool) -> AnyArray:
-    xp = namespace(eta)
-    died = xp.where(data.risk.event & (data.weights > 0), 1, xp.zeros_like(eta))
-    model = PartialLikelihood(data.risk, data.weights, data.method.efron)
-    expected = _per_weight(model.slopes(eta).expected, data.weights)
+def from_expected(died: AnyArray, expected: AnyArray, deviance: bool) -> AnyArray:
+    """Martingale or deviance residuals, from each row's observed and expected numbers of events."""
     if not deviance:
         return died - expected
+    xp = namespace(died, expected)
     half = expected - died - xp.log(xp.where(died > 0, expected, 1))
     return xp.sign(died - expected) * xp.sqrt(2 * xp.maximum(half, 0))
+
+
+def from_attribution(kind: str, column: AnyArray, scores: AnyArray, event_means: AnyArray, data: CoxData) -> AnyArray:
+    """One column's residuals, before `rescaled`, from the results of a likelihood's `attribution`."""
+    if kind.endswith("schoenfeld"):
+        died = data.risk.event & (data.weights > 0)
+        return namespace(scores).where(died, column - take_or_fill(event_means, data.risk.event_slot), 0)
+    return scores if kind == "dfbeta" else per_weight(scores, data.weights)
+
+
+def rescaled(kind: str, values: AnyArray, coef: AnyArray, inverse: AnyArray | None, data: CoxData) -> AnyArray:
+    """The kinds that `NEED_INVERSE` are on the scale of the coefficients."""
+    if kind == "scaled_schoenfeld":
+        died = data.risk.event & (data.weights > 0)
+        scaled = dot(inverse * data.risk.total(died.sum()).astype(values.dtype), values)
+        return namespace(scaled).where(died, scaled + coef[:, None], 0)
+    return dot(inverse, values) if kind == "dfbeta" else values
 
 
 @partial(over_shards, row_axes=lambda kind: 0 if kind in FROM_SCORES else 1)
@@ -45,21 +60,11 @@ def _martingale(eta: AnyArray, data: CoxData, deviance: bool) -> AnyArray:
 def _residuals(coef: Shared[AnyArray], data: CoxData, inverse: Shared[AnyArray | None], kind: Static[str]) -> AnyArray:
     eta, weights, risk = data.linear_predictor(coef), data.weights, data.risk
     if kind in FROM_SCORES:
-        return _martingale(eta, data, kind == "deviance")
-    xp, event_slot = namespace(eta), risk.event_slot
-    attribute, died = data.likelihood().attribution(eta), risk.event & (weights > 0)
-
-    def of_column(column: AnyArray) -> AnyArray:
-        scores, means = attribute(column)
-        if kind.endswith("schoenfeld"):
-            return xp.where(died, column - take_or_fill(means, event_slot), 0)
-        return scores if kind == "dfbeta" else _per_weight(scores, weights)
-
-    values = map_columns(of_column, data.columns)
-    if kind == "scaled_schoenfeld":
-        scaled = dot(inverse * risk.total(died.sum()).astype(eta.dtype), values)
-        return xp.where(died, scaled + coef[:, None], 0)
-    return dot(inverse, values) if kind == "dfbeta" else values
+        expected = per_weight(PartialLikelihood(risk, weights, data.method.efron).slopes(eta).expected, weights)
+        return from_expected((risk.event & (weights > 0)).astype(eta.dtype), expected, kind == "deviance")
+    attribute = data.likelihood().attribution(eta)
+    values = map_columns(lambda column: from_attribution(kind, column, *attribute(column), data), data.columns)
+    return rescaled(kind, values, coef, inverse, data)
 
 
 def residuals_at(coef: AnyArray, data: CoxData, kind: str, penalty: AnyArray, inverse: AnyArray = None) -> AnyArray:

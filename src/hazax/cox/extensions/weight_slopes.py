@@ -65,14 +65,14 @@ class HazardFit:
         self,
         coef: np.ndarray,
         data: CoxData,
-        penalty: float,
+        penalty: AnyArray,
         positions: np.ndarray,
         observation: Observation | None = None,
     ):
         eta, efron = data.linear_predictor(coef), data.method.efron
         self.coef, self.data, self.positions = coef, data, positions
         self.log_jumps = hazard_of(PartialLikelihood(data.risk, data.weights, efron), eta).log_jump
-        self._inverse = inverse_at(coef, data, np.float64(penalty))
+        self._inverse = inverse_at(coef, data, np.asarray(penalty, np.float64))
         self._rows = _Rows(data.weights, eta, data.risk, observation)
         self._options = efron, is_moderate(eta, data.risk)
 

@@ -1,18 +1,23 @@
 """Ridge with more columns than rows. The solution lies in the span of the rows, so it is found there."""
 
-import numpy as np
+from typing import NamedTuple
 
-from hazax._core.arrays import concrete_value, is_traced, namespace, refusing_derivatives, stop_gradient
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from hazax._core.arrays import broadcasting, concrete_value, is_traced, namespace, refusing_derivatives, stop_gradient
 from hazax._core.compiling import is_host, stepwise
 from hazax._core.inputs import nan_if_failed
 from hazax._core.memory import check_fits
 from hazax._core.numerics.linalg import dot
 from hazax._core.roles import AnyArray
 from hazax.cox.design import CoxData
+from hazax.cox.diagnostics.sandwich import inverse_at
 from hazax.cox.maximum import RIDGE, Fit, differentiable_fit
 from hazax.errors import Status
 from hazax.optimize.controls import Controls
-from hazax.optimize.implicit import Minimum, as_minimum
+from hazax.optimize.implicit import Conditions, Minimum, as_minimum
 
 _FEW_COLUMNS = 256
 
@@ -23,9 +28,13 @@ def row_basis(columns: AnyArray) -> AnyArray:
         columns = refusing_derivatives(
             columns, "With more columns than rows, ridge has a derivative in X only in cox.fit."
         )
-    basis, sizes, _ = namespace(columns).linalg.svd(columns, full_matrices=False)
-    # Rounding noise would pass for a direction, or for an effect of a constant column.
-    return basis * (sizes > 20 * np.finfo(sizes.dtype).eps * sizes[0]) * columns.any(axis=1)[:, None]
+    xp = namespace(columns)
+    basis, sizes, _ = xp.linalg.svd(columns, full_matrices=False)
+    # Rounding noise would pass for a direction, or for an effect of a constant column. A direction's noise is that of
+    # the columns that it is made of, so a far larger column hides no other.
+    norms = xp.linalg.norm(columns, axis=1)
+    noise = 20 * np.finfo(sizes.dtype).eps * xp.sqrt(dot(norms**2, basis**2))
+    return basis * (sizes > noise) * (norms > 0)[:, None]
 
 
 def _is_wide(data: CoxData, n_rows: int) -> bool:
@@ -49,20 +58,48 @@ def suits_row_space(data: CoxData, penalty: AnyArray) -> bool:
     return penalty.ndim == 0 if is_traced(strengths) else bool((strengths > 0).all())
 
 
-def _through_rows(coef: AnyArray, data: CoxData, penalty: AnyArray) -> tuple[AnyArray, AnyArray]:
-    """The (p, n) A⁻¹Xᵀ, by Woodbury's identity, and the (n, n) H for which J = XᵀHX."""
-    xp = namespace(coef, data, penalty)
-    identity, scaled = xp.eye(data.risk.n_rows, dtype=coef.dtype), data.columns.T / (2 * penalty)
-    by_row = data.likelihood().derivatives(data.linear_predictor(coef), identity).information
-    return xp.linalg.solve(identity + dot(dot(scaled, data.columns), by_row), scaled).T, by_row
+class _Inverse(NamedTuple):
+    """A⁻¹ at the solution, in parts. It is only a way to solve, and has no derivative of its own."""
+
+    basis: AnyArray
+    unit: AnyArray
+    within: AnyArray
+    """In the span of the rows."""
+    beyond: AnyArray
+    """Outside it, where only the penalty has curvature."""
+
+    def times(self, vectors: AnyArray) -> AnyArray:
+        """Of (k, p) vectors."""
+        scaled = vectors / self.unit
+        inside = dot(scaled, self.basis)
+        rest = scaled - dot(inside, self.basis.T)
+        rest -= dot(dot(rest, self.basis), self.basis.T)  # what rounding left in the span would be far too large
+        return (dot(dot(inside, self.within), self.basis.T) + self.beyond * rest) / self.unit
 
 
-def _solve(vector: AnyArray, coef: AnyArray, data: CoxData, penalty: AnyArray) -> AnyArray:
-    (solved, by_row), unbent = _through_rows(coef, data, penalty), vector / (2 * penalty)
-    return unbent - dot(solved, dot(by_row, dot(unbent, data.columns)))
+def _information_of_rows(coef: AnyArray, data: CoxData) -> AnyArray:
+    """The (n, n) H for which J = XᵀHX."""
+    identity = jnp.eye(data.risk.n_rows, dtype=coef.dtype)
+    return data.likelihood().derivatives(data.linear_predictor(coef), identity).information
 
 
-_IN_ROW_SPACE = RIDGE._replace(solve=_solve)
+def _divided(vectors: AnyArray, coef: AnyArray, data: CoxData, penalty: AnyArray, inverse: _Inverse) -> AnyArray:
+    """By A, with the derivatives of the whole A."""
+    by_row = _information_of_rows(coef, data)
+
+    def product(vectors: AnyArray) -> AnyArray:
+        return dot(dot(dot(vectors, data.columns), by_row), data.columns.T) + 2 * penalty * vectors
+
+    return lax.custom_linear_solve(
+        broadcasting(product), vectors, broadcasting(lambda _, b: inverse.times(b)), symmetric=True
+    )
+
+
+_IN_ROW_SPACE = Conditions(
+    gradient=lambda coef, data, penalty, _: RIDGE.gradient(coef, data, penalty),
+    curvature=RIDGE.curvature,
+    solve=_divided,
+)
 
 
 @stepwise
@@ -82,8 +119,9 @@ def fit_in_row_space(data: CoxData, penalty: AnyArray, controls: Controls, statu
     if is_host(fixed, strengths, controls):
         directions = basis / unit[:, None]
         return found._replace(coef=coef, covariance=dot(dot(directions, found.covariance), directions.T))
-    coef = as_minimum(_IN_ROW_SPACE, Minimum(coef), found.status, (data, penalty)).x
-    solved, by_row = _through_rows(coef, data, penalty)
+    inverse = _Inverse(basis, unit, inverse_at(found.coef, narrow, strengths.max()), 0.5 / strengths.max())
+    coef = as_minimum(_IN_ROW_SPACE, Minimum(coef), found.status, (data, penalty, inverse)).x
+    solved, by_row = _divided(data.columns.T, coef, data, penalty, inverse).T, _information_of_rows(coef, data)
     value = data.likelihood().value(data.linear_predictor(coef))
     result = found._replace(coef=coef, covariance=dot(dot(solved, by_row), solved.T), log_likelihood=value)
     return nan_if_failed(found.status >= Status.NO_EVENTS, result)

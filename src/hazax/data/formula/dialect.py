@@ -6,8 +6,6 @@ _STRING = re.compile(r"""".*?"|'.*?'""")
 _MARK = re.compile(r"[(\[{]|[)\]}]|,|[<>=!]=|<<|>>|[<>&|]|\b(?:and|or|if|else)\b")
 _CALLS = {
     "frailty": "hazax.CoxFrailty, with cluster(id) in the formula",
-    "tt": "hazax.split_episodes, and then x:C(episode)",
-    "pspline": "ns(x, 4)",
     "ridge": "CoxPH(penalty=theta / 2)",
     "relevel": "C(x, contr.treatment('level'))",
     "cut": "pd.cut(x, [0, 1, np.inf])",

@@ -8,7 +8,7 @@ import dataclasses
 import keyword
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,10 +28,10 @@ from hazax.data.columns import (
     tidy_label,
 )
 from hazax.data.formula.formulaic_internals import evaluated
-from hazax.data.formula.splines import ns
+from hazax.data.formula.splines import ns, pspline
 from hazax.data.frames import as_series
 
-STATEFUL = {"ns", "bs", "cr", "cs", "cc", "poly", "center", "scale", "standardize"}
+STATEFUL = {"ns", "pspline", "bs", "cr", "cs", "cc", "poly", "center", "scale", "standardize"}
 """The transforms that learn from the data. All give numbers."""
 
 Table = dict[str, pd.Series]
@@ -59,6 +59,7 @@ CONTEXT = {
     "factor": _categorical,
     "strata": _strata_in_interaction,
     "ns": ns,
+    "pspline": pspline,
     "sqrt": np.sqrt,
     "pd": pd,
 }
@@ -165,12 +166,13 @@ def for_arithmetic(table: Table, keep_whole: Iterable[str]) -> Table:
     return {alias: widened(alias, values) for alias, values in table.items()}
 
 
-def evaluate(expression: Expression, table: Table, state: Mapping[str, Any] | None = None) -> Any:
+def evaluate(expression: Expression, table: Table, state: dict[str, Any] | None = None) -> Any:
+    """Calls such as `ns` use what `state` remembers, and add to it what they learn."""
     if expression.is_column:
         return table[expression.code]
     try:
         with np.errstate(all="ignore"):
-            return evaluated(expression.code, KNOWN | table, state or {})
+            return evaluated(expression.code, KNOWN | table, {} if state is None else state)
     except (TypeError, ValueError, NameError, AttributeError) as error:
         for source in (table[alias] for alias in expression.aliases):  # a column's type may explain it better
             check_has_unit(f"Column {source.name!r}", source)

@@ -17,9 +17,9 @@ def parsed_in_order(code: str, dot: list[str]) -> Any:
     return Formula(code, _ordering="none", _context={"__formulaic_variables_available__": dot})
 
 
-def evaluated(code: str, names: Mapping[str, Any], transforms: Mapping[str, Any]) -> Any:
-    """The plain value of an expression, in which calls such as `ns` use what `transforms` remember."""
-    values = stateful_eval(code, names, None, dict(transforms), None)
+def evaluated(code: str, names: Mapping[str, Any], transforms: dict[str, Any]) -> Any:
+    """The plain value of an expression, in which calls such as `ns` read and fill `transforms`."""
+    values = stateful_eval(code, names, None, transforms, None)
     return getattr(values, "__wrapped__", values)
 
 

@@ -11,6 +11,7 @@ from formulaic.errors import FormulaicError
 from hazax.data.columns import tidied
 from hazax.data.formula.dialect import BAR_ADVICE, check_is_python
 from hazax.data.formula.expressions import Aliases, Expression, Table, aliases_in, called, for_arithmetic
+from hazax.data.formula.flexible import TimeFunction, check_stand_alone, parts_of_tt, spline_df
 from hazax.data.formula.formulaic_internals import parsed_in_order
 from hazax.data.formula.freezing import frozen
 from hazax.data.frames import column
@@ -28,6 +29,24 @@ class SurvivalFormula:
     """What the formula gives for `time`, `event`, `start`, `strata`, `cluster` and `offset`."""
     terms: list[tuple[Expression, ...]]
     """The covariates, in the order written. Each is a product of factors."""
+    time_functions: dict[int, TimeFunction] = dataclasses.field(default_factory=dict)
+    """For the position of each `tt` term, the function of time that multiplies its one factor."""
+
+    @property
+    def splines(self) -> dict[int, float | None]:
+        """For the position of each `pspline` term, its degrees of freedom if they are given."""
+        calls = {j: term[0].syntax for j, term in enumerate(self.terms) if term[0].code.startswith("pspline(")}
+        return {j: spline_df(call) for j, call in calls.items() if isinstance(call, ast.Call)}
+
+    def term_name(self, position: int) -> str:
+        name, function = ":".join(factor.text for factor in self.terms[position]), self.time_functions.get(position)
+        return name if function is None else f"tt({name}, {function.expression.text})"
+
+    def check_is_plain(self) -> None:
+        if self.time_functions:
+            raise ValueError("Only CoxPH takes tt(). Use hazax.split_episodes, and then x:C(episode).")
+        if self.splines:
+            raise ValueError("Only CoxPH takes pspline(). In its place use ns(x, 4).")
 
     @property
     def factors(self) -> list[Expression]:
@@ -35,7 +54,7 @@ class SurvivalFormula:
 
     @property
     def expressions(self) -> list[Expression]:
-        """All the code that the formula runs."""
+        """All the code that the formula runs on the data's columns."""
         return list(dict.fromkeys([*self.factors, *(part for parts in self.arguments.values() for part in parts)]))
 
     def columns(self, expressions: Iterable[Expression]) -> list[Any]:
@@ -107,8 +126,8 @@ def _check_no_leak(formula: SurvivalFormula, also_outcome: list[str]) -> None:
         if name in outcome and name not in known:
             raise ValueError(
                 f"{name!r} is part of the outcome, so using it on the right-hand side of the formula leaks the "
-                "outcome. For a time-varying effect, split the rows with hazax.split_episodes(data, cuts, ...) and "
-                "interact the covariate with the episode: Surv(start, time, event) ~ x:C(episode)."
+                "outcome. For a time-varying effect, write x + tt(x, np.log(t + 1)), in which t is the time; or use "
+                "hazax.split_episodes, and then x:C(episode)."
             )
 
 
@@ -121,9 +140,18 @@ def _read(text: str, code: str, aliases: Aliases, others: list[str]) -> Survival
     parsed = parsed_in_order(code, others)
     if isinstance(getattr(parsed, "rhs", None), tuple):
         raise ValueError(BAR_ADVICE)
-    arguments, terms = {role: list(map(expression, parts)) for role, parts in _outcome(parsed, text).items()}, []
+    arguments, terms = (
+        {role: list(map(expression, parts)) for role, parts in _outcome(parsed, text).items()},
+        list[tuple[Expression, ...]](),
+    )
+    time_functions = {}
     for term in (term for term in parsed.rhs if term.degree):
         factors = [ast.parse(factor.expr, mode="eval").body for factor in term.factors]
+        check_stand_alone(factors, aliases.decode(str(term)))
+        if isinstance(factors[0], ast.Call) and called(factors[0]) == "tt":
+            variable, time_functions[len(terms)] = parts_of_tt(factors[0], aliases)
+            terms.append((variable,))
+            continue
         specials = [node for node in factors if isinstance(node, ast.Call) and called(node) in _SPECIALS]
         for call in specials:
             role = str(called(call))
@@ -132,7 +160,7 @@ def _read(text: str, code: str, aliases: Aliases, others: list[str]) -> Survival
             arguments[role] = list(dict.fromkeys([*arguments.get(role, []), *map(expression, call.args)]))
         if len(specials) < len(factors):
             terms.append(tuple(map(expression, factors)))
-    return SurvivalFormula(text, aliases, arguments, terms)
+    return SurvivalFormula(text, aliases, arguments, terms, time_functions)
 
 
 def parse(text: Any, available: list[Any], roles: dict[str, str]) -> SurvivalFormula:
@@ -140,7 +168,7 @@ def parse(text: Any, available: list[Any], roles: dict[str, str]) -> SurvivalFor
     if not isinstance(text, str):
         raise TypeError(f"formula must be a string such as {_EXAMPLE}, not a {type(text).__name__}.")
     aliases = Aliases()
-    code = aliases.encode(text, available)
+    code = aliases.encode(text, ["t", *available])  # within tt, t is the time
     check_is_python(code)
     try:
         formula = _read(text, code, aliases, [])

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from hazax._core.arrays import namespace, scatter
+from hazax._core.arrays import namespace
 from hazax._core.checks import check_choice
 from hazax._core.numerics.significance import chi_square_tail
 from hazax._core.roles import AnyArray
@@ -13,10 +13,12 @@ from hazax.cox.derivatives import log_likelihood_at
 from hazax.cox.design import CoxData
 from hazax.cox.diagnostics.proportionality import Trend, ph_test_at
 from hazax.cox.diagnostics.residuals import FROM_SCORES, NEED_INVERSE, RESIDUALS, residuals_at
+from hazax.cox.flexible.time_varying import TimeVarying
 from hazax.data.arguments import Covariates, PerRowLike
-from hazax.data.assembly import assembled, assembled_scores, in_index_order
+from hazax.data.assembly import assembled, assembled_scores, in_callers_rows, in_index_order
 from hazax.data.cohort import Cohort
 from hazax.estimators.cov_type import units_for
+from hazax.estimators.cox.flexible import slot_factors
 from hazax.estimators.result import CoxResult, check_same_fit
 from hazax.interop.devices import computing_on, move_to
 from hazax.interop.exchange import Location
@@ -25,17 +27,6 @@ if TYPE_CHECKING:
     from hazax.estimators.cox.coxph import CoxRegression
 
 SHAPE_THE_LIKELIHOOD = ("start", "strata", "sample_weight", "offset")
-
-
-def _in_callers_rows(values: AnyArray, cohort: Cohort) -> AnyArray:
-    """Put back the rows that were left out: NaN for a missing value, and 0 for a weight of 0."""
-    if cohort.checker.rows is None:
-        return values
-    xp = namespace(values)
-    source = scatter(np.arange(1, len(values) + 1), cohort.checker.rows, cohort.n_given) + 1
-    source[cohort.dropped] = 0
-    fillers = [xp.full((1, *values.shape[1:]), filler) for filler in (np.nan, 0.0)]
-    return xp.concatenate([*fillers, values])[source]
 
 
 def data_of_the_fit(result: CoxResult, cohort: Cohort, scores_suffice: bool = False) -> tuple[CoxData, np.ndarray]:
@@ -49,6 +40,16 @@ def data_of_the_fit(result: CoxResult, cohort: Cohort, scores_suffice: bool = Fa
     data = rows.cox_data(result.tie_options, cohort.checker)
     check_same_fit(result, cohort, lambda: log_likelihood_at(coef, data))
     return data, coef
+
+
+def _time_varying_residuals(result: CoxResult, cohort: Cohort, kind: str) -> tuple[CoxData, np.ndarray]:
+    data = assembled(cohort, "cpu").cox_data(result.tie_options, cohort.checker)
+    with np.errstate(all="ignore"):
+        model = TimeVarying(data, slot_factors(result.recipe.coding, data))
+        check_same_fit(result, cohort, lambda: model.log_likelihood(result.coef))
+        return data, model.residuals(
+            result.coef, kind, result.needed_inference.inverse if kind in NEED_INVERSE else None
+        )
 
 
 def residuals(
@@ -85,12 +86,15 @@ def residuals(
     check_choice("kind", kind, RESIDUALS)
     with computing_on(result.effective_device):
         cohort = self._judged_on(X, time, event, data, SHAPE_THE_LIKELIHOOD)
-        rows, coef = data_of_the_fit(result, cohort, scores_suffice=kind in FROM_SCORES)
         inverse = result.inference.inverse if result.inference and kind in NEED_INVERSE else None
-        values = in_index_order(residuals_at(coef, rows, kind, np.float64(result.penalty), inverse), rows.risk)
+        if result.recipe.coding.varies_with_time:
+            rows, values = _time_varying_residuals(result, cohort, kind)
+        else:
+            rows, coef = data_of_the_fit(result, cohort, scores_suffice=kind in FROM_SCORES)
+            values = in_index_order(residuals_at(coef, rows, kind, result.quadratic_penalty, inverse), rows.risk)
         if kind.endswith("schoenfeld"):
             return Location.of(X).receive(namespace(values).compress(rows.risk.event, values, axis=1).T)
-        return Location.of(X).receive(_in_callers_rows(values[..., : cohort.n_rows].copy().T, cohort))
+        return Location.of(X).receive(in_callers_rows(values[..., : cohort.n_rows].copy().T, cohort))
 
 
 def event_times(
@@ -127,6 +131,8 @@ def ph_test(
 ) -> pd.DataFrame:
     """Test proportional hazards as R's `cox.zph` does, in sandwich form if the fit's covariance is robust.
 
+    A `pspline` term is tested by its straight line.
+
     Args:
         X, time, event, data: the data of the fit, given as for `fit`. Column names are remembered.
         transform: the function of time: "km", "rank", "identity" or "log".
@@ -147,6 +153,8 @@ def ph_test(
         Grambsch and Therneau (1994), Biometrika 81, 515–526.
     """
     result, inference, terms = self._result, self._result.needed_inference, self._result.recipe.coding.terms
+    result.check_is_proportional("test of proportional hazards", "term_tests() tests each tt() term.")
+    terms = {name: at[:1] if name in result.splines else at for name, at in terms.items()}
     if not len(result.coef):
         raise ValueError("The model has no covariates, so there is nothing to test.")
     with computing_on(device := result.effective_device):
@@ -156,6 +164,9 @@ def ph_test(
             transform, *move_to("cpu" if cohort.shards else device, (cohort.values.time, cohort.values.start))
         )
         units = units_for(inference.unit_role, cohort, device) if inference.is_robust else None
-        chisq, df, _ = ph_test_at(coef, rows, np.float64(result.penalty), trend, terms.values(), units, cohort.checker)
+        tested = [j for at in terms.values() for j in at]
+        chisq, df, _ = ph_test_at(
+            coef, rows, result.quadratic_penalty, trend, terms.values(), units, cohort.checker, tested
+        )
     chisq = chisq / inference.small_sample_factor
     return pd.DataFrame({"chisq": chisq, "df": df, "p": chi_square_tail(chisq, df)}, index=[*terms, "GLOBAL"])

@@ -115,7 +115,7 @@ def _refit(
     n_batches = min(2 * -(-count * sampler.n_rows // (2 * _PICKS_AT_ONCE)), count)
     # Under exact ties each resample would have a plan, and so a program, of its own.
     batched = for_fits(math.inf if result.ties == "exact" else count, data)
-    common, fits = {"data": batched, "penalty": np.float64(result.penalty), "controls": controls}, []
+    common, fits = {"data": batched, "penalty": result.quadratic_penalty, "controls": controls}, []
 
     def fit_batch(batch: tuple[np.ndarray, np.ndarray | None], *_: Any) -> list[np.ndarray]:
         max_ties = _largest_tie(data, *batch) if result.ties == "exact" else None
@@ -182,6 +182,7 @@ def bootstrap(
         Efron (1981), JASA 76, 312–319.
     """
     result = self._result
+    result.check_can_refit("bootstrap")
     check_choice("unit", unit, ("auto", "row", *ROLES))
     normal_quantile(level)
     check_count("n_resamples", n_resamples, 2)

@@ -8,6 +8,7 @@ from hazax._core.numerics.significance import ChiSquareTest, chi_square_test, qu
 from hazax._core.roles import AnyArray
 from hazax.cox.design import CoxData
 from hazax.cox.diagnostics.sandwich import sandwich_at
+from hazax.cox.flexible.time_varying import TimeVarying
 from hazax.cox.maximum import model_covariance
 from hazax.data.cohort import Cohort
 from hazax.errors import CoxFitNumericalError
@@ -15,6 +16,7 @@ from hazax.estimators.cov_type import CovarianceChoice, units_for
 from hazax.estimators.inference import Inference, variances_along
 from hazax.estimators.result import CoxResult
 from hazax.optimize.newton import Point
+from hazax.risk.units import Units
 
 _VANISHED = 1e-12  # a robust variance this far below the model-based one is zero but for rounding
 
@@ -26,15 +28,22 @@ class Prepared(NamedTuple):
     basis: np.ndarray | None
     """The basis that the columns of `data` are in, if there were far more of them than rows."""
     choice: CovarianceChoice | None
+    varying: TimeVarying | None = None
+    """The likelihood, if effects vary with time."""
+
+    def sandwich(self, point: Point, units: Units) -> np.ndarray:
+        if self.varying is not None:
+            return self.varying.sandwich(point.x, point.inverse, units)
+        return np.array(sandwich_at(point.x, self.data, point.inverse, units))
 
     def expanded(self, vector: AnyArray) -> np.ndarray:
         return np.array(vector) if self.basis is None else self.basis @ vector
 
 
 def _robust(final: Point, model_based: np.ndarray, ready: Prepared, cohort: Cohort, device: str) -> np.ndarray:
-    data, basis, choice = ready
+    data, basis, choice, _ = ready
     assert choice is not None
-    covariance = np.array(sandwich_at(final.x, data, final.inverse, units_for(choice.role, cohort, device)))
+    covariance = ready.sandwich(final, units_for(choice.role, cohort, device))
     covariance *= choice.small_sample_factor(len(covariance))
     typical_weight = float((data.weights**2).sum() / data.weights.sum())
     vanished = variances_along(basis, covariance) <= _VANISHED * typical_weight * variances_along(basis, model_based)
@@ -48,20 +57,20 @@ def _robust(final: Point, model_based: np.ndarray, ready: Prepared, cohort: Coho
 
 def _robust_score_test(null: Point, ready: Prepared, cohort: Cohort, device: str) -> ChiSquareTest | None:
     """The score at zero coefficients, against the outer product of the units' parts of it."""
-    data, _, choice = ready
+    choice = ready.choice
     if choice is None or choice.cov_type == "nonrobust" or choice.n_units <= len(null.x):
         return None
-    covariance = np.asarray(sandwich_at(null.x, data, null.inverse, units_for(choice.role, cohort, device)))
+    covariance = ready.sandwich(null, units_for(choice.role, cohort, device))
     statistic = quadratic_form(null.inverse @ null.at.gradient, covariance)
     return None if np.isnan(statistic) else chi_square_test(statistic, len(null.x))
 
 
 def infer(final: Point, null: Point, result: CoxResult, ready: Prepared, cohort: Cohort) -> Inference:
     coef, information, choice = final.x, final.unpenalised.hessian, ready.choice
-    penalty, converged = result.penalty, result.convergence.converged
+    penalty, converged = float(result.quadratic_penalty.max()), result.convergence.converged
     assert choice is not None
     with np.errstate(all="ignore"):
-        covariance = model_covariance(final.inverse, information, np.float64(penalty))
+        covariance = model_covariance(final.inverse, information, result.quadratic_penalty)
     wald, failure = quadratic_form(final.at.hessian @ coef, information), "the covariance is rank-deficient"
     if choice.cov_type != "nonrobust":
         # Under separation the model-based variance is no yardstick, since it is nearly infinite.

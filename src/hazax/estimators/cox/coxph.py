@@ -16,10 +16,12 @@ from hazax.estimators import curve_functions, populations
 from hazax.estimators.base import Fitted, is_fitted
 from hazax.estimators.cox import assessment, bootstrap, estimates, predictions, screen
 from hazax.estimators.cox.fitting import Options, fit_prepared, prepared
+from hazax.estimators.cox.flexible import fit_flexible, is_flexible
 from hazax.estimators.regression import WithInference
 from hazax.estimators.result import CoxResult, Setting
-from hazax.estimators.summary import Summary, summarise
+from hazax.estimators.summary import Summary, spline_table, summarise
 from hazax.interop.devices import shards_for
+from hazax.interop.exchange import Location
 
 
 class CoxRegression(WithInference):
@@ -61,7 +63,7 @@ class CoxRegression(WithInference):
     hazard_ratios_ = Fitted[CoxResult](lambda fit: fit.hazard_ratios)
     """exp(`coef_`). Reading it raises if one is outside float64."""
     concordance_index_ = Fitted[CoxResult](lambda fit: fit.concordance_index)
-    """Harrell's C on the rows of the fit."""
+    """Harrell's C on the rows of the fit. With `tt` it is `None`, as it costs more than the fit: call `score`."""
 
     predict = predict_hazard_ratio = predictions.predict_hazard_ratio
     predict_risk_score = predictions.predict_risk_score
@@ -139,6 +141,8 @@ class CoxRegression(WithInference):
 class CoxPH(CoxRegression):
     """Cox regression on arrays, data frames or a formula.
 
+    A formula may have `tt(x, np.log(t))` for an effect that varies with time, and `pspline(x)` for a penalised spline.
+
     Args:
         ties: "breslow", "efron" (R's default) or "exact" (the conditional-logistic likelihood).
         penalty: the ridge penalty λ in ℓ(β) − λ‖β‖², on the columns as given.
@@ -149,6 +153,8 @@ class CoxPH(CoxRegression):
         compute_inference: whether to compute standard errors, tests and the baseline hazard.
         compute_cindex: whether to compute `concordance_index_`.
         workspace_mib: the memory that exact ties work in.
+        firth: whether to maximise ℓ + ½ log det J, which is finite under separation. Limits and p-values then come
+            from its profile.
 
     Example:
         >>> import hazax, pandas as pd
@@ -157,7 +163,7 @@ class CoxPH(CoxRegression):
         [0.7071]
 
     References:
-        Cox (1972), JRSS B 34, 187–220.
+        Cox (1972), JRSS B 34, 187–220. Heinze and Schemper (2001), Biometrics 57, 114–119, for Firth's penalty.
     """
 
     ties: str = "breslow"
@@ -169,7 +175,19 @@ class CoxPH(CoxRegression):
     compute_inference: bool = True
     compute_cindex: bool = True
     workspace_mib: float = WORKSPACE_MIB
+    firth: bool = False
+
+    _takes_flexible_terms = True
+
+    splines_ = Fitted[CoxResult](spline_table)
+    """For each `pspline`: its effective `df`, its `penalty`, and the `chisq`, `chisq_df` and `p` of non-linearity."""
+
+    def _device(self, location: Location, cohort: Cohort | None = None) -> str:
+        is_for_host = self.firth or (cohort is not None and is_flexible(cohort.recipe.coding, False))
+        return "cpu" if is_for_host and self.device == "auto" else super()._device(location, cohort)
 
     def _fit(self, cohort: Cohort, setting: Setting, init: np.ndarray | None) -> CoxResult:
         options = Options.of(self)
+        if is_flexible(cohort.recipe.coding, self.firth):
+            return fit_flexible(cohort, options, init, setting)
         return fit_prepared(prepared(cohort, options, setting.effective_device), cohort, options, init, setting)

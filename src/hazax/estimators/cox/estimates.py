@@ -42,11 +42,12 @@ def check_same_curves(result: CoxResult, cohort: Cohort, data: CoxData) -> None:
 
 
 def hazard_fit(result: CoxResult, cohort: Cohort, positions: np.ndarray) -> HazardFit:
+    result.check_can_refit("estimate")
     if result.ties == "exact":
         raise ValueError("Exact ties take only weights of 0 and 1, so have no slope in them. Refit with ties='efron'.")
     data = assembled(cohort, "cpu").cox_data(result.tie_options, cohort.checker)
     check_same_curves(result, cohort, data)
-    return HazardFit(result.coef, data, result.penalty, positions)
+    return HazardFit(result.coef, data, result.quadratic_penalty, positions)
 
 
 def _check_strata_followed(times: Axis, cohort: Cohort, strata: np.ndarray) -> None:

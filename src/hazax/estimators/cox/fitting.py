@@ -31,6 +31,8 @@ from hazax.optimize.newton import Solution
 from hazax.risk.index import RiskSets
 from hazax.risk.pairs import concordance
 
+_SEPARATION_REMEDY = "or use CoxPH(firth=True) or a small penalty, which keep it finite."
+
 
 class Options(NamedTuple):
     """Those of `CoxPH` that a fit reads."""
@@ -43,6 +45,7 @@ class Options(NamedTuple):
     compute_inference: bool = True
     compute_cindex: bool = True
     workspace_mib: float = WORKSPACE_MIB
+    firth: bool = False
 
     @classmethod
     def of(cls, estimator: BaseEstimator) -> "Options":
@@ -51,7 +54,7 @@ class Options(NamedTuple):
     def check(self) -> None:
         check_ties(self.ties)
         check_choice("cov_type", self.cov_type, COV_TYPES)
-        for name in ("compute_inference", "compute_cindex"):
+        for name in ("compute_inference", "compute_cindex", "firth"):
             check_flag(name, getattr(self, name))
         for name in ("penalty", "tol", "max_iter", "workspace_mib"):
             check_number(name, getattr(self, name))
@@ -95,7 +98,7 @@ def cox_result(found: Found, data: CoxData, cohort: Cohort, options: Options, se
     """All that is kept of a fit, but its inference."""
     (centre, eta, hazard), risk, index = found.estimate, data.risk, None
     n_events, n_steps = map(int, _extent(risk))
-    if options.compute_cindex:
+    if options.compute_cindex and eta is not None:
         subjects = padded_rows(cohort, cohort.values.subject_id, setting.effective_device)
         index = float(concordance(in_index_order(eta, risk), data.weights, risk, subjects))
     return CoxResult(
@@ -114,13 +117,13 @@ def cox_result(found: Found, data: CoxData, cohort: Cohort, options: Options, se
     )
 
 
-def prepared(cohort: Cohort, options: Options, device: str) -> Prepared:
+def prepared(cohort: Cohort, options: Options, device: str, may_narrow: bool = True) -> Prepared:
     check_cluster(options.cov_type, cohort)
     rows = assembled(cohort, device)
     count_events(np.asarray(_extent(rows.risk)[0]))
     data = rows.cox_data(TieOptions(options.ties, workspace_mib=options.workspace_mib), cohort.checker)
     choice = choose_covariance(options.cov_type, cohort, len(data.columns)) if options.compute_inference else None
-    data, basis = narrowed(data, cohort.n_rows) if options.penalty else (data, None)
+    data, basis = narrowed(data, cohort.n_rows) if options.penalty and may_narrow else (data, None)
     return Prepared(data, on_host(basis), choice)
 
 
@@ -131,15 +134,23 @@ def solved(data: CoxData, start: np.ndarray, options: Options) -> tuple[Solution
     return on_host(solution), at
 
 
-def fit_prepared(ready: Prepared, cohort: Cohort, options: Options, init: Any, setting: Setting) -> CoxResult:
-    data, basis, choice = ready
+def check_terms_vary(cohort: Cohort, options: Options) -> None:
     if not options.penalty and (empty := [repr(term) for term, at in cohort.recipe.coding.terms.items() if not at]):
         raise constant_error(", ".join(empty), stratified=False)
+
+
+def convergence_of(solution: Solution, data: CoxData, cohort: Cohort) -> Convergence:
+    extreme, is_stratified = warn_of_extremes(cohort, data.reach), cohort.recipe.strata is not None
+    return verdict(solution, cohort.names, is_stratified, extreme=extreme, separation_remedy=_SEPARATION_REMEDY)
+
+
+def fit_prepared(ready: Prepared, cohort: Cohort, options: Options, init: Any, setting: Setting) -> CoxResult:
+    data, basis, choice, _ = ready
+    check_terms_vary(cohort, options)
     start = checked_coef("init_coef", init, data.columns if basis is None else basis, Checker())
     start = start if basis is None else start @ basis
     solution, at = solved(data, start, options)
-    extreme, final = warn_of_extremes(cohort, data.reach), solution.final
-    convergence = verdict(solution, cohort.names, cohort.recipe.strata is not None, extreme=extreme)
+    final, convergence = solution.final, convergence_of(solution, data, cohort)
     at = at._replace(centre=ready.expanded(at.centre))
     result = cox_result(
         Found(ready.expanded(final.x), -final.unpenalised.value, convergence, at), data, cohort, options, setting

@@ -50,6 +50,9 @@ def screen(
         [0.514]
     """
     result, inference, device = self._result, self._result.needed_inference, self._result.effective_device
+    result.check_can_refit("screen")
+    if result.splines:
+        raise ValueError("screen does not take a model with pspline(). In its place use ns(x, 4).")
     check_same_order({"data": data.get("data"), "X": X, "candidates": candidates})
     with computing_on(device):
         cohort = self._judged_on(X, time, event, data, (*SHAPE_THE_LIKELIHOOD, inference.robust_role), whole=True)

@@ -27,7 +27,7 @@ class LogRankTest(NamedTuple):
     """The result of `logrank_test` or `gray_test`."""
 
     statistic: float
-    df: int
+    df: float
     pvalue: float
     table: pd.DataFrame
     """For each group: n, and the observed and expected events, weighted as the test weighs them."""

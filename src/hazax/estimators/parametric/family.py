@@ -1,8 +1,9 @@
 """What the parametric regressions share: their fit, their inference and their score."""
 
 import abc
+import dataclasses
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -12,16 +13,19 @@ from hazax._core.checks import check_choice
 from hazax.data.assembly import assembled, centre_in_place, padded_rows
 from hazax.data.cohort import Cohort
 from hazax.data.subjects import Subjects
+from hazax.errors import Status
 from hazax.estimators import curve_functions, populations
 from hazax.estimators.base import Fitted
 from hazax.estimators.cov_type import COV_TYPES, CovarianceChoice, check_cluster, choose_covariance
+from hazax.estimators.effects import effect
 from hazax.estimators.parametric import predictions
 from hazax.estimators.parametric.estimates import predictor_of
 from hazax.estimators.parametric.plan import ParametricResult, Plan, fit_parametric, padded_data
+from hazax.estimators.parametric.residuals import residuals
 from hazax.estimators.regression import Regression
 from hazax.estimators.result import Setting
 from hazax.estimators.summary import Summary, heading_of, summary_of
-from hazax.models.data import Data, lower_ends
+from hazax.models.data import Data, check_upper, lower_ends
 from hazax.models.estimation.objective import Likelihood, mean_log_likelihood
 from hazax.risk.pairs import concordance
 
@@ -36,6 +40,25 @@ def right_censored(cohort: Cohort) -> Data:
     return Data(
         None, time.astype(np.float64), checker.events(event), None if start is None else start.astype(np.float64)
     )
+
+
+def interval_censored(self: Any, cohort: Cohort, in_logs: bool = True) -> Data:
+    """`right_censored`, with `upper`. A model `in_logs` of time has no event at time 0."""
+    outcome = right_censored(cohort)
+    latest = outcome.time
+    if cohort.values.upper is not None:
+        latest = check_upper(np.asarray(cohort.values.upper, np.float64), outcome.time, outcome.event, cohort.checker)
+        outcome = dataclasses.replace(outcome, upper=latest)
+    if in_logs:
+        rule = "must be positive for an event, as its logarithm is modelled"
+        remedy = "If it is only known to be early, make it left-censored: time 0, with a small `upper`."
+        cohort.checker.require(~outcome.event | (latest > 0), latest, "time", rule, remedy, Status.BAD_TIME)
+    return outcome
+
+
+def typical_times(outcome: Data) -> np.ndarray:
+    """Each row's time, or the middle of its interval."""
+    return outcome.time if outcome.upper is None else (outcome.time + outcome.upper) / 2
 
 
 def weights_and_offset(cohort: Cohort) -> tuple[np.ndarray, np.ndarray]:
@@ -202,3 +225,5 @@ class SingleEventRegression(ParametricRegression):
     predict_hazard = predictions.predict_hazard
     predict_quantile = predictions.predict_quantile
     predict_restricted_mean = predictions.predict_restricted_mean
+    residuals = residuals
+    effect = effect

@@ -1,24 +1,25 @@
 """The regressions that have an accelerated failure time in them."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 
 from hazax._core.checks import check_choice
 from hazax._core.roles import AnyArray, ArrayLike
 from hazax.data.cohort import Cohort, count_events
-from hazax.errors import Status
 from hazax.estimators.base import Fitted
 from hazax.estimators.parametric import predictions
 from hazax.estimators.parametric.family import (
     ParametricRegression,
     SingleEventRegression,
-    right_censored,
+    interval_censored,
+    typical_times,
     weights_and_offset,
 )
 from hazax.estimators.parametric.plan import ParametricResult, Plan
-from hazax.models.data import Data, check_upper
-from hazax.models.hazards import AFT, FAMILIES
+from hazax.models.data import Data
+from hazax.models.distributions.aft import AFT, FAMILIES
 from hazax.models.mixtures import MixtureCure
 
 
@@ -27,28 +28,28 @@ def _check_options(self: "AFTRegression | MixtureCureRegression") -> None:
     check_choice("family", self.family, FAMILIES)
 
 
-def _outcome(self: ParametricRegression, cohort: Cohort) -> Data:
-    outcome = right_censored(cohort)
-    latest = outcome.time
-    if cohort.values.upper is not None:
-        latest = check_upper(np.asarray(cohort.values.upper, np.float64), outcome.time, outcome.event, cohort.checker)
-        outcome = dataclasses.replace(outcome, upper=latest)
-    rule = "must be positive for an event, as its logarithm is modelled"
-    remedy = "If it is only known to be early, make it left-censored: time 0, with a small `upper`."
-    cohort.checker.require(~outcome.event | (latest > 0), latest, "time", rule, remedy, Status.BAD_TIME)
-    return outcome
-
-
 def _start(family: str, cohort: Cohort, outcome: Data, rows: np.ndarray) -> AFT:
     """From the spread of these rows' log times, wide enough that no row is far out in a tail."""
     count_events(outcome.event)
-    times = outcome.time if outcome.upper is None else (outcome.time + outcome.upper) / 2
+    times = typical_times(outcome)
     weights, offset = weights_and_offset(cohort)
     logs = np.log(times, where=times > 0, out=np.zeros(len(times))) - offset
     rows = rows & (times > 0)
     centre = np.average(logs[rows], weights=weights[rows])
     spread = max(logs[rows].std(), (logs[times > 0].max() - centre) / 6) or 1.0
-    return AFT(np.zeros(len(cohort.names)), family, centre, spread)
+    beta = np.zeros(len(cohort.names))
+    if family == "exponential":
+        return AFT(beta, family, np.log(np.average(times * np.exp(-offset), weights=weights)))
+    return AFT(beta, family, centre, spread, 0.5 if family == "gengamma" else 0.0)
+
+
+def _sigma(fit: ParametricResult) -> Any:
+    is_exponential = all(leaf.name != "sigma" for leaf in fit.layout.others)
+    return np.float64(1) if is_exponential else fit.parameter("sigma")
+
+
+def _baseline_names(family: str) -> list[str]:
+    return ["(Intercept)", *{"exponential": [], "gengamma": ["log(sigma)", "q"]}.get(family, ["log(sigma)"])]
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -59,7 +60,7 @@ class AFTRegression(SingleEventRegression):
     time beside an upper end is left censoring.
 
     Args:
-        family: "weibull", "lognormal" or "loglogistic".
+        family: "weibull", "exponential", "lognormal", "loglogistic", or "gengamma" in Prentice's form, as flexsurv.
         cov_type, tol, max_iter, device: as for `CoxPH`.
 
     Example:
@@ -81,12 +82,14 @@ class AFTRegression(SingleEventRegression):
 
     _extra_arguments = ("upper",)
     _check_options = _check_options
-    _outcome = _outcome
+    _outcome = interval_censored
 
     intercept_ = Fitted[ParametricResult](lambda fit: fit.parameter("intercept"))
     """Of the log time."""
-    sigma_ = Fitted[ParametricResult](lambda fit: fit.parameter("sigma"))
+    sigma_ = Fitted[ParametricResult](_sigma)
     """The scale of the error in the log time; with strata, one for each."""
+    q_ = Fitted[ParametricResult](lambda fit: fit.parameter("q"))
+    """The shape of the generalised gamma. Other families have none."""
 
     _title = "Accelerated failure time model, {family}: exp(coef) is a time ratio"
     _direction = -1
@@ -94,7 +97,7 @@ class AFTRegression(SingleEventRegression):
     def _plan(self, cohort: Cohort) -> Plan:
         outcome = self._outcome(cohort)
         template = _start(self.family, cohort, outcome, np.ones(cohort.n_rows, bool))
-        return Plan(template, (), outcome, [""], ["(Intercept)", "log(sigma)"])
+        return Plan(template, (), outcome, [""], _baseline_names(self.family))
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -125,12 +128,14 @@ class MixtureCureRegression(SingleEventRegression):
 
     _extra_arguments = ("upper",)
     _check_options = _check_options
-    _outcome = _outcome
+    _outcome = interval_censored
 
     intercept_ = Fitted[ParametricResult](lambda fit: fit.parameter("intercept"))
     """Of the log time."""
-    sigma_ = Fitted[ParametricResult](lambda fit: fit.parameter("sigma"))
+    sigma_ = Fitted[ParametricResult](_sigma)
     """The scale of the error in the log time; with strata, one for each."""
+    q_ = Fitted[ParametricResult](lambda fit: fit.parameter("q"))
+    """The shape of the generalised gamma. Other families have none."""
     incidence_coef_ = Fitted[ParametricResult](lambda fit: fit.parameter("incidence_beta"))
     """The coefficients of the log odds of being uncured."""
     incidence_intercept_ = Fitted[ParametricResult](lambda fit: fit.parameter("incidence_intercept"))
@@ -144,7 +149,9 @@ class MixtureCureRegression(SingleEventRegression):
         latency = _start(self.family, cohort, outcome, outcome.event)
         share = min(1.2 * outcome.event.mean(), 0.9)
         template = MixtureCure(latency, latency.beta, np.log(share / (1 - share)))
-        return Plan(template, (), outcome, ["", "incidence: "], ["(Intercept)", "log(sigma)", "incidence: (Intercept)"])
+        return Plan(
+            template, (), outcome, ["", "incidence: "], [*_baseline_names(self.family), "incidence: (Intercept)"]
+        )
 
     def predict_cure_probability(self, X: ArrayLike) -> AnyArray:
         """Predict the probability of never having the event.

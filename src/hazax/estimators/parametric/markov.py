@@ -23,7 +23,7 @@ from hazax.estimators.parametric.family import ParametricRegression, right_censo
 from hazax.estimators.parametric.plan import ParametricResult, Plan
 from hazax.estimators.quantities import state_payoffs
 from hazax.models.data import Data, Observed
-from hazax.models.hazards import ProportionalHazards
+from hazax.models.distributions.proportional import ProportionalHazards
 from hazax.models.multistate import MultiState
 
 

@@ -12,7 +12,7 @@ from hazax.estimators.parametric import predictions
 from hazax.estimators.parametric.family import SingleEventRegression, right_censored, weights_and_offset
 from hazax.estimators.parametric.plan import ParametricResult, Plan
 from hazax.models.data import Data
-from hazax.models.hazards import PiecewiseExponential
+from hazax.models.distributions.piecewise import PiecewiseExponential
 from hazax.risk.slots import same_time_range
 
 

@@ -69,6 +69,8 @@ class ParametricResult(Result):
     horizon: float
     """The end of follow-up."""
     moves: Moves | None
+    fingerprint: tuple[int, ...] = ()
+    """Tells whether two fits had the same outcomes."""
     pure_predictions = "the methods of its `model_`"
 
     @functools.cached_property
@@ -150,6 +152,27 @@ def _parameter_names(plan: Plan, layout: Layout, cohort: Cohort) -> list[str]:
     return names
 
 
+def _checksum(outcome: Data, cohort: Cohort) -> int:
+    """Of the outcomes, strata and weights. It ignores row order, and no row can be read from it."""
+    mixed = np.zeros(cohort.n_rows, np.uint64)
+    weights = np.ones(cohort.n_rows) if cohort.values.sample_weight is None else cohort.values.sample_weight
+    for values in jax.tree.leaves((outcome, cohort.values.strata, weights)):
+        mixed = (mixed + np.asarray(values, np.float64).view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+        mixed ^= mixed >> 29
+    return int(mixed.sum() >> 32)
+
+
+def _check_is_proper(layout: Layout, template: Model, vector: np.ndarray, strata: Any) -> None:
+    for code, label in [(None, None)] if strata is None else enumerate(strata.tolist()):
+        with np.errstate(all="ignore"):
+            is_proper = layout.model(template, vector, code).is_proper()
+        if not is_proper:
+            raise ValueError(
+                f"The best spline has a negative hazard at some times{'' if code is None else f' in stratum {label!r}'}"
+                ", where events are sparse, so its survival curve would rise. Lower n_knots, or use another family."
+            )
+
+
 def fit_parametric(
     plan: Plan,
     cohort: Cohort,
@@ -181,6 +204,7 @@ def fit_parametric(
     with watching_the_solver():
         solution = on_host(solve(likelihood, checked_controls(start, tol, max_iter)))
     extreme, final = warn_of_extremes(cohort, likelihood.reach), solution.final
+    _check_is_proper(layout, plan.template, final.x, cohort.recipe.strata)
     convergence = verdict(solution, names, False, _REMEDY, extreme)
 
     covariance = final.inverse
@@ -209,4 +233,5 @@ def fit_parametric(
         coef_at=coef_at,
         horizon=float(times.max()),
         moves=plan.moves,
+        fingerprint=(cohort.n_rows, _checksum(plan.outcome, cohort)),
     )

@@ -8,11 +8,12 @@ import jax
 import numpy as np
 
 from hazax._core.arrays import namespace
+from hazax._core.checks import Checker, check_shape
 from hazax._core.inputs import checked_times
 from hazax._core.numerics.significance import normal_quantile
 from hazax._core.numerics.sorting import stable_order
 from hazax._core.roles import AnyArray, ArrayLike
-from hazax.data.arguments import PerRowLike
+from hazax.data.arguments import PerRowLike, per_row_numbers
 from hazax.data.assembly import centre_in_place
 from hazax.data.columns import number_or_vector
 from hazax.data.subjects import Subjects
@@ -21,6 +22,7 @@ from hazax.estimators.result import checked_exp
 from hazax.interop.devices import computing_on
 from hazax.interop.exchange import Location, take_in
 from hazax.models.base import Model
+from hazax.models.data import Data
 from hazax.models.estimation.limits import survival_limits
 from hazax.risk.sizes import row_capacity
 
@@ -28,51 +30,67 @@ if TYPE_CHECKING:
     from hazax.estimators.parametric.family import ParametricRegression
 
 _DEFAULT_TIMES = 101
-Answer = Callable[[Any, AnyArray], AnyArray]
-"""A function of the fitted model and of the X that it reads, which is the rows' linear predictors."""
+Answer = Callable[..., AnyArray]
+"""A function of the fitted model, of the X that it reads, which is the rows' linear predictors, and of further rows."""
 
 
-def _by_stratum(
-    result: ParametricResult, subjects: Subjects, answer: Callable[[AnyArray, AnyArray | None, Any], Any]
-) -> Any:
-    """`answer(centred columns, offset, stratum)` for the rows of each stratum, in the order of the rows."""
+def _by_stratum(result: ParametricResult, subjects: Subjects, answer: Callable[..., Any], *per_row: AnyArray) -> Any:
+    """`answer(centred columns, offset, stratum, *per_row)` for the rows of each stratum, in the order of the rows."""
     columns, offset, strata = subjects._replace(columns=centre_in_place(result.centre, subjects.columns))
     if strata is None or not len(strata):
-        return answer(columns, offset, None if result.strata is None else 0)
+        return answer(columns, offset, None if result.strata is None else 0, *per_row)
     order, parts = stable_order(codes := np.asarray(strata)), []
     for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
         filled = np.resize(rows, min(row_capacity(len(rows)), len(codes)))  # so that strata share programs
-        part = answer(columns[:, filled], None if offset is None else offset[filled], codes[rows[0]])
+        own = (values[filled] for values in per_row)
+        part = answer(columns[:, filled], None if offset is None else offset[filled], codes[rows[0]], *own)
         parts.append(jax.tree.map(operator.itemgetter(slice(len(rows))), part))
     return jax.tree.map(lambda *pieces: namespace(pieces).concatenate(pieces)[np.argsort(order)], *parts)
 
 
-def _answered(result: ParametricResult, subjects: Subjects, answer: Answer) -> AnyArray:
-    def of_stratum(columns: AnyArray, offset: AnyArray | None, stratum: Any) -> AnyArray:
+def answered(result: ParametricResult, subjects: Subjects, answer: Answer, *per_row: AnyArray) -> AnyArray:
+    def of_stratum(columns: AnyArray, offset: AnyArray | None, stratum: Any, *own: AnyArray) -> AnyArray:
         etas, others = result.layout.split(result.centred_fit[0], columns, offset)
-        return answer(result.layout.of_predictors(result.template, others, stratum), etas.T)
+        return answer(result.layout.of_predictors(result.template, others, stratum), etas.T, *own)
 
-    return _by_stratum(result, subjects, of_stratum)
+    return _by_stratum(result, subjects, of_stratum, *per_row)
+
+
+def hazard_by(model: Model, etas: AnyArray, times: AnyArray) -> AnyArray:
+    """Each row's cumulative hazard at its own time."""
+    return -model.log_likelihood(Data(etas, times, np.zeros(len(times), bool)))
 
 
 def predicted(result: ParametricResult, X: ArrayLike, answer: Answer, **per_row: PerRowLike) -> AnyArray:
     with computing_on(result.effective_device):
-        return Location.of(X).receive(_answered(result, result.subjects(X, **per_row), answer))
+        return Location.of(X).receive(answered(result, result.subjects(X, **per_row), answer))
 
 
 def default_times(result: ParametricResult) -> np.ndarray:
     return np.linspace(0, result.horizon, _DEFAULT_TIMES)
 
 
-def curves_named(curve: str, result: ParametricResult, X: ArrayLike, times: Any, strata: Any, offset: Any) -> Any:
+def curves_named(
+    curve: str, result: ParametricResult, X: ArrayLike, times: Any, strata: Any, offset: Any, given: Any = None
+) -> Any:
     """`curve` is a method of the model."""
+
+    def since(model: Model, etas: AnyArray, given: AnyArray) -> AnyArray:
+        xp, whole = namespace(etas), model.cumulative_hazard(times, etas)
+        hazard = xp.where(times > given[:, None], xp.maximum(whole - hazard_by(model, etas, given)[:, None], 0), 0)
+        return xp.exp(-hazard) if curve == "survival" else hazard
+
     with computing_on(result.effective_device):
-        times = default_times(result) if times is None else number_or_vector("times", times)
-        times = checked_times(times)
-        curves = predicted(
-            result, X, lambda model, etas: getattr(model, curve)(times, etas), strata=strata, offset=offset
-        )
-        return curves, Location.of(X).receive(times)
+        times = checked_times(default_times(result) if times is None else number_or_vector("times", times))
+        subjects = result.subjects(X, strata=strata, offset=offset)
+        if given is None:
+            curves = answered(result, subjects, lambda model, etas: getattr(model, curve)(times, etas))
+        else:
+            given, n_rows = per_row_numbers("given", given, X), subjects.columns.shape[1]
+            given = check_shape("given", given, n_rows) if given.ndim else np.full(n_rows, float(given))
+            Checker({"time": "given"}).times(given, None)
+            curves = answered(result, subjects, since, given)
+        return Location.of(X).receive(curves), Location.of(X).receive(times)
 
 
 def risk_scores(result: ParametricResult, subjects: Subjects, direction: int) -> AnyArray:
@@ -83,7 +101,7 @@ def risk_scores(result: ParametricResult, subjects: Subjects, direction: int) ->
             return direction * (etas[:, 0] + result.coef @ result.centre)
         return namespace(etas).log(model.cumulative_hazard(result.horizon / 2, etas)[:, 0])
 
-    return _answered(result, subjects, risk)
+    return answered(result, subjects, risk)
 
 
 def _risk_of_rows(model: "ParametricRegression", X: ArrayLike, strata: PerRowLike, offset: PerRowLike) -> AnyArray:
@@ -147,6 +165,7 @@ def predict_survival(
     strata: PerRowLike = None,
     *,
     offset: PerRowLike = None,
+    given: PerRowLike = None,
 ) -> tuple[AnyArray, AnyArray]:
     """Predict survival curves.
 
@@ -154,6 +173,7 @@ def predict_survival(
         X: (m, p) rows with the columns of the fit; after a formula, a frame.
         times: (T,) in any order; an even grid over the follow-up by default.
         strata, offset: (m,) needed if the fit had them, unless the frame has the columns that they came from.
+        given: a time, or (m,) times, that the rows are known to have survived.
 
     Returns:
         The (m, T) probabilities and the (T,) times, in the array type of `X`.
@@ -165,7 +185,7 @@ def predict_survival(
         >>> print(model.predict_survival([[0]], [2, 4])[0].round(3))
         [[0.896 0.683]]
     """
-    return curves_named("survival", self._result, X, times, strata, offset)
+    return curves_named("survival", self._result, X, times, strata, offset, given)
 
 
 def predict_cumulative_hazard(
@@ -175,11 +195,12 @@ def predict_cumulative_hazard(
     strata: PerRowLike = None,
     *,
     offset: PerRowLike = None,
+    given: PerRowLike = None,
 ) -> tuple[AnyArray, AnyArray]:
     """Predict the cumulative hazard, which is −log of the survival.
 
     Args:
-        X, times, strata, offset: as for `predict_survival`.
+        X, times, strata, offset, given: as for `predict_survival`.
 
     Returns:
         The (m, T) cumulative hazards and the (T,) times.
@@ -191,7 +212,7 @@ def predict_cumulative_hazard(
         >>> print(model.predict_cumulative_hazard([[0]], [2, 4])[0].round(3))
         [[0.109 0.382]]
     """
-    return curves_named("cumulative_hazard", self._result, X, times, strata, offset)
+    return curves_named("cumulative_hazard", self._result, X, times, strata, offset, given)
 
 
 def predict_hazard(

@@ -5,8 +5,9 @@ from functools import partial
 from typing import Any
 
 import jax
+import numpy as np
 
-from hazax._core.arrays import padded_columns, stop_gradient
+from hazax._core.arrays import namespace, padded_columns, stop_gradient
 from hazax._core.checks import Checker
 from hazax._core.compiling import is_host, stepwise
 from hazax._core.inputs import nan_if_failed
@@ -74,6 +75,7 @@ def _fit(likelihood: Likelihood, controls: Controls, input_status: AnyArray) -> 
         layout.model(likelihood.template, estimates),
         dot(dot(matrix, scaled_inverse(at.hessian)), matrix.T),
     )
+    status = namespace(status, model).where((status == 0) & ~model.is_proper(), np.int32(Status.BAD_PARAMETER), status)
     result = Fit(
         model, estimates, covariance, -at.value, status == Status.CONVERGED, status, n_iter, kkt, layout.names()
     )

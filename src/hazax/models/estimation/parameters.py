@@ -79,8 +79,10 @@ class Layout(NamedTuple):
 
     def part(self, vector: np.ndarray, name: str) -> np.ndarray:
         """The first parameter of that name."""
-        leaf, span = next(item for item in self._spans().items() if item[0].name == name)
-        return leaf.role.constrained(vector[span]).reshape(leaf.shape)[()]
+        for leaf, span in self._spans().items():
+            if leaf.name == name:
+                return leaf.role.constrained(vector[span]).reshape(leaf.shape)[()]
+        raise AttributeError(f"This family has no free parameter {name!r}.")
 
     def of_predictors(self, template: Model, others: AnyArray, stratum: AnyArray = None) -> Any:
         """The model whose covariates are the linear predictors themselves, one for each vector of coefficients."""

@@ -28,7 +28,8 @@ def unconstrained(model: Model, fixed: Collection[str] = ()) -> tuple[dict[str, 
     """Split a model into real parameters without constraints, and a function that makes a model of them again.
 
     Positive parameters become their logarithms, and correlations their inverse hyperbolic tangents. Breakpoints, knots
-    and integers stay as they are. A prior is on these scales: no Jacobian is added.
+    and arrays of integers stay as they are. Every other array is a parameter, so keep a network's running statistics
+    out of the model. A prior is on these scales: no Jacobian is added.
 
     Args:
         model: any model, with the starting values.

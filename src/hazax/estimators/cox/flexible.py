@@ -1,0 +1,155 @@
+"""The steps of `CoxPH.fit` with `tt`, `pspline` or Firth's penalty. They run on the host."""
+
+import dataclasses
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from hazax._core.arrays import padded
+from hazax._core.checks import Checker
+from hazax._core.numerics.significance import chi_square_test, normal_quantile, shrunken_wald_test
+from hazax._core.threads import sparing_a_core
+from hazax.cox.arguments import checked_coef
+from hazax.cox.design import CoxData
+from hazax.cox.flexible.firth import with_firths_penalty
+from hazax.cox.flexible.log_determinant import log_determinant_slope
+from hazax.cox.flexible.smoothing import Smooth, effective_df, fit_smooths
+from hazax.cox.flexible.time_factors import TimeFactors
+from hazax.cox.flexible.time_varying import TimeVarying
+from hazax.cox.maximum import problem_for
+from hazax.cox.readout import read_out
+from hazax.data.coding import Coding
+from hazax.data.cohort import Cohort
+from hazax.errors import Status
+from hazax.estimators.cox.covariance import Prepared, infer
+from hazax.estimators.cox.fitting import Found, Options, check_terms_vary, convergence_of, cox_result, prepared
+from hazax.estimators.inference import Inference, Profile
+from hazax.estimators.progress import watching_the_solver
+from hazax.estimators.result import CoxResult, Setting, Spline
+from hazax.optimize import profile
+from hazax.optimize.controls import checked_controls
+from hazax.optimize.newton import Point, Problem, minimize
+from hazax.optimize.remembering import with_memory
+
+
+def is_flexible(coding: Coding, firth: bool) -> bool:
+    return firth or coding.varies_with_time or bool(coding.splines)
+
+
+def slot_factors(coding: Coding, data: CoxData) -> TimeFactors:
+    factors = coding.time_factors(data.risk.slot_time[: data.risk.end.max()])
+    return factors._replace(values=padded(factors.values, data.risk.n_slots))
+
+
+def _check_combination(cohort: Cohort, options: Options, setting: Setting) -> None:
+    coding = cohort.recipe.coding
+    if setting.effective_device != "cpu" or cohort.shards:
+        raise ValueError("tt(), pspline() and firth=True are fitted on the host. Pass device='cpu'.")
+    if options.firth and (options.penalty or coding.splines or coding.varies_with_time):
+        raise ValueError("firth=True takes no penalty, pspline() or tt(). Use ns(), or hazax.split_episodes.")
+    if coding.varies_with_time and options.ties == "exact":
+        raise ValueError("tt() takes Breslow's or Efron's ties. Use ties='efron', or hazax.split_episodes.")
+    if coding.varies_with_time and None in coding.splines.values():
+        raise ValueError("Beside tt(), a spline needs its degrees of freedom, as in pspline(x, df=4).")
+
+
+def _with_profile(inference: Inference, problem: Problem, best: Point, terms: dict[str, list[int]]) -> Inference:
+    columns, z = range(len(best.x)), normal_quantile(0.95)
+    limits = np.array([[profile.limit(problem, best, j, side) for side in (-z, z)] for j in columns]).reshape(-1, 2)
+    tests = [chi_square_test(profile.deviance_at_zero(problem, best, [j]), 1) for j in columns]
+    by_term = {
+        name: tests[at[0]] if len(at) == 1 else chi_square_test(profile.deviance_at_zero(problem, best, at), len(at))
+        for name, at in terms.items()
+    }
+    pvalues = np.array([test.pvalue for test in tests])
+    return dataclasses.replace(inference, profile=Profile(limits, pvalues), own_term_tests=by_term)
+
+
+def _with_spline_inference(result: CoxResult, inverse: np.ndarray) -> CoxResult:
+    """A spline's penalty is a prior, so it adds to the covariance. That allows for the bias of smoothing."""
+    inference, terms = result.needed_inference, result.recipe.coding.terms
+    sampling = inference.kept_covariance
+    covariance = sampling + 2 * (inverse * (result.quadratic_penalty - result.penalty)) @ inverse
+
+    def test(columns: Any) -> Any:
+        block = np.ix_(columns, columns)
+        return shrunken_wald_test(result.coef[columns], covariance[block], sampling[block])
+
+    splines = {name: spline._replace(nonlinearity=test(terms[name][1:])) for name, spline in result.splines.items()}
+    overall = test(np.arange(len(result.coef)))
+    inference = dataclasses.replace(
+        inference,
+        basis_covariance=covariance,
+        own_term_tests={name: test(terms[name]) for name in splines},
+        wald_test=None if np.isnan(overall.statistic) else overall,
+        wald_test_failure_reason=inference.wald_test_failure_reason if np.isnan(overall.statistic) else None,
+    )
+    return dataclasses.replace(result, splines=splines, inference=inference)
+
+
+def _prepared(cohort: Cohort, options: Options, setting: Setting) -> Prepared:
+    _check_combination(cohort, options, setting)
+    check_terms_vary(cohort, options)
+    ready, coding = prepared(cohort, options, "cpu", may_narrow=False), cohort.recipe.coding
+    if options.firth and ready.choice is not None and ready.choice.cov_type != "nonrobust":
+        raise ValueError(
+            f"Firth's limits come from the likelihood, but robust errors are called for, {ready.choice.why}. Use a "
+            "small penalty in its place, or cov_type='nonrobust' if the rows are independent."
+        )
+    return (
+        ready._replace(varying=TimeVarying(ready.data, slot_factors(coding, ready.data)))
+        if coding.varies_with_time
+        else ready
+    )
+
+
+def fit_flexible(cohort: Cohort, options: Options, init: Any, setting: Setting) -> CoxResult:
+    with np.errstate(all="ignore"), sparing_a_core():
+        ready = _prepared(cohort, options, setting)
+        return _fit(ready, cohort, options, checked_coef("init_coef", init, ready.data.columns, Checker()), setting)
+
+
+def _fit(ready: Prepared, cohort: Cohort, options: Options, start: np.ndarray, setting: Setting) -> CoxResult:
+    data, varying, coding = ready.data, ready.varying, cohort.recipe.coding
+    model, controls = data.likelihood(), checked_controls(start, options.tol, options.max_iter)
+    plain = with_memory(problem_for(data, model, np.float64(0)) if varying is None else varying.problem())
+    problem = plain = plain._replace(penalty=np.float64(options.penalty))
+    null = minimize(plain, 0 * start, controls.tol, np.int32(0), None)[0]
+    smooths = [Smooth(name, coding.terms[name], df) for name, df in coding.splines.items()]
+    if options.firth and null.status not in (Status.SINGULAR, Status.NOT_FINITE):
+        problem = with_firths_penalty(plain, data, model)
+    with watching_the_solver():
+        if smooths:
+            solution, means, strengths = fit_smooths(
+                problem, smooths, controls, partial(log_determinant_slope, data, model)
+            )
+        else:
+            (solution, means), strengths = minimize(problem, *controls, None), np.zeros(0)
+    final, convergence = solution.final, convergence_of(solution, data, cohort)
+
+    if varying is None:
+        value = -plain.curvature(final.x, None)[0].value
+        at = read_out(data, model, final.x, means.copy() if options.compute_inference else None)
+    else:
+        value, at = varying.log_likelihood(final.x), varying.read_out(final.x, options.compute_inference)
+    result = cox_result(Found(final.x, float(value), convergence, at), data, cohort, options, setting)
+    splines = {
+        one.name: Spline(np.nan, float(strength), None) for one, strength in zip(smooths, strengths, strict=True)
+    }
+    result = dataclasses.replace(result, firth=options.firth, splines=splines)
+    for one in smooths:
+        splines[one.name] = splines[one.name]._replace(
+            df=effective_df(final.inverse, result.quadratic_penalty, one.columns)
+        )
+    if ready.choice is None:
+        return result
+
+    inference = infer(final, null.initial, result, ready, cohort)
+    if options.firth:
+        ratio = chi_square_test(profile.deviance_at_zero(problem, final, list(range(len(start)))), len(start))
+        inference = _with_profile(
+            dataclasses.replace(inference, likelihood_ratio_test=ratio), problem, final, coding.terms
+        )
+    result = dataclasses.replace(result, inference=inference)
+    return _with_spline_inference(result, final.inverse) if smooths else result

@@ -1,0 +1,158 @@
+"""A variable's effect, through all the terms that use it, with errors from the model's covariance."""
+
+import itertools
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hazax._core.checks import Checker
+from hazax._core.numerics.linalg import square_root
+from hazax._core.roles import ArrayLike
+from hazax.data.coding import Coding, apply_coding, of_terms
+from hazax.data.columns import check_complete
+from hazax.data.formula.expressions import called
+from hazax.data.formula.parsing import LABEL_CALLS
+from hazax.estimators.quantities import time_axis
+from hazax.estimators.result import Result
+from hazax.interop.exchange import to_host
+from hazax.uncertainty.estimate import Estimate
+from hazax.uncertainty.labels import Axis, Meaning
+
+
+def _listed(values: Any) -> list[Any]:
+    values = to_host(values) if hasattr(values, "__dlpack__") else values
+    return list(getattr(values, "tolist", lambda: values)()) if np.ndim(values) else [np.asarray(values).item()]
+
+
+def _levels(coding: Coding, variable: Any) -> list[Any] | None:
+    """If the formula codes this very column as labels."""
+    if coding.formula is None or coding.term_state is None:
+        return None
+    for factor in coding.formula.factors:
+        first = getattr(factor.syntax, "args", [None])[0] if called(factor.syntax) in LABEL_CALLS else factor.syntax
+        is_own = coding.formula.aliases.columns.get(getattr(first, "id", "")) == variable
+        if is_own and len(factor.aliases) == 1 and (levels := coding.term_state.levels(factor)):
+            return list(levels)
+    return None
+
+
+def _terms_of(coding: Coding, variable: Any) -> Coding:
+    """The terms that use the variable, with their margins, which decide how they are coded. The others cancel."""
+    formula = coding.formula
+    assert formula is not None
+    using = [set(term) for term in formula.terms if variable in formula.columns(term)]
+    if not using:
+        raise ValueError(f"No term uses {variable!r}. The model's variables are {formula.columns(formula.factors)}.")
+    return of_terms(coding, [j for j, term in enumerate(formula.terms) if any(set(term) <= whole for whole in using)])
+
+
+def _modifiers(coding: Coding, variable: Any, at: Mapping[Any, Any]) -> dict[Any, Any]:
+    """The values of the other variables on which the effect depends."""
+    formula = None if coding.formula is None else _terms_of(coding, variable).formula
+    others = [] if formula is None else [name for name in formula.columns(formula.factors) if name != variable]
+    for name in set(at) - set(others):
+        raise ValueError(f"at names {name!r}, but the effect of {variable!r} depends only on {others}. Leave it out.")
+    settings = {name: at[name] if name in at else _levels(coding, name) for name in others}
+    for name in (name for name, values in settings.items() if values is None):
+        raise ValueError(
+            f"The effect of {variable!r} depends on {name!r}. Give its value, as in at={{{name!r}: [1, 2]}}."
+        )
+    return settings
+
+
+def _design(coding: Coding, variable: Any, rows: pd.DataFrame) -> np.ndarray:
+    """(rows, columns), with 0 in the terms that cancel."""
+    design = np.zeros((len(rows), len(coding.names)))
+    if coding.formula is None:
+        positions = [j for j, name in enumerate(coding.inputs or coding.names) if name == variable]
+        if not positions and variable not in range(len(coding.names)):
+            raise ValueError(f"X has the columns {coding.names[:12]}, and no {variable!r}. Use a name or a position.")
+        design[:, positions[0] if positions else variable] = rows[variable]
+    else:
+        part = _terms_of(coding, variable)
+        assert part.formula is not None
+        table = part.formula.table(rows, part.formula.factors)
+        for values in part.formula.needed_whole(table).values():
+            check_complete(f"Column {values.name!r}", values, Checker())
+        columns = [
+            j for position in range(len(part.formula.terms)) for j in coding.terms[part.formula.term_name(position)]
+        ]
+        design[:, columns] = np.transpose(apply_coding(part, table, len(rows), Checker()))
+    Checker().covariates(design, names=coding.names)
+    return design
+
+
+def _compared(coding: Coding, variable: Any, values: Any, reference: Any) -> tuple[list[Any], Any]:
+    levels = _levels(coding, variable)
+    if values is None and levels is None:
+        raise ValueError(f"Give the values of {variable!r} at which to estimate its effect.")
+    values = _listed(levels if values is None else values)
+    if reference is None and levels is None and len(values) == 1:
+        raise ValueError(f"Give the value of {variable!r} to compare with, as in reference=0.")
+    if np.ndim(reference) or not values:
+        raise ValueError("values must list one or more values, and reference must be one.")
+    return values, (levels or values)[0] if reference is None else _listed(reference)[0]
+
+
+def _as_estimate(contrasts: np.ndarray, result: Result, axes: list[Axis]) -> Estimate:
+    inference = result.needed_inference
+    padding = [(0, 0)] * (contrasts.ndim - 1) + [(0, len(inference.coef) - contrasts.shape[-1])]
+    contrasts, covariance = np.pad(contrasts, padding), inference.kept_covariance
+    parts = inference.in_basis(contrasts) @ square_root(covariance)
+    location = result.setting.location
+    meaning = Meaning(
+        tuple(axes), is_contrast=True, fingerprint=zlib.crc32(covariance.tobytes()), location=location, has_units=False
+    )
+    return Estimate(contrasts @ inference.coef, parts, np.zeros(parts.shape[-1], np.int32), meaning)
+
+
+def effect(
+    self: Any,
+    variable: Any,
+    values: ArrayLike | None = None,
+    *,
+    reference: Any = None,
+    at: Mapping[Any, Any] | None = None,
+    times: ArrayLike | None = None,
+) -> Estimate:
+    """Estimate the log hazard ratio of each value of a variable against a reference, through every term that uses it.
+
+    For an accelerated failure time it is the log time ratio. Strata and offsets are taken to be equal. The errors come
+    from `covariance_`, so no data is needed.
+
+    Args:
+        variable: a column of the data, by name; without a formula, also by position.
+        values: (V,) its values; by default a factor's levels.
+        reference: the value to compare with; by default a factor's first level, or else the first of `values`.
+        at: a value, or a list of them, for each variable that it interacts with; by default all a factor's levels.
+        times: (T,) the times at which to take it. A variable in a `tt` term needs them.
+
+    Returns:
+        An `Estimate`, with an axis for `values`, then one for each list in `at`, and then one for `times`.
+
+    Example:
+        >>> import hazax
+        >>> X, time, event = [[1], [0], [2], [0], [1], [0]], [1, 2, 3, 4, 5, 6], [1, 1, 1, 0, 1, 0]
+        >>> effect = hazax.CoxPH().fit(X, time, event).effect("x0", [0, 1, 2])
+        >>> print(effect.value.round(3), effect.se.round(3))
+        [0.    0.642 1.284] [0.    0.655 1.31 ]
+    """
+    result = self._result
+    coding = result.recipe.coding
+    modifiers = _modifiers(coding, variable, at or {})
+    values, reference = _compared(coding, variable, values, reference)
+    grid = {variable: [reference, *values]} | {name: _listed(given) for name, given in modifiers.items()}
+    design = _design(coding, variable, pd.DataFrame(itertools.product(*grid.values()), columns=list(grid)))
+    varied = {name: grid[name] for name, given in modifiers.items() if np.ndim(given)}
+    design = design.reshape(1 + len(values), *map(len, varied.values()), -1)
+    contrasts = design[1:] - design[0]
+    axes = [Axis(str(name), tuple(labels)) for name, labels in ({variable: values} | varied).items()]
+    if times is not None:
+        axes.append(time_axis(times))
+        contrasts = contrasts[..., None, :] * coding.time_factors(np.array(axes[-1].labels, float)).by_column.T
+    elif contrasts[..., coding.varying_columns].any():
+        raise ValueError(f"The effect of {variable!r} varies with time. Say when to take it, with times=.")
+    return _as_estimate(contrasts, result, axes)

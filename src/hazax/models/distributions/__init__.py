@@ -1,0 +1,1 @@
+"""The hazards that models are made of."""
