@@ -97,7 +97,12 @@ JOBS = [
         family("spline baseline", rows, "ParametricPH", "spline", "flexsurvspline({formula}, data = frame, k = 2)")
         for rows in (3000, 20_000)
     ),
-    family("Gompertz", 3000, "ParametricPH", "gompertz", "flexsurvreg({formula}, data = frame, dist = 'gompertz')"),
+    Job(  # flexsurv's optimiser fails on these times, which are in days
+        "Gompertz, 3,000 × 10",
+        Workload(3000, 10),
+        {"ParametricPH": Contender(partial(ours, name="ParametricPH", options={"family": "gompertz"}))},
+        {},
+    ),
     family(
         "generalised gamma",
         3000,
