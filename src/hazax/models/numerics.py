@@ -1,5 +1,6 @@
 """Random draws, transforms and quadrature that stay accurate in both tails."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -130,14 +131,16 @@ def log_power(x: Array, power: Array) -> Array:
     return jax.lax.stop_gradient(jnp.where(power == 0, 0, jnp.where(x == 0, -power, power) * jnp.inf))
 
 
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+@functools.partial(jax.jit, static_argnums=1)
 def exponential_remainder(x: Array, order: int) -> Array:
     """What is left of exp(x) after `order` terms of its series, over x^order. It is smooth through 0."""
-    is_near = jnp.abs(x) < 0.2
-    series = jnp.polyval(
-        np.array([1 / math.factorial(order + k) for k in range(10, -1, -1)], x.dtype), jnp.where(is_near, x, 0)
-    )
+    series = functools.reduce(lambda total, k: total * x + 1 / math.factorial(order + k), range(12, -1, -1), 0 * x)
+    far = functools.reduce(lambda rest, k: (rest - 1 / math.factorial(k)) / x, range(order), jnp.exp(x))
+    return jnp.where(jnp.abs(x) < 0.4, series, far)
 
-    def far(x: Array) -> Array:
-        return (jnp.exp(x) - sum(x**k / math.factorial(k) for k in range(order))) / x**order
 
-    return where_safe(~is_near, far, x, series)
+@exponential_remainder.defjvp
+def _remainder_jvp(order: int, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    value = exponential_remainder(primals[0], order)
+    return value, (value - order * exponential_remainder(primals[0], order + 1)) * tangents[0]
