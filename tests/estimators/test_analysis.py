@@ -261,9 +261,9 @@ def test_every_curve_reads_a_rounded_time_as_its_event_time():
     np.testing.assert_allclose(MultiStateCox().fit(X, time, event).predict_survival(X, [0.3])[0], expected)
 
 
-def test_only_cox_models_are_compared(frame):
+def test_fine_and_grays_likelihoods_are_not_compared(frame):
     model = FineGray().fit(frame[["age"]], frame.time, frame.event)
-    with pytest.raises(TypeError, match="two fitted CoxPH"):
+    with pytest.raises(ValueError, match="no likelihood-ratio test"):
         hazax.compare(model, model)
 
 

@@ -37,19 +37,22 @@ curve <- predict(reml_fit, at)
 reml <- list(df = sum(reml_fit$edf[-1]), effect = as.vector(curve[-1] - curve[1]))
 
 times <- c(3, 20, 80)
-of_flexsurv <- function(fit) list(
-  estimates = unname(fit$res.t[, "est"]), se = unname(fit$res.t[, "se"]), loglik = fit$loglik,
-  survival = summary(fit, data.frame(x = 1, z = 0.5), t = times, ci = FALSE, tidy = TRUE)$est)
+# A second fit polishes the first with fine differences. The first has the better errors, from coarse ones.
+of_flexsurv <- function(fitter, ...) {
+  first <- fitter(data = d, control = list(reltol = 1e-15, maxit = 10000), ...)
+  fit <- fitter(data = d, inits = unname(first$res[, "est"]),
+                control = list(reltol = 1e-15, maxit = 10000, ndeps = rep(1e-6, nrow(first$res))), ...)
+  list(estimates = unname(fit$res.t[, "est"]), se = unname(first$res.t[, "se"]), loglik = fit$loglik,
+       survival = summary(fit, data.frame(x = 1, z = 0.5), t = times, ci = FALSE, tidy = TRUE)$est)
+}
 outcomes <- list(plain = Surv(exact, event) ~ x + z, entry = Surv(start, exact, event) ~ x + z,
                  interval = Surv(ifelse(lower == 0, NA, lower), upper, type = "interval2") ~ x + z)
-closely <- function(count) list(reltol = 1e-15, maxit = 10000, ndeps = rep(1e-6, count))
-counts <- c(exp = 3, weibullPH = 4, gompertz = 4, gengamma = 5)
-families <- lapply(outcomes, function(formula) c(
-  lapply(list(exponential = "exp", weibull = "weibullPH", gompertz = "gompertz", gengamma = "gengamma"),
-         function(dist) of_flexsurv(flexsurvreg(formula, data = d, dist = dist, control = closely(counts[dist])))),
-  list(spline = of_flexsurv(flexsurvspline(formula, data = d, control = closely(6),
-    knots = quantile(log(with(d, if (identical(formula, outcomes$interval)) time - 0.5 else exact)[d$event == 1]), 1:2 / 3),
-    bknots = range(log(with(d, if (identical(formula, outcomes$interval)) time - 0.5 else exact)[d$event == 1])))))))
+families <- lapply(outcomes, function(formula) {
+  logs <- log(with(d, if (identical(formula, outcomes$interval)) time - 0.5 else exact)[d$event == 1])
+  named <- list(exponential = "exp", weibull = "weibullPH", gompertz = "gompertz", gengamma = "gengamma")
+  c(lapply(named, function(dist) of_flexsurv(function(...) flexsurvreg(formula, dist = dist, ...))),
+    list(spline = of_flexsurv(function(...) flexsurvspline(formula, knots = quantile(logs, 1:2 / 3), bknots = range(logs), ...))))
+})
 
 jsonlite::write_json(list(data = d, tt = tt_fits, pspline = pspline, reml = reml, families = families,
                           ns = splines::ns(c(-1, 0.7, 2, 9), knots = c(1, 1.5), Boundary.knots = c(0.5, 2.5))[, ]),

@@ -40,7 +40,8 @@ def rewrite(path, change):
 
 def attributes(model):
     names = [name for name in dir(model) if name.endswith("_") and not name.startswith(("_", "estimator", "model"))]
-    return {name: getattr(model, name) for name in names}
+    values = {name: getattr(model, name) for name in names}
+    return {name: value.to_dict() if name == "splines_" else value for name, value in values.items()}
 
 
 def test_the_catalogue_has_every_estimator():

@@ -242,12 +242,27 @@ def apply_coding(coding: Coding, table: Table, n_rows: int, checker: Checker) ->
     return _materialise(term_state, formula, table, n_rows)[0]
 
 
-def of_terms(coding: Coding, positions: list[int]) -> Coding:
-    """The coding of a formula's terms at these positions. With an interaction they must include its margins."""
+def term_columns(coding: Coding, position: int, frame: pd.DataFrame) -> list[np.ndarray]:
+    """The columns of one of a formula's terms, for a frame that has only that term's variables."""
     formula, state = coding.formula, coding.term_state
     assert formula is not None
     assert state is not None
-    functions = {new: formula.time_functions[old] for new, old in enumerate(positions) if old in formula.time_functions}
-    part = dataclasses.replace(formula, terms=[formula.terms[j] for j in positions], time_functions=functions)
-    coded = [new for new, old in enumerate(positions) if old in state.coded]
-    return dataclasses.replace(coding, formula=part, term_state=state._replace(coded=coded))
+    term, function = formula.terms[position], formula.time_functions.get(position)
+    # A term that was coded earlier also spans its margins over factors, and this one was coded without those.
+    earlier = (
+        other
+        for j, other in enumerate(formula.terms)
+        if (len(other), j) < (len(term), position)
+        and j not in formula.time_functions
+        and all(factor in term or state.levels(factor) is not None for factor in other)
+    )
+    margins = dict.fromkeys(tuple(factor for factor in term if factor in other) for other in earlier)
+    terms = [*(margin for margin in margins if 0 < len(margin) < len(term)), term]
+    part = dataclasses.replace(formula, terms=terms, time_functions={} if function is None else {0: function})
+    coded = list(range(len(terms))) if position in state.coded else []
+    table = part.table(frame, term)
+    for values in part.needed_whole(table).values():
+        check_complete(f"Column {values.name!r}", values, Checker())
+    alone = dataclasses.replace(coding, formula=part, term_state=state._replace(coded=coded))
+    columns = apply_coding(alone, table, len(frame), Checker())
+    return columns[len(columns) - len(coding.terms[formula.term_name(position)]) :]

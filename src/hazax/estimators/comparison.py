@@ -88,7 +88,7 @@ def _is_special_case(small: Model, big: Model, is_exponential: bool) -> bool:
 def _check_parametric_fits(a: ParametricResult, b: ParametricResult) -> None:
     if not a.fingerprint or not b.fingerprint:
         raise ValueError("A model comes from a file that does not record its rows' checksum. Refit it.")
-    if a.fingerprint != b.fingerprint:
+    if a.fingerprint[:-1] != b.fingerprint[:-1]:
         raise _other_rows(a, b)
     has_moves = a.moves is None or b.moves is None or a.moves.pairs == b.moves.pairs
     keeps_shape = "shape" in a.fixed or "shape" not in b.fixed
@@ -150,7 +150,7 @@ def compare(small: Regression, big: Regression) -> ChiSquareTest:
             _check_parametric_fits(a, b)
             df, offsets_agree = (
                 len(b.param_names) - len(a.param_names),
-                a.recipe.had("offset") == b.recipe.had("offset"),
+                a.fingerprint == b.fingerprint,
             )
     a, b = small._result, big._result
     statistic = 2 * (b.log_likelihood - a.log_likelihood)
@@ -160,7 +160,8 @@ def compare(small: Regression, big: Regression) -> ChiSquareTest:
             "Pass the smaller model first, or compare aic_."
         )
     ours, theirs = a.recipe.coding.inputs, b.recipe.coding.inputs
-    if not offsets_agree or (ours is not None and theirs is not None and not set(ours) <= set(theirs)):
+    has_own_trend = not {a.coef_names[j] for j in a.recipe.coding.varying_columns} <= set(b.coef_names)
+    if not offsets_agree or has_own_trend or (ours is not None and theirs is not None and not set(ours) <= set(theirs)):
         warnings.warn(
             "The first model has a column or an offset that the second lacks. The test holds only if the second can "
             "reproduce it; otherwise compare aic_.",

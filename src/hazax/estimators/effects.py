@@ -11,10 +11,9 @@ import pandas as pd
 from hazax._core.checks import Checker
 from hazax._core.numerics.linalg import square_root
 from hazax._core.roles import ArrayLike
-from hazax.data.coding import Coding, apply_coding, of_terms
-from hazax.data.columns import check_complete
+from hazax.data.coding import Coding, term_columns
 from hazax.data.formula.expressions import called
-from hazax.data.formula.parsing import LABEL_CALLS
+from hazax.data.formula.parsing import LABEL_CALLS, SurvivalFormula
 from hazax.estimators.quantities import time_axis
 from hazax.estimators.result import Result
 from hazax.interop.exchange import to_host
@@ -39,20 +38,20 @@ def _levels(coding: Coding, variable: Any) -> list[Any] | None:
     return None
 
 
-def _terms_of(coding: Coding, variable: Any) -> Coding:
-    """The terms that use the variable, with their margins, which decide how they are coded. The others cancel."""
-    formula = coding.formula
-    assert formula is not None
-    using = [set(term) for term in formula.terms if variable in formula.columns(term)]
+def _terms_using(formula: SurvivalFormula, variable: Any) -> list[int]:
+    """Their positions. The other terms cancel."""
+    using = [j for j, term in enumerate(formula.terms) if variable in formula.columns(term)]
     if not using:
         raise ValueError(f"No term uses {variable!r}. The model's variables are {formula.columns(formula.factors)}.")
-    return of_terms(coding, [j for j, term in enumerate(formula.terms) if any(set(term) <= whole for whole in using)])
+    return using
 
 
 def _modifiers(coding: Coding, variable: Any, at: Mapping[Any, Any]) -> dict[Any, Any]:
     """The values of the other variables on which the effect depends."""
-    formula = None if coding.formula is None else _terms_of(coding, variable).formula
-    others = [] if formula is None else [name for name in formula.columns(formula.factors) if name != variable]
+    formula, others = coding.formula, []
+    if formula is not None:
+        factors = (factor for j in _terms_using(formula, variable) for factor in formula.terms[j])
+        others = [name for name in formula.columns(factors) if name != variable]
     for name in set(at) - set(others):
         raise ValueError(f"at names {name!r}, but the effect of {variable!r} depends only on {others}. Leave it out.")
     settings = {name: at[name] if name in at else _levels(coding, name) for name in others}
@@ -72,15 +71,9 @@ def _design(coding: Coding, variable: Any, rows: pd.DataFrame) -> np.ndarray:
             raise ValueError(f"X has the columns {coding.names[:12]}, and no {variable!r}. Use a name or a position.")
         design[:, positions[0] if positions else variable] = rows[variable]
     else:
-        part = _terms_of(coding, variable)
-        assert part.formula is not None
-        table = part.formula.table(rows, part.formula.factors)
-        for values in part.formula.needed_whole(table).values():
-            check_complete(f"Column {values.name!r}", values, Checker())
-        columns = [
-            j for position in range(len(part.formula.terms)) for j in coding.terms[part.formula.term_name(position)]
-        ]
-        design[:, columns] = np.transpose(apply_coding(part, table, len(rows), Checker()))
+        for position in _terms_using(coding.formula, variable):
+            columns = coding.terms[coding.formula.term_name(position)]
+            design[:, columns] = np.reshape(term_columns(coding, position, rows), (-1, len(rows))).T
     Checker().covariates(design, names=coding.names)
     return design
 
@@ -121,7 +114,7 @@ def effect(
     """Estimate the log hazard ratio of each value of a variable against a reference, through every term that uses it.
 
     For an accelerated failure time it is the log time ratio. Strata and offsets are taken to be equal. The errors come
-    from `covariance_`, so no data is needed.
+    from `covariance_`, so no data is needed. They are Wald's even after Firth's penalty, unlike the summary's.
 
     Args:
         variable: a column of the data, by name; without a formula, also by position.

@@ -7,6 +7,7 @@ from hazax.optimize.newton import Curvature, Point, Problem, minimize
 
 _TOL = 1e-6  # the profile's value is out by the square of this
 _MOST_STEPS = 200
+_QUADRATIC = 0.1  # a profile within this share of Wald's is trusted to have no second mode
 _CLOSE = 1e-4  # in the root of the deviance; one more Newton step squares it
 
 
@@ -37,17 +38,24 @@ def deviance_at_zero(problem: Problem, best: Point, held: list[int]) -> float:
     start = best.x - best.inverse[:, held] @ scaled_inverse(best.inverse[np.ix_(held, held)]) @ best.x[held]
     start[held] = 0
     value = _with_held(problem, start, held)[1].value
-    value = _with_held(problem, 0 * start, held)[1].value if np.isnan(value) else value
+    wald = (start - best.x) @ best.at.hessian @ (start - best.x)
+    if not abs(2 * (value - best.at.value) - wald) <= _QUADRATIC * wald:
+        value = np.fmin(value, _with_held(problem, 0 * start, held)[1].value)
     return float(2 * (value - best.at.value))
 
 
 def limit(problem: Problem, best: Point, j: int, z: float) -> float:
     """Where the signed root of parameter j's deviance is `z`, by Newton's method within a bracket; NaN if nowhere."""
     side, low, high = np.sign(z), 0.0, np.inf
-    distance, known, inverse = abs(z) * np.sqrt(best.inverse[j, j]), best.x, best.inverse
+    distance = wald = abs(z) * np.sqrt(best.inverse[j, j])
+    known, inverse = best.x, best.inverse
     for _ in range(_MOST_STEPS // 4):
         start = known + inverse[:, j] / inverse[j, j] * (best.x[j] + side * distance - known[j])
         found, at = _with_held(problem, start, [j])
+        ratio = start[j] / best.x[j]
+        if 0 < ratio < 100 and abs(distance / wald - 1) > _QUADRATIC:  # under separation the ridge runs along this ray
+            other = _with_held(problem, best.x * ratio, [j])
+            found, at = other if other[1].value < at.value or np.isnan(at.value) else (found, at)
         root = np.sqrt(2 * max(at.value - best.at.value, 0))
         step = (abs(z) - root) * root / (side * at.gradient[j])
         if abs(root - abs(z)) < _CLOSE:

@@ -129,6 +129,24 @@ def test_a_spline_recovers_a_curve_and_its_intervals_and_test_are_calibrated():
     assert stats.kstest(straight, "uniform").pvalue > 0.01
 
 
+@pytest.mark.parametrize("term", ["pspline(z)", "pspline(z, df=4)"])
+def test_the_scale_of_sampling_weights_changes_no_spline(term):
+    small, large = (
+        CoxPH().fit(f"Surv(time, event) ~ x + {term}", DATA, sample_weight=scale * DATA.w) for scale in (0.01, 100)
+    )
+    assert_allclose(small.splines_[["df", "p"]], large.splines_[["df", "p"]], rtol=1e-5)
+    assert_allclose(small.effect("z", [1, 2]).se, large.effect("z", [1, 2]).se, rtol=1e-5)
+
+
+def test_reml_settles_where_it_is_all_but_flat():
+    rng = np.random.default_rng(209)
+    x, latent, censored = rng.normal(size=200), rng.exponential(size=200), rng.exponential(2, 200)
+    frame = pd.DataFrame({"x": x, "t": np.minimum(latent, censored), "e": latent < censored})
+    assert CoxPH().fit("Surv(t, e) ~ pspline(x)", frame).converged_
+    with pytest.raises(ValueError, match="the nearest is"):
+        CoxPH(penalty=1e4).fit("Surv(t, e) ~ pspline(x, df=4)", frame)
+
+
 def test_natural_splines_take_knots_and_a_boundary():
     basis = ns(np.array([-1, 0.7, 2, 9]), knots=[1, 1.5], boundary=[0.5, 2.5])
     assert_allclose(np.transpose(list(basis.values())), R["ns"], atol=1e-12)
@@ -159,6 +177,32 @@ def test_firths_fit_limits_and_tests_are_a_direct_maximisations(ties):
     assert_allclose(model.likelihood_ratio_test_.statistic, deviance([0, 0]) - least)
     assert_allclose(model.log_likelihood_, cox.log_likelihood(X @ model.coef_, risk, ties=ties))
     assert_allclose(model.term_tests()["p"], model.summary().table["p"])
+
+
+def test_a_profile_limit_follows_the_better_of_two_modes():
+    first = [6.72, 1.42, 1.72, 1.53, 1.4, 0.46, 0.74, 0.59, 0.91, 0.34]
+    X = np.c_[first, [-0.71, 1.99, 0.93, 0.01, -0.14, 0.49, -0.07, -0.87, -1.4, -1.34]]
+    risk, model = hazax.risk_sets(np.arange(10), np.ones(10)), CoxPH(firth=True).fit(X, np.arange(10), np.ones(10))
+
+    def deviance(coef):
+        return -2 * cox.log_likelihood(X @ coef, risk) - np.linalg.slogdet(cox.information(coef, X, risk))[1]
+
+    least = min(deviance(np.array([model.conf_int_[0, 1], other])) for other in np.arange(0, 25, 0.1))
+    assert_allclose(least - deviance(model.coef_), 3.841, atol=0.01)
+
+
+@pytest.mark.parametrize("terms", ["x:site + x:arm", "site:C(b) + site:C(c)", "x:arm + x:site", "arm:strata(site)"])
+def test_an_effect_keeps_the_coding_that_other_terms_gave(terms):
+    data = DATA.assign(b=DATA.x > 0, c=1 * (DATA.z > 1))
+    model, (variable, values) = (
+        CoxPH().fit(f"Surv(time, event) ~ {terms}", data),
+        ("arm", "ac") if "arm" in terms else ("c", [0, 1]),
+    )
+    row = data[:1].assign(x=2.0, site="s")
+    effect = model.effect(variable, list(values), at={"x": 2} if "x" in terms else {"site": "s"})
+    assert_allclose(
+        effect.value[1], model.contrast(*(row.assign(**{variable: value}) for value in values[::-1])).log_hazard_ratio
+    )
 
 
 def test_an_effect_goes_through_every_term_of_its_variable():

@@ -95,6 +95,12 @@ def test_a_spline_whose_hazard_would_go_negative_is_reported():
     assert len(jax.tree.leaves(start)) == 3
 
 
+def test_weights_that_count_rows_move_the_knots_as_those_rows_would():
+    counts = DATA.w.round().clip(1).astype(int)
+    weighted = ParametricPH("spline").fit("Surv(exact, event) ~ x + z", DATA, sample_weight=counts)
+    assert_allclose(weighted.params_, fitted("spline", data=DATA.loc[DATA.index.repeat(counts)]).params_, rtol=1e-7)
+
+
 def test_compare_takes_nested_families_and_refuses_others():
     exponential, weibull, gompertz = map(fitted, ["exponential", "weibull", "gompertz"])
     test = hazax.compare(exponential, gompertz)
@@ -106,6 +112,8 @@ def test_compare_takes_nested_families_and_refuses_others():
         hazax.compare(fitted("weibull", terms="x"), gompertz)
     with pytest.raises(ValueError, match="different rows"):
         hazax.compare(exponential, fitted("weibull", data=DATA.assign(exact=DATA.exact[::-1].to_numpy())))
+    with pytest.warns(UserWarning, match="an offset"):
+        hazax.compare(fitted("weibull", terms="z + offset(w)"), fitted("weibull", terms="x + z + offset(w / 9)"))
     with pytest.raises(TypeError, match="of one kind"):
         hazax.compare(weibull, fitted("gengamma"))
     causes = DATA.assign(cause=DATA.event * (1 + DATA.b))

@@ -16,7 +16,7 @@ from hazax.optimize.newton import Point, Problem, Solution, minimize
 
 _LOG_RANGE = np.arange(-22.0, 13)  # of a penalty, relative to the largest information of its columns
 _SETTLED = 1e-3  # degrees of freedom
-_MOST_ROUNDS = 50
+_FULL_STEPS, _MOST_ROUNDS = 10, 50
 _SEARCHING_ROUNDS = 2  # later ones keep to their minimum of REML, or two of one height might take turns
 
 
@@ -49,6 +49,7 @@ class _Model(NamedTuple):
     ridge: float
     tilt: np.ndarray
     """The gradient of ½ log det A in the coefficients."""
+    dispersion: float
 
     def _inverse(self, strengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         penalty = penalty_vector(self.ridge, [one.columns for one in self.smooths], strengths, len(self.point.x))
@@ -66,7 +67,7 @@ class _Model(NamedTuple):
         """Less all that does not depend on that spline's penalty."""
         inverse, penalty = self._inverse(strengths)
         log_determinants = -np.linalg.slogdet(inverse)[1] - np.log(penalty[self.smooths[which].columns[1:]]).sum()
-        return (self.tilt - self._target / 2) @ inverse @ self._target + log_determinants / 2
+        return (self.tilt - self._target / (2 * self.dispersion)) @ inverse @ self._target + log_determinants / 2
 
     def excess(self, strengths: np.ndarray, which: int) -> float:
         """It rises through 0 at the wanted penalty: the df that are lacking, or REML's slope in the log penalty."""
@@ -74,11 +75,11 @@ class _Model(NamedTuple):
         if smooth.df is not None:
             return smooth.df - effective_df(inverse, penalty, smooth.columns)
         bent, coef = smooth.columns[1:], inverse @ self._target
-        direct = (coef[bent] ** 2 + inverse.diagonal()[bent] - 0.5 / penalty[bent]).sum()
+        direct = (coef[bent] ** 2 / self.dispersion + inverse.diagonal()[bent] - 0.5 / penalty[bent]).sum()
         return strengths[which] * (direct - 2 * self.tilt @ inverse[:, bent] @ coef[bent])
 
     def best(self, strengths: np.ndarray, which: int, is_searching: bool) -> float:
-        """That spline's penalty, given the others. It is NaN if none gives its degrees of freedom."""
+        """That spline's penalty, given the others."""
         from scipy.optimize import brentq  # slow to import, and most fits have no spline
 
         smooth = self.smooths[which]
@@ -91,8 +92,10 @@ class _Model(NamedTuple):
             return self.excess(with_own(log_strength), which)
 
         if smooth.df is not None:
-            is_bracketed = excess(grid[0]) < 0 < excess(grid[-1])
-            return np.exp(brentq(excess, grid[0], grid[-1], xtol=1e-6)) if is_bracketed else np.nan
+            lowest, highest = excess(grid[0]), excess(grid[-1])
+            return np.exp(
+                brentq(excess, grid[0], grid[-1], xtol=1e-6) if lowest < 0 < highest else grid[-int(lowest < 0)]
+            )
         is_falling = np.array([excess(point) < 0 for point in grid])
         turns = np.flatnonzero(is_falling[:-1] & ~is_falling[1:])
         minima = [brentq(excess, grid[j], grid[j + 1], xtol=1e-6) for j in turns]
@@ -105,12 +108,15 @@ class _Model(NamedTuple):
         strengths = strengths.copy()
         for which in [*range(len(strengths))] * min(len(strengths), 3):
             strengths[which] = self.best(strengths, which, is_searching)
-            if np.isnan(strengths[which]):
-                raise ValueError(
-                    f"No penalty gives {self.smooths[which].name} those degrees of freedom: the events cannot support "
-                    "so many, or other terms take them. Lower df, or leave out another term of that variable."
-                )
         return strengths
+
+    def check_dfs(self, strengths: np.ndarray) -> None:
+        for smooth, df in zip(self.smooths, self.dfs(strengths), strict=True):
+            if smooth.df is not None and abs(df - smooth.df) > 10 * _SETTLED:
+                raise ValueError(
+                    f"No penalty gives {smooth.name} those degrees of freedom; the nearest is {df:.2f}. The events "
+                    "cannot support so many, or a ridge penalty or another term takes them. Lower df, or drop that."
+                )
 
 
 def fit_smooths(
@@ -118,8 +124,12 @@ def fit_smooths(
     smooths: list[Smooth],
     controls: Controls,
     tilt: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    dispersion: float,
 ) -> tuple[Solution, Any, np.ndarray]:
-    """The solution, its by-product and each spline's penalty. `tilt` is `log_determinant_slope` for the problem."""
+    """The solution, its by-product and each spline's penalty. `tilt` is `log_determinant_slope` for the problem.
+
+    `dispersion` is the score's variance over the information, by which REML divides the likelihood.
+    """
     ridge, columns, (coef, tol, max_iter) = float(problem.penalty), [one.columns for one in smooths], controls
     information = problem.curvature(coef, None)[0].hessian.diagonal()
     strengths = np.array([information[own[1:]].max() or 1.0 for own in columns])
@@ -132,11 +142,16 @@ def fit_smooths(
         if solution.status in (Status.SINGULAR, Status.NOT_FINITE):
             return solution, by_product, strengths
         needs_tilt = rounds and any(one.df is None for one in smooths)
-        model = _Model(point, smooths, ridge, tilt(coef, whitening(point.at.hessian)) if needs_tilt else 0 * coef)
+        model = _Model(
+            point, smooths, ridge, tilt(coef, whitening(point.at.hessian)) if needs_tilt else 0 * coef, dispersion
+        )
         if rounds and solution.status != Status.CONVERGED:
             return solution, by_product, strengths
         wanted = model.solved(strengths, rounds < _SEARCHING_ROUNDS)
+        share = 0.7 ** max(rounds - _FULL_STEPS, 0)  # a criterion that is all but flat could be circled for ever
+        wanted = strengths * (wanted / strengths) ** share
         if rounds and abs(model.dfs(wanted) - model.dfs(strengths)).max() < _SETTLED:
+            model.check_dfs(strengths)
             return solution, by_product, strengths
         used, strengths = strengths, wanted
     return solution._replace(status=np.int32(Status.MAX_ITER)), by_product, used

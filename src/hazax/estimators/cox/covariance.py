@@ -47,6 +47,8 @@ def _robust(final: Point, model_based: np.ndarray, ready: Prepared, cohort: Coho
     covariance *= choice.small_sample_factor(len(covariance))
     typical_weight = float((data.weights**2).sum() / data.weights.sum())
     vanished = variances_along(basis, covariance) <= _VANISHED * typical_weight * variances_along(basis, model_based)
+    for name in cohort.recipe.coding.splines:  # their penalty gives these a variance
+        vanished[cohort.recipe.coding.terms[name][1:]] = False
     if vanished.any():
         raise RuntimeError(
             f"The robust variance of {cohort.names[vanished.argmax()]!r} is not positive: its score is "

@@ -141,7 +141,8 @@ def check_terms_vary(cohort: Cohort, options: Options) -> None:
 
 def convergence_of(solution: Solution, data: CoxData, cohort: Cohort) -> Convergence:
     extreme, is_stratified = warn_of_extremes(cohort, data.reach), cohort.recipe.strata is not None
-    return verdict(solution, cohort.names, is_stratified, extreme=extreme, separation_remedy=_SEPARATION_REMEDY)
+    remedy = None if cohort.recipe.coding.splines or cohort.recipe.coding.varies_with_time else _SEPARATION_REMEDY
+    return verdict(solution, cohort.names, is_stratified, extreme=extreme, separation_remedy=remedy)
 
 
 def fit_prepared(ready: Prepared, cohort: Cohort, options: Options, init: Any, setting: Setting) -> CoxResult:

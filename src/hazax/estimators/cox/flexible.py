@@ -22,6 +22,7 @@ from hazax.cox.readout import read_out
 from hazax.data.coding import Coding
 from hazax.data.cohort import Cohort
 from hazax.errors import Status
+from hazax.estimators.cov_type import choose_covariance, units_for
 from hazax.estimators.cox.covariance import Prepared, infer
 from hazax.estimators.cox.fitting import Found, Options, check_terms_vary, convergence_of, cox_result, prepared
 from hazax.estimators.inference import Inference, Profile
@@ -66,11 +67,22 @@ def _with_profile(inference: Inference, problem: Problem, best: Point, terms: di
     return dataclasses.replace(inference, profile=Profile(limits, pvalues), own_term_tests=by_term)
 
 
-def _with_spline_inference(result: CoxResult, inverse: np.ndarray) -> CoxResult:
+def _dispersion(null: Point, ready: Prepared, cohort: Cohort, options: Options, smooths: list[Smooth]) -> float:
+    """The variance of the splines' scores over their information, which sampling weights and clusters move from 1."""
+    choice = ready.choice or choose_covariance(options.cov_type, cohort, len(null.x))
+    if choice.cov_type == "nonrobust":
+        return 1.0
+    scores = ready.sandwich(null._replace(inverse=np.eye(len(null.x))), units_for(choice.role, cohort, "cpu"))
+    bent = [j for one in smooths for j in one.columns[1:]]
+    return float(scores.diagonal()[bent].sum() / null.unpenalised.hessian.diagonal()[bent].sum())
+
+
+def _with_spline_inference(result: CoxResult, inverse: np.ndarray, dispersion: float) -> CoxResult:
     """A spline's penalty is a prior, so it adds to the covariance. That allows for the bias of smoothing."""
     inference, terms = result.needed_inference, result.recipe.coding.terms
     sampling = inference.kept_covariance
-    covariance = sampling + 2 * (inverse * (result.quadratic_penalty - result.penalty)) @ inverse
+    bent = [j for name in result.splines for j in terms[name][1:]]
+    covariance = sampling + 2 * dispersion * (inverse * result.quadratic_penalty)[:, bent] @ inverse[bent]
 
     def test(columns: Any) -> Any:
         block = np.ix_(columns, columns)
@@ -119,10 +131,11 @@ def _fit(ready: Prepared, cohort: Cohort, options: Options, start: np.ndarray, s
     smooths = [Smooth(name, coding.terms[name], df) for name, df in coding.splines.items()]
     if options.firth and null.status not in (Status.SINGULAR, Status.NOT_FINITE):
         problem = with_firths_penalty(plain, data, model)
+    dispersion = _dispersion(null.initial, ready, cohort, options, smooths) if smooths else 1.0
     with watching_the_solver():
         if smooths:
             solution, means, strengths = fit_smooths(
-                problem, smooths, controls, partial(log_determinant_slope, data, model)
+                problem, smooths, controls, partial(log_determinant_slope, data, model), dispersion
             )
         else:
             (solution, means), strengths = minimize(problem, *controls, None), np.zeros(0)
@@ -152,4 +165,4 @@ def _fit(ready: Prepared, cohort: Cohort, options: Options, start: np.ndarray, s
             dataclasses.replace(inference, likelihood_ratio_test=ratio), problem, final, coding.terms
         )
     result = dataclasses.replace(result, inference=inference)
-    return _with_spline_inference(result, final.inverse) if smooths else result
+    return _with_spline_inference(result, final.inverse, dispersion) if smooths else result

@@ -42,7 +42,7 @@ def right_censored(cohort: Cohort) -> Data:
     )
 
 
-def interval_censored(self: Any, cohort: Cohort, in_logs: bool = True) -> Data:
+def interval_censored(cohort: Cohort, in_logs: bool = True) -> Data:
     """`right_censored`, with `upper`. A model `in_logs` of time has no event at time 0."""
     outcome = right_censored(cohort)
     latest = outcome.time

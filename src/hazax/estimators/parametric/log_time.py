@@ -28,6 +28,10 @@ def _check_options(self: "AFTRegression | MixtureCureRegression") -> None:
     check_choice("family", self.family, FAMILIES)
 
 
+def _outcome(self: ParametricRegression, cohort: Cohort) -> Data:
+    return interval_censored(cohort)
+
+
 def _start(family: str, cohort: Cohort, outcome: Data, rows: np.ndarray) -> AFT:
     """From the spread of these rows' log times, wide enough that no row is far out in a tail."""
     count_events(outcome.event)
@@ -82,7 +86,7 @@ class AFTRegression(SingleEventRegression):
 
     _extra_arguments = ("upper",)
     _check_options = _check_options
-    _outcome = interval_censored
+    _outcome = _outcome
 
     intercept_ = Fitted[ParametricResult](lambda fit: fit.parameter("intercept"))
     """Of the log time."""
@@ -128,7 +132,7 @@ class MixtureCureRegression(SingleEventRegression):
 
     _extra_arguments = ("upper",)
     _check_options = _check_options
-    _outcome = interval_censored
+    _outcome = _outcome
 
     intercept_ = Fitted[ParametricResult](lambda fit: fit.parameter("intercept"))
     """Of the log time."""

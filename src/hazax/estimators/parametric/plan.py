@@ -70,7 +70,7 @@ class ParametricResult(Result):
     """The end of follow-up."""
     moves: Moves | None
     fingerprint: tuple[int, ...] = ()
-    """Tells whether two fits had the same outcomes."""
+    """Tells whether two fits had the same outcomes, and by its last entry the same offsets."""
     pure_predictions = "the methods of its `model_`"
 
     @functools.cached_property
@@ -152,14 +152,19 @@ def _parameter_names(plan: Plan, layout: Layout, cohort: Cohort) -> list[str]:
     return names
 
 
-def _checksum(outcome: Data, cohort: Cohort) -> int:
-    """Of the outcomes, strata and weights. It ignores row order, and no row can be read from it."""
-    mixed = np.zeros(cohort.n_rows, np.uint64)
-    weights = np.ones(cohort.n_rows) if cohort.values.sample_weight is None else cohort.values.sample_weight
-    for values in jax.tree.leaves((outcome, cohort.values.strata, weights)):
+def _checksum(rows: Any) -> int:
+    """Of some arrays of the rows. It ignores row order, and no row can be read from it."""
+    mixed = np.zeros(1, np.uint64)
+    for values in jax.tree.leaves(rows):
         mixed = (mixed + np.asarray(values, np.float64).view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
         mixed ^= mixed >> 29
     return int(mixed.sum() >> 32)
+
+
+def _fingerprint(outcome: Data, cohort: Cohort) -> tuple[int, ...]:
+    values = cohort.values
+    weights = np.ones(cohort.n_rows) if values.sample_weight is None else values.sample_weight
+    return cohort.n_rows, _checksum((outcome, values.strata, weights)), _checksum(values.offset)
 
 
 def _check_is_proper(layout: Layout, template: Model, vector: np.ndarray, strata: Any) -> None:
@@ -233,5 +238,5 @@ def fit_parametric(
         coef_at=coef_at,
         horizon=float(times.max()),
         moves=plan.moves,
-        fingerprint=(cohort.n_rows, _checksum(plan.outcome, cohort)),
+        fingerprint=_fingerprint(plan.outcome, cohort),
     )

@@ -20,8 +20,14 @@ from hazax.models.distributions.proportional import Gompertz, ProportionalHazard
 from hazax.models.distributions.spline import RoystonParmar
 
 
-def _log_knots(outcome: Data, n_inner: int) -> np.ndarray:
-    knots = np.quantile(np.log(typical_times(outcome)[outcome.event]), np.linspace(0, 1, n_inner + 2))
+def _log_knots(outcome: Data, weights: np.ndarray, n_inner: int) -> np.ndarray:
+    """Whole weights may count identical rows, so they give the quantiles that those would."""
+    logs = np.log(typical_times(outcome)[outcome.event])
+    counts, order = np.ones(len(logs)) if (weights % 1).any() else weights[outcome.event], np.argsort(logs)
+    ends = counts[order].cumsum()
+    positions = np.linspace(0, ends[-1] - 1, n_inner + 2)
+    below, above = (logs[order][np.searchsorted(ends, rounded(positions), "right")] for rounded in (np.floor, np.ceil))
+    knots = below + (above - below) * (positions % 1)
     if not (np.diff(knots) > 0).all():
         raise ValueError(
             f"The event times are too tied for n_knots={n_inner}: their quantiles repeat, at "
@@ -82,7 +88,7 @@ class ParametricPH(SingleEventRegression):
         check_count("n_knots", self.n_knots, 0)
 
     def _outcome(self, cohort: Cohort) -> Data:
-        return interval_censored(self, cohort, in_logs=self.family in ("weibull", "spline"))
+        return interval_censored(cohort, in_logs=self.family in ("weibull", "spline"))
 
     def _plan(self, cohort: Cohort) -> Plan:
         """Every family starts from the exponential fit."""
@@ -102,5 +108,7 @@ class ParametricPH(SingleEventRegression):
             return Plan(ProportionalHazards(beta, rate), (), outcome, [""], ["log(rate)", "log(shape)"])
         if self.family == "gompertz":
             return Plan(Gompertz(beta, rate), (), outcome, [""], ["log(rate)", "shape"])
-        template = RoystonParmar(beta, _log_knots(outcome, self.n_knots), np.eye(self.n_knots + 1)[0], np.log(rate))
+        template = RoystonParmar(
+            beta, _log_knots(outcome, weights, self.n_knots), np.eye(self.n_knots + 1)[0], np.log(rate)
+        )
         return Plan(template, (), outcome, [""], [*(f"gamma{j + 1}" for j in range(self.n_knots + 1)), "gamma0"])
