@@ -104,7 +104,7 @@ class AFT(Model):
         level, slope, is_early = jnp.zeros((), X.dtype), jnp.ones((), X.dtype), time == 0
         is_linear = (FAMILIES[self.family] is _EXTREME_VALUE) | ((self.family == "loglogistic") & is_early)
         if self.family == "gengamma":
-            is_linear, q = self.q > 0, jnp.where(self.q > 0, self.q, 1)
+            is_linear, q = self.q > 0, jax.lax.stop_gradient(jnp.where(self.q > 0, self.q, 1.0))
             level = jnp.where(is_early, generalised_gamma.log_density_at_mode(q) + 1 / q**2, -jnp.log(q))
             slope = jnp.where(is_early, 1 / q, q)
         limit = level + slope * self._error(0, X) + log_power(time, slope / self.sigma - 1)

@@ -28,6 +28,17 @@ def _capped(exponent: Array) -> Array:
     return jnp.minimum(exponent, math.log(jnp.finfo(exponent.dtype).max) / 4)
 
 
+def _with_own_slopes(function: Callable[[Array], Array], order: int = 2) -> Callable[[Array], Array]:
+    """A function of one number whose derivatives are each one expression. XLA compiles every stray scalar apart."""
+    if not order:
+        return function
+    slope = _with_own_slopes(lambda x: jax.jvp(function, (x,), (jnp.ones_like(x),))[1], order - 1)
+    wrapped = jax.custom_jvp(function)
+    wrapped.defjvp(lambda primals, tangents: (wrapped(*primals), slope(*primals) * tangents[0]))
+    return wrapped
+
+
+@_with_own_slopes
 def log_density_at_mode(q: Array) -> Array:
     """c(q), which is the normal's less the error of Stirling's formula at 1 / q²."""
     v, normal = q**2, -math.log(2 * math.pi) / 2
@@ -35,24 +46,27 @@ def log_density_at_mode(q: Array) -> Array:
     return where_safe(v > 0.06, lambda v: (0.5 - 1 / v) * jnp.log(v) - 1 / v - lax.lgamma(1 / v), v, normal - error)
 
 
+def _fall(z: Array, q: Array) -> Array:
+    """φ."""
+    return z**2 * exponential_remainder(_capped(q * z), 2)
+
+
 def log_density(z: Array, q: Array) -> Array:
-    return log_density_at_mode(q) - z**2 * exponential_remainder(_capped(q * z), 2)
+    return log_density_at_mode(q) - _fall(z, q)
 
 
-def _nodes(unit: Array, growth: Array) -> tuple[Array, Array]:
-    """Distances from z, and weights. Where φ has exponential `growth`, they are spaced for that exponential."""
-    nodes, weights = (unit * values.astype(unit.dtype).reshape(-1, *(1,) * unit.ndim) for values in (_NODES, _WEIGHTS))
-    grown = jnp.maximum(growth, 1e-6) * nodes
-    return jnp.log1p(grown) / jnp.maximum(growth, 1e-6), weights / (1 + grown)
+def _nodes(z: Array, q: Array) -> tuple[Array, Array]:
+    """Points from z away from the mode, and weights. Where φ grows exponentially, they are spaced for that."""
+    outward, exponent = jnp.where(z > 0, 1, -1).astype(z.dtype), _capped(q * z)
+    unit = 1 / (jnp.abs(z) * exponential_remainder(exponent, 1) + jnp.exp(exponent / 2))
+    nodes, weights = (unit * values.astype(z.dtype).reshape(-1, *(1,) * z.ndim) for values in (_NODES, _WEIGHTS))
+    growth = jnp.maximum(outward * q, 1e-6)
+    return z + outward * jnp.log1p(growth * nodes) / growth, weights / (1 + growth * nodes)
 
 
 def _integrated(z: Array, q: Array) -> Array:
-    outward = jnp.where(z > 0, 1, -1).astype(z.dtype)
-    exponent = _capped(q * z)
-    slope, bend = outward * z * exponential_remainder(exponent, 1), jnp.exp(exponent)
-    step, weights = _nodes(*lax.stop_gradient((1 / (slope + jnp.sqrt(bend)), outward * q)))
-    rise = slope * step + bend * step**2 * exponential_remainder(outward * q * step, 2)
-    log_tail = log_density(z, q) + jnp.log(jnp.sum(weights * jnp.exp(-rise), axis=0))
+    (points, weights), least = _nodes(z, lax.stop_gradient(q)), lax.stop_gradient(_fall(z, q))
+    log_tail = log_density_at_mode(q) - least + jnp.log(jnp.sum(weights * jnp.exp(least - _fall(points, q)), axis=0))
     return where_safe(z <= 0, lambda logs: -jnp.log1p(-jnp.exp(logs)), log_tail, -log_tail, -1)
 
 
