@@ -33,7 +33,7 @@ def row_basis(columns: AnyArray) -> AnyArray:
     # Rounding noise would pass for a direction, or for an effect of a constant column. A direction's noise is that of
     # the columns that it is made of, so a far larger column hides no other.
     norms = xp.linalg.norm(columns, axis=1)
-    noise = 20 * np.finfo(sizes.dtype).eps * dot(norms, abs(basis))
+    noise = 20 * np.finfo(sizes.dtype).eps * dot(xp.where(norms > 0, norms, sizes[0]), abs(basis))
     return basis * (sizes > noise) * (norms > 0)[:, None]
 
 
