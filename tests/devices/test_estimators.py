@@ -82,6 +82,12 @@ def aft(d, device):
     return model, [*curves(model, d), model.bse_, limits, hazard, model.score(d.X, d.time, d.event)]
 
 
+def gompertz(d, device):
+    model = hazax.ParametricPH("gompertz", device=device).fit(d.X, d.time, d.event)
+    effect, residuals = model.effect(0, d.times), model.residuals(d.X, d.time, d.event)
+    return model, [model.predict_survival(d.X, d.times, given=d.ones), effect.se, residuals]
+
+
 def cure(d, device):
     model = hazax.MixtureCureRegression(device=device).fit(d.X[:, :1], d.time, d.event)
     return model, [model.coef_, model.predict_cure_probability(d.X[:, :1])]
@@ -149,6 +155,7 @@ CASES = [
     (ridge, Place("jax"), np.float32),
     (lasso, Place("cupy", 0, "strided"), np.float64),
     (aft, Place("torch", -1, "columns"), np.float64),
+    (gompertz, Place("cupy"), np.float64),
     (cure, Place("cupy"), np.float32),
     (piecewise, Place("jax"), np.float64),
     (markov, Place("torch", 0, "misaligned"), np.float64),
@@ -173,6 +180,15 @@ def test_a_gpu_gives_the_hosts_answers_in_the_callers_type(analysis, place, dtyp
             assert Location.of(got) == place.home
             assert fetched(got).dtype == wanted.dtype
         assert_allclose(got if isinstance(got, pd.DataFrame) else fetched(got), wanted, rtol=1e-6, atol=1e-9)
+
+
+def test_firths_fit_brings_a_gpus_rows_to_the_host_and_says_so():
+    rows = SAMPLE.X, SAMPLE.time, SAMPLE.event
+    model = hazax.CoxPH(firth=True).fit(*map(Place("cupy").put, rows))
+    assert model.full_host_transfer_performed_
+    assert_allclose(fetched(model.conf_int_), hazax.CoxPH(firth=True).fit(*rows).conf_int_)
+    with pytest.raises(ValueError, match="on the host"):
+        hazax.CoxPH(firth=True, device="cuda").fit(*rows)
 
 
 def test_all_gpus_share_the_folds_of_a_lasso():

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import jax
-import numpy as np
 
 from hazax._core.arrays import cast, namespace, on_host, padded
 from hazax._core.checks import Checker, check_shape
@@ -16,7 +15,7 @@ from hazax._core.roles import AnyArray, ArrayLike, Ordinal, Static
 from hazax.cox.likelihood import settled_value
 from hazax.cox.ties import WORKSPACE_MIB, TieMethod, TieOptions, check_ties
 from hazax.interop.adapter import adapted
-from hazax.interop.batches import if_valid, with_padding
+from hazax.interop.batches import if_valid, padded_with_slope
 from hazax.risk.building import Outcome, build
 from hazax.risk.index import RiskSets
 from hazax.risk.outcome import outcome_of, with_harmless_padding
@@ -70,10 +69,8 @@ def _in_one_program(
         return if_valid(_of_batch_in_program, function, eta, outcome, weights, ties)
     if function is not _value_and_slope or len(eta) > _SORTED_IN_PROGRAM or not is_host(eta, outcome, weights):
         return None
-    weights = np.ones(len(eta), eta.dtype) if weights is None else check_shape("weights", weights, len(eta))
-    rows = with_padding((eta, outcome, weights), batch_size(len(eta)))
-    found = if_valid(_of_batch_in_program, function, *rows, ties)
-    return found and (np.asarray(found[0]), np.asarray(found[1])[: len(eta)])
+    program = partial(_of_batch_in_program, function)
+    return padded_with_slope(program, (eta, outcome, weights), batch_size(len(eta)), ties)
 
 
 def _run(

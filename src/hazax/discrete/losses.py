@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from hazax._core.arrays import is_traced, namespace, stop_gradient
-from hazax._core.checks import Checker, check_length, check_shape
+from hazax._core.checks import Checker, check_length
 from hazax._core.compiling import is_host, is_on_one_device, kernel, stepwise
 from hazax._core.inputs import checked_weights, nan_if_failed, unless_overflowed
 from hazax._core.numerics.linalg import dot
@@ -17,7 +17,7 @@ from hazax.discrete.bins import BinnedRows, check_cuts, with_causes_last
 from hazax.discrete.outcomes import log_total, masses
 from hazax.errors import Status
 from hazax.interop.adapter import adapted
-from hazax.interop.batches import if_valid, with_padding
+from hazax.interop.batches import if_valid, padded_with_slope
 from hazax.risk.building import Outcome
 from hazax.risk.outcome import outcome_of, with_harmless_padding
 from hazax.risk.padding import batch_size
@@ -134,12 +134,8 @@ def _run(
     rows, found = (logits, outcome, weights), None
     if is_on_one_device(rows):
         found = if_valid(_PROGRAMS[function], loss, *rows, cuts, options)
-    elif function is _with_slope and is_host(rows, cuts):  # padded, so that batches of about one length share a program
-        weights = np.ones(n_rows, logits.dtype) if weights is None else check_shape("weights", weights, n_rows)
-        found = if_valid(
-            _PROGRAMS[function], loss, *with_padding((logits, outcome, weights), batch_size(n_rows)), cuts, options
-        )
-        found = found and (np.asarray(found[0]), np.asarray(found[1])[:n_rows])
+    elif function is _with_slope and is_host(rows, cuts):
+        found = padded_with_slope(partial(_PROGRAMS[function], loss), rows, batch_size(n_rows), cuts, options)
     return function(loss, *rows, cuts, options)[0] if found is None else found
 
 

@@ -18,6 +18,7 @@ from hazax.models.distributions.piecewise import PiecewiseExponential
 from hazax.models.distributions.proportional import ProportionalHazards
 from hazax.models.distributions.spline import RoystonParmar
 from hazax.models.mixtures import MixtureCure
+from hazax.models.multistate import MultiState
 
 _WIDER_FAMILIES = {"exponential": ("weibull", "gengamma"), "weibull": ("gengamma",), "lognormal": ("gengamma",)}
 
@@ -70,18 +71,23 @@ def _are_among(few: np.ndarray, many: np.ndarray) -> bool:
     return bool(np.isclose(np.asarray(few)[:, None], many, rtol=1e-9, atol=1e-12).any(axis=1).all())
 
 
-def _is_special_case(small: Model, big: Model, is_exponential: bool) -> bool:
-    """Of two baselines that one estimator fits."""
+def _is_special_case(small: Model, big: Model, a: ParametricResult, b: ParametricResult) -> bool:
+    """Of the baselines of two fits by one estimator."""
     if isinstance(small, MixtureCure) and isinstance(big, MixtureCure):
-        return _is_special_case(small.latency, big.latency, False)
+        return _is_special_case(small.latency, big.latency, a, b)
     if isinstance(small, AFT) and isinstance(big, AFT):
-        return big.family in (small.family, *_WIDER_FAMILIES.get(small.family, ()))
+        # The exponential's strata differ in their intercepts, and the other families' in their scales.
+        shares_strata = a.strata is None or small.family != "exponential"
+        return big.family == small.family or (shares_strata and big.family in _WIDER_FAMILIES.get(small.family, ()))
     if isinstance(small, PiecewiseExponential) and isinstance(big, PiecewiseExponential):
         return _are_among(small.breakpoints, big.breakpoints)
     if isinstance(small, RoystonParmar) and isinstance(big, RoystonParmar):
         return _are_among(small.log_knots, big.log_knots)
+    if isinstance(small, MultiState) and isinstance(big, MultiState):
+        return small.transitions.keys() == big.transitions.keys()
     if isinstance(small, ProportionalHazards):
-        return is_exponential or isinstance(big, ProportionalHazards | RoystonParmar)
+        is_exponential = "shape" in a.fixed
+        return is_exponential or ("shape" not in b.fixed and isinstance(big, ProportionalHazards | RoystonParmar))
     return type(small) is type(big)
 
 
@@ -90,16 +96,7 @@ def _check_parametric_fits(a: ParametricResult, b: ParametricResult) -> None:
         raise ValueError("A model comes from a file that does not record its rows' checksum. Refit it.")
     if a.fingerprint[:-1] != b.fingerprint[:-1]:
         raise _other_rows(a, b)
-    has_moves = a.moves is None or b.moves is None or a.moves.pairs == b.moves.pairs
-    keeps_shape = "shape" in a.fixed or "shape" not in b.fixed
-    keeps_strata = (
-        a.strata is None
-        or getattr(getattr(a.template, "latency", a.template), "family", "") != "exponential"
-        or len(a.layout.others) == len(b.layout.others)
-    )
-    if not (
-        has_moves and keeps_shape and keeps_strata and _is_special_case(a.template, b.template, "shape" in a.fixed)
-    ):
+    if not _is_special_case(a.template, b.template, a, b):
         raise ValueError(
             "The first model's baseline is no special case of the second's, so the test does not hold. Pass the "
             "smaller model first, or compare aic_."

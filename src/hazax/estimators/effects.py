@@ -16,13 +16,13 @@ from hazax.data.formula.expressions import called
 from hazax.data.formula.parsing import LABEL_CALLS, SurvivalFormula
 from hazax.estimators.quantities import time_axis
 from hazax.estimators.result import Result
-from hazax.interop.exchange import to_host
+from hazax.interop.exchange import library_of, to_host
 from hazax.uncertainty.estimate import Estimate
 from hazax.uncertainty.labels import Axis, Meaning
 
 
 def _listed(values: Any) -> list[Any]:
-    values = to_host(values) if hasattr(values, "__dlpack__") else values
+    values = values if library_of(values) == "numpy" else to_host(values)
     return list(getattr(values, "tolist", lambda: values)()) if np.ndim(values) else [np.asarray(values).item()]
 
 

@@ -14,17 +14,18 @@ from jax import Array
 
 from hazax._core.arrays import cast, concrete_value, is_traced, working_dtype
 from hazax._core.checks import Checker, check_matrix
-from hazax._core.compiling import SHORT, is_host, kernel, row_kernel
+from hazax._core.compiling import SHORT, is_host
 from hazax._core.inputs import checked_times, nan_if_failed, unless_overflowed
 from hazax._core.internals import inside_torch_transform
 from hazax._core.memory import check_curves_fit
 from hazax._core.numerics.linalg import dot
-from hazax._core.roles import AnyArray, ArrayLike, Grid, Leading, Static
+from hazax._core.roles import AnyArray, ArrayLike, Grid, Leading
 from hazax.errors import Status
 from hazax.interop.adapter import adapted
 from hazax.interop.exchange import take_in
-from hazax.models.by_row import check_rows, harmless_outside, no_covariates, over_rows, row_parameters, usable_rows
+from hazax.models.by_row import check_rows, no_covariates, row_parameters, usable_rows
 from hazax.models.data import Data, checked_data
+from hazax.models.evaluation import curves_by_pairs, curves_on_grid, weighted_likelihood
 from hazax.models.fields import (
     Holds,
     LossChecker,
@@ -190,7 +191,7 @@ class Model(Pytree, abc.ABC):
         times = cast(times, X.dtype)
         is_small = is_host(model, times, X) and 0 < len(times) * len(X) <= SHORT and X.shape[1] <= _FEW_COLUMNS
         by_pairs = is_small and model.is_pointwise() and not row_parameters(model)
-        curves = (_curves_by_pairs if by_pairs else _curves)(model, times, X, method)
+        curves = (curves_by_pairs if by_pairs else curves_on_grid)(model, times, X, method)
         return nan_if_failed(
             checker.status, unless_overflowed(curves.T, usable_rows(self, X.shape[0]), "The parameters").T
         )
@@ -343,7 +344,7 @@ class Model(Pytree, abc.ABC):
         if data.offset is not None:
             raise ValueError("Only `fit` takes an offset. Add it to X as a column whose coefficient is 1.")
         check_rows(self, len(data.X), checker, kept := concrete_value(data.weights) > 0)
-        values = _weighted_likelihood(in_precision(self, data.X.dtype), data)
+        values = weighted_likelihood(in_precision(self, data.X.dtype), data)
         values = unless_overflowed(values, usable_rows(self, len(data.X)) | ~kept, "The parameters")
         return nan_if_failed(checker.status, values)
 
@@ -403,30 +404,3 @@ class Model(Pytree, abc.ABC):
         check_rows(self, len(X), checker)
         study = checked_study(Study(censoring, max_time, dependence, entry, resolution), X, checker)
         return nan_if_failed(checker.status, finished(draw(model, checked_key(key), X, study)))
-
-
-@kernel
-def _curves(model: Model, times: Array, X: Array, method: Static[str]) -> Array:
-    def of_rows(model: Model, X: Array) -> Array:
-        grid = jnp.broadcast_to(times[:, None], (len(times), X.shape[0]))
-        return jnp.swapaxes(getattr(model, method)(grid, X), 0, 1)
-
-    return over_rows(of_rows, model, X)
-
-
-def _curves_by_pairs(model: Model, times: np.ndarray, X: np.ndarray, method: str) -> np.ndarray:
-    """`_curves` as one list of (row, time) pairs, repeated to a length that all small predictions share."""
-    rows, steps = np.divmod(np.arange(SHORT) % (len(X) * len(times)), len(times))
-    values = _at_pairs(model, times[steps], X[rows], method)[: len(X) * len(times)]
-    return values.reshape(len(X), len(times), *values.shape[1:])
-
-
-@row_kernel
-def _at_pairs(model: Model, times: Array, X: Array, method: Static[str]) -> Array:
-    return getattr(model, method)(times[None], X)[0]
-
-
-@kernel
-def _weighted_likelihood(model: Model, data: Data) -> Array:
-    values = over_rows(lambda model, rows: model.row_likelihood(rows), harmless_outside(data.weights > 0, model), data)
-    return jnp.where(data.weights > 0, data.weights * values, 0)

@@ -84,7 +84,7 @@ def test_time_varying_effects_equal_split_rows_in_all_that_follows(either_way):
 
 def test_limits_of_a_time_varying_curve_are_those_of_an_equal_plain_model(monkeypatch):
     """Up to day 10 the effect is the early one, and the later rows tell nothing of it."""
-    monkeypatch.setattr("hazax.estimators.cox.predictions._STEPS_AT_ONCE", 200)
+    monkeypatch.setattr("hazax.estimators.cox.requests._STEPS_AT_ONCE", 200)
     model = CoxPH(ties="efron").fit("Surv(time, event) ~ tt(x, t <= 10) + tt(x, t > 10)", DATA)
     early = CoxPH(ties="efron").fit("Surv(time, event & (time <= 10)) ~ x", DATA.assign(event=DATA.event > 0))
     found, expected = (fit.predict_survival_interval(DATA[:5], [3, 10])[:2] for fit in (model, early))

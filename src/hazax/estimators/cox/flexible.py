@@ -8,13 +8,13 @@ import numpy as np
 
 from hazax._core.arrays import padded
 from hazax._core.checks import Checker
-from hazax._core.numerics.significance import chi_square_test, normal_quantile, shrunken_wald_test
+from hazax._core.numerics.significance import ChiSquareTest, chi_square_test, normal_quantile, shrunken_wald_test
 from hazax._core.threads import sparing_a_core
 from hazax.cox.arguments import checked_coef
 from hazax.cox.design import CoxData
 from hazax.cox.flexible.firth import with_firths_penalty
 from hazax.cox.flexible.log_determinant import log_determinant_slope
-from hazax.cox.flexible.smoothing import Smooth, effective_df, fit_smooths
+from hazax.cox.flexible.smoothing import Smooth, effective_df, fit_smooths, penalty_vector
 from hazax.cox.flexible.time_factors import TimeFactors
 from hazax.cox.flexible.time_varying import TimeVarying
 from hazax.cox.maximum import problem_for
@@ -56,15 +56,18 @@ def _check_combination(cohort: Cohort, options: Options, setting: Setting) -> No
 
 
 def _with_profile(inference: Inference, problem: Problem, best: Point, terms: dict[str, list[int]]) -> Inference:
+    def test(columns: list[int]) -> ChiSquareTest:
+        return chi_square_test(profile.deviance_at_zero(problem, best, columns), len(columns))
+
     columns, z = range(len(best.x)), normal_quantile(0.95)
     limits = np.array([[profile.limit(problem, best, j, side) for side in (-z, z)] for j in columns]).reshape(-1, 2)
-    tests = [chi_square_test(profile.deviance_at_zero(problem, best, [j]), 1) for j in columns]
-    by_term = {
-        name: tests[at[0]] if len(at) == 1 else chi_square_test(profile.deviance_at_zero(problem, best, at), len(at))
-        for name, at in terms.items()
-    }
-    pvalues = np.array([test.pvalue for test in tests])
-    return dataclasses.replace(inference, profile=Profile(limits, pvalues), own_term_tests=by_term)
+    tests = [test([j]) for j in columns]
+    return dataclasses.replace(
+        inference,
+        profile=Profile(limits, np.array([one.pvalue for one in tests])),
+        own_term_tests={name: tests[at[0]] if len(at) == 1 else test(at) for name, at in terms.items()},
+        likelihood_ratio_test=test(list(columns)),
+    )
 
 
 def _dispersion(null: Point, ready: Prepared, cohort: Cohort, options: Options, smooths: list[Smooth]) -> float:
@@ -122,47 +125,47 @@ def fit_flexible(cohort: Cohort, options: Options, init: Any, setting: Setting) 
         return _fit(ready, cohort, options, checked_coef("init_coef", init, ready.data.columns, Checker()), setting)
 
 
+def _splines_found(smooths: list[Smooth], strengths: np.ndarray, final: Point, ridge: float) -> dict[str, Spline]:
+    penalty = penalty_vector(ridge, [one.columns for one in smooths], strengths, len(final.x))
+    return {
+        one.name: Spline(effective_df(final.inverse, penalty, one.columns), float(strength), None)
+        for one, strength in zip(smooths, strengths, strict=True)
+    }
+
+
 def _fit(ready: Prepared, cohort: Cohort, options: Options, start: np.ndarray, setting: Setting) -> CoxResult:
     data, varying, coding = ready.data, ready.varying, cohort.recipe.coding
     model, controls = data.likelihood(), checked_controls(start, options.tol, options.max_iter)
-    plain = with_memory(problem_for(data, model, np.float64(0)) if varying is None else varying.problem())
-    problem = plain = plain._replace(penalty=np.float64(options.penalty))
-    null = minimize(plain, 0 * start, controls.tol, np.int32(0), None)[0]
+    unpenalised = with_memory(problem_for(data, model, np.float64(0)) if varying is None else varying.problem())
+    problem = unpenalised._replace(penalty=np.float64(options.penalty))
+    null = minimize(problem, 0 * start, controls.tol, np.int32(0), None)[0]
+    if options.firth and null.status not in (Status.SINGULAR, Status.NOT_FINITE):  # the plain fit names those faults
+        problem = with_firths_penalty(problem, data, model)
+
     smooths = [Smooth(name, coding.terms[name], df) for name, df in coding.splines.items()]
-    if options.firth and null.status not in (Status.SINGULAR, Status.NOT_FINITE):
-        problem = with_firths_penalty(plain, data, model)
-    dispersion = _dispersion(null.initial, ready, cohort, options, smooths) if smooths else 1.0
     with watching_the_solver():
         if smooths:
-            solution, means, strengths = fit_smooths(
-                problem, smooths, controls, partial(log_determinant_slope, data, model), dispersion
-            )
+            dispersion = _dispersion(null.initial, ready, cohort, options, smooths)
+            tilt = partial(log_determinant_slope, data, model)
+            solution, means, strengths = fit_smooths(problem, smooths, controls, tilt, dispersion)
         else:
-            (solution, means), strengths = minimize(problem, *controls, None), np.zeros(0)
+            solution, means = minimize(problem, *controls, None)
     final, convergence = solution.final, convergence_of(solution, data, cohort)
+    splines = _splines_found(smooths, strengths, final, options.penalty) if smooths else {}
 
     if varying is None:
-        value = -plain.curvature(final.x, None)[0].value
         at = read_out(data, model, final.x, means.copy() if options.compute_inference else None)
     else:
-        value, at = varying.log_likelihood(final.x), varying.read_out(final.x, options.compute_inference)
-    result = cox_result(Found(final.x, float(value), convergence, at), data, cohort, options, setting)
-    splines = {
-        one.name: Spline(np.nan, float(strength), None) for one, strength in zip(smooths, strengths, strict=True)
-    }
-    result = dataclasses.replace(result, firth=options.firth, splines=splines)
-    for one in smooths:
-        splines[one.name] = splines[one.name]._replace(
-            df=effective_df(final.inverse, result.quadratic_penalty, one.columns)
-        )
+        at = varying.read_out(final.x, options.compute_inference)
+    found = Found(final.x, -unpenalised.curvature(final.x, None)[0].value, convergence, at)
+    result = dataclasses.replace(
+        cox_result(found, data, cohort, options, setting), firth=options.firth, splines=splines
+    )
     if ready.choice is None:
         return result
 
     inference = infer(final, null.initial, result, ready, cohort)
     if options.firth:
-        ratio = chi_square_test(profile.deviance_at_zero(problem, final, list(range(len(start)))), len(start))
-        inference = _with_profile(
-            dataclasses.replace(inference, likelihood_ratio_test=ratio), problem, final, coding.terms
-        )
+        inference = _with_profile(inference, problem, final, coding.terms)
     result = dataclasses.replace(result, inference=inference)
     return _with_spline_inference(result, final.inverse, dispersion) if smooths else result

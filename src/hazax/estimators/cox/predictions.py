@@ -1,38 +1,31 @@
 """What a fitted Cox model predicts. The estimators take these functions as their methods."""
 
-import contextlib
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable
+from typing import Any, Protocol
 
-import jax
 import numpy as np
 import pandas as pd
 
 from hazax import cox
-from hazax._core.arrays import namespace
 from hazax._core.checks import check_length, check_same_order
 from hazax._core.memory import check_curves_fit
-from hazax._core.numerics.linalg import dot
 from hazax._core.numerics.significance import normal_quantile, z_test
 from hazax._core.roles import AnyArray, ArrayLike
 from hazax.cox.design import scores_about_mean
 from hazax.cox.flexible import time_varying
-from hazax.cox.flexible.own_baselines import own_baselines
 from hazax.cox.ties import TieOptions
-from hazax.data.arguments import Covariates, PerRowLike, per_row_numbers
-from hazax.data.assembly import assembled, assembled_scores, centre_in_place, in_index_order, padded_rows
+from hazax.data.arguments import PerRowLike, per_row_numbers
+from hazax.data.assembly import assembled, assembled_scores, in_index_order, padded_rows
 from hazax.data.cohort import Cohort
 from hazax.data.columns import number_or_vector
-from hazax.data.subjects import Subjects
-from hazax.errors import LEFT_OUT_OF_FILES, CoxFitNumericalError
+from hazax.errors import LEFT_OUT_OF_FILES
 from hazax.estimators.cox.flexible import slot_factors
+from hazax.estimators.cox.requests import CurveRows, finite_scores, requested
 from hazax.estimators.result import CoxResult, checked_exp
-from hazax.interop.devices import computing_on, move_to
+from hazax.interop.devices import computing_on
 from hazax.interop.exchange import Location
 from hazax.risk.pairs import concordance
 
-_STEPS_AT_ONCE = 1 << 20
 _USE_CURVES = "Use predict_survival, or effect with times=."
 
 
@@ -40,75 +33,18 @@ class CoxModel(Protocol):
     _result: CoxResult
 
 
-def _scores(subjects: Subjects, coef: np.ndarray) -> AnyArray:
-    with np.errstate(all="ignore"):
-        eta = dot(coef, subjects.columns) + (0 if subjects.offset is None else subjects.offset)
-    if not namespace(eta).isfinite(eta).all():
-        raise CoxFitNumericalError("The linear predictor overflows float64. Look for extreme values in X.")
-    return eta
-
-
-class _Rows(NamedTuple):
-    """Rows to draw curves for, on the model's device."""
-
-    baseline: cox.Baseline
-    uncertainty: cox.Uncertainty | None
-    columns: AnyArray
-    eta: AnyArray
-    strata: AnyArray | None
-    chosen: slice | np.ndarray = slice(None)
-    """Their positions among those that were asked about."""
-
-
-class _Request(NamedTuple):
-    result: CoxResult
-    rows: _Rows
-    answer: Callable[[Any], Any]
-
-    def times(self, times: Any) -> AnyArray:
-        return self.result.needed_curves.event_times if times is None else number_or_vector("times", times).reshape(-1)
-
-    def compute(self, function: Callable[[_Rows], Any], with_uncertainty: bool = False, at_once: bool = False) -> Any:
-        """`function` of all the rows. Under time-varying effects they have baselines of their own, a few at a time."""
-        coding, coef, rows = self.result.recipe.coding, self.result.coef, self.rows
-        if not coding.varies_with_time or not len(rows.eta):
-            return function(rows)
-        factors, uncertainty = coding.time_factors(rows.baseline.time), rows.uncertainty if with_uncertainty else None
-        fixed, eta = factors.fixed(rows.columns.T).T, rows.eta - (coef - factors.fixed(coef)) @ rows.columns
-        most = np.inf if at_once else _STEPS_AT_ONCE
-        parts, order = [], []
-        for own in own_baselines(rows.baseline, uncertainty, factors, coef, rows.columns, rows.strata, most):
-            parts.append(
-                function(_Rows(own.baseline, own.uncertainty, fixed[:, own.rows], eta[own.rows], own.strata, own.rows))
-            )
-            order.append(own.rows)
-        positions = np.argsort(np.concatenate(order))
-        return parts[0] if at_once else jax.tree.map(lambda *pieces: np.concatenate(pieces)[positions], *parts)
-
-
-@contextlib.contextmanager
-def _request(result: CoxResult, X: Covariates, strata: PerRowLike, offset: PerRowLike) -> Iterator[_Request]:
-    curves = result.needed_curves
-    with computing_on(result.effective_device):
-        subjects = result.subjects(X, strata=strata, offset=offset)
-        subjects = subjects._replace(columns=centre_in_place(result.centre, subjects.columns))
-        baseline, eta = move_to(result.effective_device, curves.baseline), _scores(subjects, result.risk_coef)
-        rows = _Rows(baseline, curves.uncertainty, subjects.columns, eta, subjects.strata)
-        yield _Request(result, rows, partial(jax.tree.map, Location.of(X).receive))
-
-
 def curves_by(
     function: Callable[..., Any], result: CoxResult, X: Any, times: Any, strata: Any, offset: Any, given: Any
 ) -> Any:
     """`function` has the arguments of `cox.survival`."""
-    with _request(result, X, strata, offset) as request:
+    with requested(result, X, strata, offset) as request:
         check_same_order({"given": given, "strata": strata, "offset": offset})
         times, given = request.times(times), None if given is None else per_row_numbers("given", given, X)
         check_curves_fit(len(request.rows.eta), len(times), 2)
         if given is not None and given.ndim:
             check_length("given", given, len(request.rows.eta))
 
-        def curves(rows: _Rows) -> AnyArray:
+        def curves(rows: CurveRows) -> AnyArray:
             own = given[rows.chosen] if given is not None and given.ndim else given
             return function(rows.baseline, rows.eta, times, rows.strata, given=own)
 
@@ -149,7 +85,7 @@ def predict_risk_score(self: CoxModel, X: ArrayLike, *, offset: PerRowLike = Non
     self._result.check_is_proportional("single risk score", _USE_CURVES)
     with computing_on(self._result.effective_device):
         subjects = self._result.subjects(X, required=False, offset=offset)
-        return Location.of(X).receive(_scores(subjects, self._result.risk_coef))
+        return Location.of(X).receive(finite_scores(subjects, self._result.risk_coef))
 
 
 def predict_hazard_ratio(self: CoxModel, X: ArrayLike, *, offset: PerRowLike = None) -> AnyArray:
@@ -173,7 +109,7 @@ def predict_hazard_ratio(self: CoxModel, X: ArrayLike, *, offset: PerRowLike = N
     """
     self._result.check_is_proportional("single risk score", _USE_CURVES)
     with computing_on(self._result.effective_device):
-        eta = _scores(self._result.subjects(X, required=False, offset=offset), self._result.risk_coef)
+        eta = finite_scores(self._result.subjects(X, required=False, offset=offset), self._result.risk_coef)
         return Location.of(X).receive(checked_exp(eta, "row", "Use predict_risk_score, which is its logarithm."))
 
 
@@ -264,12 +200,12 @@ def predict_survival_interval(
     References:
         Tsiatis (1981), Annals of Statistics 9, 93–108.
     """
-    with _request(self._result, X, strata, offset) as request:
+    with requested(self._result, X, strata, offset) as request:
         times, inference = request.times(times), self._result.needed_inference
         if request.rows.uncertainty is None:
             raise RuntimeError(f"Intervals need the risk sets' covariate means. {LEFT_OUT_OF_FILES}")
 
-        def limits(rows: _Rows) -> Any:
+        def limits(rows: CurveRows) -> Any:
             assert rows.uncertainty is not None
             model, X = (rows.baseline, rows.uncertainty, inference.kept_covariance), inference.in_basis(rows.columns.T)
             return cox.survival_interval(*model, X, rows.eta, times, rows.strata, level=level)
@@ -296,7 +232,7 @@ def predict_quantile(
         >>> print(model.predict_quantile([[0], [2]]))
         [nan  2.]
     """
-    with _request(self._result, X, strata, offset) as request:
+    with requested(self._result, X, strata, offset) as request:
         q = number_or_vector("q", q)
         return request.answer(request.compute(lambda rows: cox.quantile(rows.baseline, rows.eta, q, rows.strata)))
 
@@ -320,7 +256,7 @@ def predict_restricted_mean(
         >>> print(model.predict_restricted_mean([[0], [1]], 5).round(3))
         [4.13  3.535]
     """
-    with _request(self._result, X, strata, offset) as request:
+    with requested(self._result, X, strata, offset) as request:
         horizon = number_or_vector("horizon", horizon)
         return request.answer(
             request.compute(lambda rows: cox.restricted_mean(rows.baseline, rows.eta, horizon, rows.strata))
@@ -354,7 +290,7 @@ def predict_survival_history(
         >>> print(model.predict_survival_history([[0], [1]], [0, 2], [2, 6], [2, 5])[0].round(3))
         [0.808 0.326]
     """
-    with _request(self._result, X, strata, offset) as request:
+    with requested(self._result, X, strata, offset) as request:
         check_same_order({"start": start, "stop": stop, "strata": strata, "offset": offset})
         episodes, times = (per_row_numbers("start", start, X), per_row_numbers("stop", stop, X)), request.times(times)
         curve = request.compute(
