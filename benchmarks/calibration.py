@@ -3,6 +3,7 @@
 from functools import cache, partial
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, ndtr
 
 from hazax import CoxPH, metrics
@@ -77,6 +78,16 @@ def differences_cover(rng):
     return [low <= truth <= high for (low, high), truth in zip(intervals, true_differences(), strict=True)]
 
 
+def splines_hold(rng):
+    """The coverage along a curve, and the rejections of a straight line with given df and by REML."""
+    frame = pd.DataFrame(rng.uniform(0, 3, (600, 3)), columns=["bent", "a", "b"]).assign(event=rng.random(600) < 0.8)
+    frame["time"] = rng.exponential(np.exp(-np.sin(2 * frame.bent) - frame.a / 2 + frame.b / 2))
+    model = CoxPH().fit("Surv(time, event) ~ pspline(bent) + pspline(a, df=4) + pspline(b)", frame)
+    lower, upper = model.effect("bent", grid := np.linspace(0.1, 2.9, 14), reference=1.5).interval()
+    truth = np.sin(2 * grid) - np.sin(3)
+    return [np.mean((lower <= truth) & (truth <= upper)), *(model.splines_["p"].iloc[1:] < 0.05)]
+
+
 if __name__ == "__main__":
     print("| simulation | nominal | robust | model-based |\n| --- | --- | --- | --- |")
     for name, nominal, replicate in [
@@ -89,3 +100,7 @@ if __name__ == "__main__":
     shares = 100 * np.mean([differences_cover(np.random.default_rng(seed)) for seed in range(STUDIES)], axis=0)
     for name, share in zip(["a standardised risk difference", "a difference of C-indexes"], shares, strict=True):
         print(f"| coverage of {name}, 500 rows | 95% | {share:.1f}% | – |")
+    shares = 100 * np.mean([splines_hold(np.random.default_rng(seed)) for seed in range(STUDIES // 2)], axis=0)
+    names = ["coverage along a spline, 600 rows", "rejections of a straight line, 4 df", "the same, by REML"]
+    for name, nominal, share in zip(names, (95, 5, 5), shares, strict=True):
+        print(f"| {name} | {nominal}% | – | {share:.1f}% |")

@@ -90,7 +90,9 @@ def _measure_all(contenders, workload, is_ours):
     for label, contender in contenders.items():
         if contender.is_installed():
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                results[label] = process.submit(_measure, contender, workload, is_ours).result()
+                results[label] = process.submit(
+                    _measure, contender, workload, is_ours or contender.needs == "hazax"
+                ).result()
     return results
 
 

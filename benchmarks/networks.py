@@ -1,5 +1,6 @@
 """The discrete-time losses and Antolini's concordance beside pycox's, and sparse folds under `jit`."""
 
+import warnings
 from functools import partial
 
 import numpy as np
@@ -86,6 +87,7 @@ def lasso_folds(data, is_jitted):
     if is_jitted:
         folds = jax.jit(lambda X, risk: hazax.cox.cross_validate(X, risk, ~test, test, alphas, penalty="l1").scores)
         return lambda: [np.asarray(folds(data["X"], risk))]
+    warnings.filterwarnings("ignore", "The best score is at an end")
     model = hazax.PenalizedCoxPHCV(alphas=alphas, cv=[(np.flatnonzero(~rows), np.flatnonzero(rows)) for rows in test])
     return lambda: [model.fit(**data).cv_results_["fold_scores"]]
 
