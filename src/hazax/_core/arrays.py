@@ -5,6 +5,7 @@ sorts faster than XLA. Traced and accelerator data goes through JAX.
 """
 
 import functools
+import itertools
 import math
 import sys
 from collections.abc import Callable, Iterator
@@ -19,9 +20,14 @@ from hazax._core.internals import inside_transform, value_behind
 from hazax._core.memory import check_fits
 from hazax._core.platforms import is_on_cpu
 from hazax._core.roles import AnyArray
+from hazax._core.threads import side_by_side
 
 _ALIGNMENT = 64  # bytes; XLA copies any host buffer that is not aligned to this
 _BLOCK_ITEMS = 1 << 17  # this many numbers at a time stay in cache
+_PART_ITEMS = 1 << 20  # a pass over this many repays a thread
+_MOST_PARTS = 4
+THIN = 64
+"""Up to this many columns, hazax shares the rows out among threads. With more, BLAS does better with its own."""
 _HOST_TYPES = {np.ndarray, np.float64, np.float32, np.int64, np.int32, np.bool_, float, int, bool, type(None)}
 
 
@@ -231,9 +237,25 @@ def gathered(values: AnyArray, chosen: AnyArray) -> AnyArray:
     )
 
 
-def row_blocks(n_rows: int, n_columns: int) -> Iterator[slice]:
+def row_blocks(rows: slice, n_columns: int) -> Iterator[slice]:
+    """A range of rows, in blocks that stay in cache."""
     step = max(_BLOCK_ITEMS // max(n_columns, 1), 256)
-    return (slice(begin, min(begin + step, n_rows)) for begin in range(0, n_rows, step))
+    return (slice(begin, min(begin + step, rows.stop)) for begin in range(rows.start, rows.stop, step))
+
+
+def row_parts(n_rows: int, n_columns: int) -> list[slice]:
+    """Ranges of rows that are worth a thread each. They do not depend on the machine, so neither does a sum of them."""
+    count = min(max(n_rows * n_columns // _PART_ITEMS, 1), _MOST_PARTS, max(n_rows, 1))
+    return [slice(n_rows * part // count, n_rows * (part + 1) // count) for part in range(count)]
+
+
+def over_blocks[Result](function: Callable[[slice], Result], n_rows: int, n_columns: int) -> list[Result]:
+    """`function` of each block of a host table's rows."""
+
+    def of_part(part: slice) -> list[Result]:
+        return [function(rows) for rows in row_blocks(part, n_columns)]
+
+    return list(itertools.chain.from_iterable(side_by_side(of_part, row_parts(n_rows, n_columns))))
 
 
 def padded_columns(X: AnyArray | list[np.ndarray], n_rows: int, size: int, dtype: Any = np.float64) -> AnyArray:
@@ -255,8 +277,7 @@ def padded_columns(X: AnyArray | list[np.ndarray], n_rows: int, size: int, dtype
         for target, column in zip(result, X, strict=True):
             target[:n_rows] = column
     else:
-        for rows in row_blocks(n_rows, X.shape[1]):
-            result[:, rows] = X[rows].T
+        over_blocks(lambda rows: np.copyto(result[:, rows], X[rows].T, "unsafe"), n_rows, n_columns)
     return result
 
 
@@ -271,19 +292,10 @@ def padded_scores(X: np.ndarray | list[np.ndarray], coef: np.ndarray, size: int)
     # A centre from among the rows leaves a constant column exactly zero, so rounding cannot rank equal rows.
     centre = np.sort(block([0, n_rows // 2, -1]).astype(np.float64), axis=0)[1]
     with np.errstate(all="ignore"):
-        for rows in row_blocks(n_rows, len(coef)):
-            result[rows] = (block(rows) - centre) @ coef
+        over_blocks(lambda rows: np.dot(block(rows) - centre, coef, out=result[rows]), n_rows, len(coef))
     return result
 
 
-def update_blocks(update: Callable[[AnyArray, slice], AnyArray], columns: AnyArray) -> AnyArray:
-    """Replace each block of rows of (columns, rows) by `update(block, rows)`: in place, unless it is a JAX array."""
-    if namespace(columns) is jnp:
-        return update(columns, slice(None))
-    for rows in row_blocks(columns.shape[1], len(columns)):
-        block = columns[:, rows]
-        block[...] = update(block, rows)
-    return columns
 
 
 def working_dtype(values: AnyArray) -> Any:

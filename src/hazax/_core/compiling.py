@@ -14,15 +14,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from hazax._core.arrays import is_spread, namespace, on_host
+from hazax._core.arrays import THIN, is_spread, namespace, on_host
 from hazax._core.internals import QUICK_COMPILATION, check_not_forked, inside_transform
 from hazax._core.platforms import HOST, Platforms, default_is_cpu, platforms, target, targeting
 from hazax._core.roles import Role, names_with
-from hazax._core.threads import sparing_a_core
+from hazax._core.threads import borrowing_threads
 
 # A fit's program holds megabytes and hundreds of memory maps, and Linux ends a process that has 65,530 maps.
 _MOST_PROGRAMS = 96
-_THIN = 64  # columns; with more, the products with X are most of the work, and should have every core
 SHORT = 3200
 """Up to this many rows, the call of a kernel costs about as much as its work."""
 _SMALL = 16 * 2 * SHORT  # numbers in one array
@@ -104,9 +103,9 @@ def stepwise(function: Callable[..., Any], up_to: float = math.inf) -> Callable[
         shapes = _shapes((args, kwargs))
         if (longest := max((max(shape, default=0) for shape in shapes), default=0)) > up_to:
             return on_host(_run(function, args, kwargs))
-        is_thin = longest > SHORT and all(math.prod(shape) <= _THIN * longest for shape in shapes)
+        is_thin = longest > SHORT and all(math.prod(shape) <= THIN * longest for shape in shapes)
         # As in a program, what overflows is masked or sets a status.
-        with np.errstate(all="ignore"), sparing_a_core() if is_thin else contextlib.nullcontext():
+        with np.errstate(all="ignore"), borrowing_threads() if is_thin else contextlib.nullcontext():
             return function(*args, **kwargs)
 
     return call

@@ -5,14 +5,22 @@ import contextvars
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 from threadpoolctl import ThreadpoolController
 
-_lock, _holders = threading.Lock(), list[Any]()
+_MOST_THREADS = 4  # the work waits on memory, and each thread needs a workspace of its own
+
+
+class _Hold(NamedTuple):
+    limit: Any
+    n_threads: int
+
+
+_lock, _holds = threading.Lock(), list[_Hold]()
 
 
 @functools.cache
@@ -20,33 +28,41 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _first_hold() -> _Hold:
+    allowed = [library.num_threads for library in _blas().lib_controllers] or [os.cpu_count() or 1]
+    return _Hold(_blas().limit(limits=1), min(*allowed, _MOST_THREADS))
+
+
 @contextlib.contextmanager
-def sparing_a_core() -> Iterator[None]:
-    """After each product BLAS's threads spin for a while, and on every core they would halve a kernel's speed."""
+def borrowing_threads() -> Iterator[int]:
+    """Keep BLAS to one thread, and yield how many may run in its place. So a caller's limit on BLAS holds for hazax.
+
+    After each product BLAS's own threads spin for a while, which would halve a kernel's speed.
+    """
     with _lock:  # the limit is the whole process's, so the first thread in sets it and the last one out lifts it
-        most = min([pool["num_threads"] for pool in _blas().info()] + [max((os.cpu_count() or 1) - 1, 1)])
-        _holders.append(_holders[0] if _holders else _blas().limit(limits=most))
+        hold = _holds[0] if _holds else _first_hold()
+        _holds.append(hold)
     try:
-        yield
+        yield hold.n_threads
     finally:
         with _lock:
-            limit = _holders.pop()
-            if not _holders:
-                limit.restore_original_limits()
+            _holds.pop()
+            if not _holds:
+                hold.limit.restore_original_limits()
 
 
-@contextlib.contextmanager
-def in_background[Result](task: Callable[[], Result], is_worth_it: bool) -> Iterator[Callable[[], Result]]:
-    """Start `task`, and yield a function that waits for its result. The thread ends with the block."""
-    if not is_worth_it:
-        result = task()
-        yield lambda: result
-        return
-    is_wide, device = jax.enable_x64.value, jax.default_device.value
+def side_by_side[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item], is_worth_it: bool = True
+) -> list[Result]:
+    """`function` of each item, in threads that end with the call. The results do not depend on how many there are."""
+    items = list(items)
+    if not is_worth_it or len(items) < 2:
+        return [function(item) for item in items]
+    context, is_wide, device = contextvars.copy_context(), jax.enable_x64.value, jax.default_device.value
 
-    def run() -> Result:
+    def run(item: Item) -> Result:
         with jax.enable_x64(is_wide), jax.default_device(device):  # JAX's settings are per thread
-            return task()
+            return context.copy().run(function, item)
 
-    with ThreadPoolExecutor(1) as thread:
-        yield thread.submit(contextvars.copy_context().run, run).result
+    with borrowing_threads() as n_threads, ThreadPoolExecutor(n_threads) as pool:
+        return list(pool.map(run, items))

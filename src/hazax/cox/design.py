@@ -7,7 +7,7 @@ import numpy as np
 
 from hazax._core.arrays import bincount, namespace, segment_max, stop_gradient
 from hazax._core.compiling import fused
-from hazax._core.numerics.linalg import dot, shifted
+from hazax._core.numerics.linalg import combination, dot, projection, shifted
 from hazax._core.roles import AnyArray, ByRow, Shared
 from hazax.cox.ties import Likelihood, TieMethod
 from hazax.risk.index import RiskSets
@@ -36,11 +36,13 @@ class CoxData(NamedTuple):
 
     def linear_predictor(self, coef: AnyArray) -> AnyArray:
         """X @ coef + offset, up to a constant in each stratum."""
-        return dot(coef, self.columns) + self.offset
+        eta = combination(coef, self.columns)
+        eta += self.offset
+        return eta
 
     def project(self, values: AnyArray) -> AnyArray:
         """Xᵀ @ values."""
-        return self.risk.total(dot(self.columns, values))
+        return self.risk.total(projection(self.columns, values))
 
     def with_columns(self, columns: AnyArray) -> "CoxData":
         return centred(columns, self.offset, self.weights, self.risk, self.method)

@@ -17,13 +17,11 @@ from hazax._core.compiling import is_host, row_kernel
 from hazax._core.memory import check_information_fits
 from hazax._core.numerics.linalg import gram, map_columns
 from hazax._core.roles import AnyArray, Static
-from hazax._core.threads import in_background
 from hazax.cox.efron import EfronTies
 from hazax.risk.index import RiskSets
 from hazax.risk.padding import padded_index, shared_size
 from hazax.risk.sums import RiskSums, add_events, is_moderate, moderate_limit, segment_sum, take_or_fill
 
-_LONG = 50_000  # rows, from which the two halves of the information are worth a core each
 
 
 class Derivatives(NamedTuple):
@@ -172,10 +170,8 @@ class PartialLikelihood:
         """`at` has the slopes at this eta, if they are known."""
         check_information_fits(len(columns))
         at, n_slots = at or self.slopes(eta), self.risk.n_slots
-        is_long = self._is_host and self.risk.n_rows >= _LONG
-        with in_background(partial(gram, columns, at.expected), is_long) as moments:
-            means = map_columns(lambda column: at.sums.mean(self._wide(column))[:n_slots], columns, old_means)
-            second_moments = self.risk.total(moments())
+        means = map_columns(lambda column: at.sums.mean(self._wide(column))[:n_slots], columns, old_means)
+        second_moments = self.risk.total(gram(columns, at.expected))
         information = self.information_from(at, second_moments, means)
         residuals = self.event_weights - at.expected
         return Derivatives(at.log_likelihood, residuals, information, second_moments.diagonal(), means)

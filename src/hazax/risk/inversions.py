@@ -14,6 +14,7 @@ from hazax._core.arrays import broadcasting, is_traced, namespace, permuted
 from hazax._core.compiling import is_host, stepwise
 from hazax._core.control import fori_loop
 from hazax._core.roles import AnyArray
+from hazax.risk.bit_counts import counted_inversions
 from hazax.risk.scan import totals_within_runs
 
 _NUMPY_MARKS = 20_000  # beyond this, the compiled count repays its compilation within a few fits
@@ -103,44 +104,6 @@ def _total_jvp(primals: tuple[Marks], tangents: tuple[Marks]) -> tuple[AnyArray,
     return along(*primals) / 2, along(*tangents)  # the total is a quadratic form
 
 
-def _passes_between_runs(keys: np.ndarray, signs: np.ndarray, n_bits: int) -> int:
-    """What `_counted_inversions` counts for marks that differ at a higher bit. It does not depend on their order."""
-    n_groups = (int(keys.max(initial=0)) >> (n_bits + 1)) + 1
-    by_key = np.bincount(keys, signs, n_groups << (n_bits + 1)).astype(np.int32)
-    # The sort leaves the runs in the order of their bits read backward.
-    censored, events = by_key.reshape(n_groups, *[2] * (n_bits + 1)).T.reshape(2, -1)
-    marks, total = censored + events, 0
-    for _ in range(n_bits):
-        (low, high), (low_events, high_events) = marks.reshape(2, -1), events.reshape(2, -1)
-        total += int(low_events[1:] @ np.cumsum(high[:-1]))
-        marks, events = low + high, low_events + high_events
-    return total
-
-
-def _counted_inversions(marks: Marks) -> float:
-    """`inversions` of host marks of weight 1, 0 or −1, with nothing to compile: a first fit is a quarter quicker.
-
-    How far an event moves in a step of the sort is the number of marks that it passes. Integers subtract exactly, so
-    the passes between runs need not be left out one by one.
-    """
-    counted = marks.weights != 0
-    keys, signs, n_bits = marks.keys[counted], marks.weights[counted], int(marks.n_bits)
-    total, positions = -_passes_between_runs(keys, signs, n_bits), np.arange(len(keys))
-    has_entries = (signs < 0).any()
-    if has_entries:  # the sign travels in the top bit, so only one array is sorted
-        keys |= signs & np.iinfo(np.int32).min
-    for bit in range(n_bits, 0, -1):
-        is_high = keys & (1 << bit) != 0
-        lows = np.flatnonzero(~is_high)
-        low_keys, high_keys = keys.take(lows), keys.take(np.flatnonzero(is_high))
-        passed = lows - positions[: len(lows)]
-        if has_entries:
-            passed = np.cumsum(np.concatenate([[0], (high_keys >> 31) | 1])).take(passed)
-        total += int((low_keys & 1) @ passed)
-        keys = np.concatenate([low_keys, high_keys])
-    return float(total)
-
-
 def inversions(marks: Marks) -> AnyArray:
     """Σ over events of their weight times the weight of the earlier marks in later slots.
 
@@ -148,5 +111,5 @@ def inversions(marks: Marks) -> AnyArray:
     """
     are_counts = marks.weights.dtype == np.int32
     if are_counts and marks.leads is None and is_host(marks):
-        return _counted_inversions(marks)
+        return counted_inversions(marks.keys, marks.weights, int(marks.n_bits))
     return (_differentiable_total if is_traced(marks) and not are_counts else _sorted_total)(marks)

@@ -24,7 +24,7 @@ from hazax._core.arrays import (
     stop_gradient,
 )
 from hazax._core.compiling import fused, is_host, stepwise
-from hazax._core.numerics.sorting import sort_order, sort_within_runs, stable_order
+from hazax._core.numerics.sorting import sort_within_runs, stable_order, with_order
 from hazax._core.roles import AnyArray
 from hazax.risk.index import RiskSets
 from hazax.risk.inversions import Marks, inversions, pair_total
@@ -50,8 +50,7 @@ def ranked(score: AnyArray, kept: AnyArray) -> tuple[AnyArray, AnyArray]:
     xp = namespace(score, kept)
     mean = xp.where(kept, score, 0).sum() / xp.maximum(kept.sum(), 1).astype(score.dtype)
     score = xp.where(kept, score, mean)
-    order = sort_order(score)
-    ordered = score[order]
+    ordered, order = with_order(score)
     tolerance = xp.maximum(_SCORE_TIE * xp.maximum(ordered[-1] - mean, mean - ordered[0]), np.finfo(score.dtype).tiny)
     gaps = ordered[1:] - ordered[:-1]
     opens = starting_true(gaps >= tolerance)

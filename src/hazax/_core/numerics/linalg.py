@@ -1,7 +1,7 @@
 """Matrix operations: products with a tall design, without design-sized temporaries, and a few on small matrices."""
 
+import functools
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import chex
@@ -10,18 +10,48 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from hazax._core.arrays import broadcasting, namespace, row_blocks, stop_gradient, update_blocks
+from hazax._core.arrays import THIN, aligned_empty, broadcasting, namespace, over_blocks, row_blocks, row_parts, stop_gradient
 from hazax._core.compiling import by_platform, is_host
 from hazax._core.control import while_loop
 from hazax._core.roles import AnyArray
+from hazax._core.threads import side_by_side
 
 _CPU_BLOCK_ITEMS = 1 << 18  # a block of this many numbers stays in cache
 _ACCELERATOR_COLUMNS = 8
+_LONG_PRODUCT = 1 << 22
+_LONG_COLUMN = 50_000  # rows, from which a function of one column repays a thread
 
 
 def dot(a: AnyArray, b: AnyArray) -> AnyArray:
     """`a @ b`, without the rounding of float32 factors to 10 bits that accelerators default to."""
     return jnp.matmul(a, b, precision=lax.Precision.HIGHEST) if namespace(a, b) is jnp else a @ b
+
+
+def _parts(columns: AnyArray) -> list[slice]:
+    return row_parts(columns.shape[1], len(columns) if len(columns) <= THIN else 0)
+
+
+def _repays_threads(columns: AnyArray, vector: AnyArray) -> bool:
+    """For a product with a vector, which is quicker than any other pass."""
+    return columns.size >= _LONG_PRODUCT and len(columns) <= THIN and namespace(columns, vector) is np
+
+
+def combination(coef: AnyArray, columns: AnyArray) -> AnyArray:
+    """X @ coef, of the (columns, rows)."""
+    if not _repays_threads(columns, coef):
+        return dot(coef, columns)
+    result = aligned_empty(columns.shape[1:], np.result_type(coef, columns))
+    side_by_side(lambda rows: np.matmul(coef, columns[:, rows], out=result[rows]), _parts(columns))
+    return result
+
+
+def projection(columns: AnyArray, values: AnyArray) -> AnyArray:
+    """Xᵀ @ values, of the (columns, rows)."""
+    if not _repays_threads(columns, values):
+        return dot(columns, values)
+    # Unlike `@`, `np.dot` lets other threads run however small its result is. It would copy a range of rows.
+    groups = np.split(columns, range(4, len(columns), 4))
+    return np.concatenate(side_by_side(lambda group: np.dot(group, values), groups))
 
 
 def with_unit_diagonal(matrix: AnyArray) -> tuple[AnyArray, AnyArray]:
@@ -87,9 +117,12 @@ def conjugate_gradients(
 def _map_on_host(function: Callable[[np.ndarray], Any], columns: np.ndarray, into: np.ndarray | None) -> Any:
     parts, tree = jax.tree.flatten(function(columns[0] if len(columns) else np.zeros(columns.shape[1:], columns.dtype)))
     results = [np.empty((len(columns), *part.shape), part.dtype) for part in parts] if into is None else [into]
-    for j, column in enumerate(columns):
-        for result, part in zip(results, jax.tree.leaves(function(column)) if j else parts, strict=True):
+
+    def fill(j: int) -> None:
+        for result, part in zip(results, jax.tree.leaves(function(columns[j])) if j else parts, strict=True):
             result[j] = part
+
+    side_by_side(fill, range(len(columns)), columns.shape[-1] >= _LONG_COLUMN)
     return jax.tree.unflatten(tree, results)
 
 
@@ -106,7 +139,7 @@ def map_columns(function: Callable[[AnyArray], Any], columns: AnyArray, into: An
             return lax.map(function, columns)
         return lax.fori_loop(0, len(columns), lambda j, results: results.at[j].set(function(columns[j])), into)
 
-    return by_platform(one_by_one, partial(lax.map, function, batch_size=_ACCELERATOR_COLUMNS), columns)
+    return by_platform(one_by_one, functools.partial(lax.map, function, batch_size=_ACCELERATOR_COLUMNS), columns)
 
 
 def _whole_gram(columns: Array, weights: Array) -> Array:
@@ -134,14 +167,18 @@ def gram(columns: AnyArray, weights: AnyArray) -> AnyArray:
     chex.assert_shape(columns, (None, len(weights)))
     if not is_host(columns, weights):
         return _traced_gram(columns, weights)
-    total = np.zeros((len(columns),) * 2, columns.dtype)
-    for rows in row_blocks(len(weights), len(columns)):
-        if weights[rows].min() >= 0:  # BLAS takes half the time over a product that it knows to be symmetric
-            root = columns[:, rows] * np.sqrt(weights[rows])
-            total += root @ root.T
-        else:
-            total += _whole_gram(columns[:, rows], weights[rows])
-    return total
+
+    def of_part(part: slice) -> np.ndarray:
+        total = np.zeros((len(columns),) * 2, columns.dtype)
+        for rows in row_blocks(part, len(columns)):
+            if weights[rows].min() >= 0:  # BLAS takes half the time over a product that it knows to be symmetric
+                root = columns[:, rows] * np.sqrt(weights[rows])
+                total += np.dot(root, root.T)
+            else:
+                total += _whole_gram(columns[:, rows], weights[rows])
+        return total
+
+    return functools.reduce(np.add, side_by_side(of_part, _parts(columns)))
 
 
 @jax.custom_jvp
@@ -156,17 +193,23 @@ def _gram_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     return _traced_gram(*primals), jax.jvp(_whole_gram, primals, tangents)[1]
 
 
+def _reach(columns: AnyArray) -> AnyArray:
+    return namespace(columns).maximum(columns.max(axis=1), -columns.min(axis=1))
+
+
 def shifted(columns: AnyArray, centres_of: Callable[[slice], AnyArray], kept: AnyArray) -> tuple[AnyArray, AnyArray]:
-    """`columns` less their centres, and 0 outside the `kept` rows; and each one's largest magnitude then."""
-    xp = namespace(columns)
-    reach = xp.zeros(len(columns), columns.dtype)
+    """`columns` less their centres, and 0 outside the `kept` rows; and each one's largest magnitude then.
 
-    def shift(block: AnyArray, rows: slice) -> AnyArray:
-        nonlocal reach
+    A NumPy array is overwritten.
+    """
+    if namespace(columns) is jnp:
+        columns = jnp.where(kept, columns - centres_of(slice(None)), 0)
+        return columns, _reach(stop_gradient(columns))
+
+    def shift(rows: slice) -> np.ndarray:
+        block = columns[:, rows]
         block -= centres_of(rows)
-        if xp is not np or not kept[rows].all():
-            block = xp.where(kept[rows], block, 0)
-        reach = xp.maximum(reach, xp.maximum(stop_gradient(block).max(axis=1), -stop_gradient(block).min(axis=1)))
-        return block
+        block[:, ~kept[rows]] = 0
+        return _reach(block)
 
-    return update_blocks(shift, columns), reach
+    return columns, np.max(over_blocks(shift, *columns.shape[::-1]), axis=0)

@@ -16,12 +16,32 @@ from hazax._core.arrays import (
 )
 from hazax._core.roles import AnyArray
 
+_PACKED_SORT = 50_000  # values; from here on it takes half the time of `argsort`
 _GLANCE = 32  # values, which usually show that times are not whole
 
 
 def sort_order(values: AnyArray) -> AnyArray:
     """Indices that sort `values`, with equal values in any order."""
     return namespace(values).argsort(values, stable=False)
+
+
+def with_order(values: AnyArray) -> tuple[AnyArray, AnyArray]:
+    """`values` sorted, and their `sort_order`."""
+    if namespace(values) is jnp or len(values) < _PACKED_SORT:
+        order = sort_order(values)
+        return values[order], order
+    # NumPy sorts numbers five times faster than it finds their order, so the position replaces each one's last bits.
+    keys, mask = values.astype(np.float64).view(np.int64), (1 << len(values).bit_length()) - 1
+    keys ^= (keys >> 63) & np.iinfo(np.int64).max  # in the order of the floats
+    keys &= ~mask
+    keys |= np.arange(len(values))
+    keys.sort()
+    order = keys & mask
+    ordered = values.take(order)
+    close = in_longer_runs(run_starts(keys | mask)) if (ordered[1:] < ordered[:-1]).any() else order[:0]
+    mended = close[sort_order(ordered[close])]
+    ordered[close], order[close] = ordered[mended], order[mended]
+    return ordered, order
 
 
 def _counted(values: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
@@ -45,8 +65,8 @@ def sort_and_locate(times: AnyArray) -> tuple[AnyArray, AnyArray]:
     if namespace(times) is np:
         if counted := _counted(times):
             return counted
-        order = sort_order(times)
-        return times[order], scatter(np.arange(len(times), dtype=np.int32), order, len(times))
+        ordered, order = with_order(times)
+        return ordered, scatter(np.arange(len(times), dtype=np.int32), order, len(times))
     if not is_float(times):
         ordered = jax.lax.sort(times, is_stable=False)
         return ordered, jnp.searchsorted(ordered, times)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hazax._core.arrays import padded
-from hazax._core.threads import in_background
+from hazax._core.threads import side_by_side
 from hazax.cox.design import CoxData
 from hazax.cox.flexible.time_factors import patterns_of
 from hazax.errors import TooLargeError
@@ -104,10 +104,8 @@ class _Tiles:
                 logs[partial] = np.where(is_covered, logs[partial], -np.inf)
                 yield slots, rows, logs
 
-    def _in_halves(self, task: Callable[[int], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        with in_background(lambda: task(0), self._is_long) as first:
-            second = task(1)
-            return first(), second
+    def _in_halves(self, task: Callable[[int], np.ndarray]) -> list[np.ndarray]:
+        return side_by_side(task, (0, 1), self._is_long)
 
     def __call__(self, eta: np.ndarray, slopes: np.ndarray) -> MovingSums:
         by_row = np.column_stack([self._z, eta[self._rows] + self._log_weights, np.ones(len(self._rows))])

@@ -13,7 +13,7 @@ from hazax._core.arrays import aligned, padded
 from hazax._core.compiling import SHORT, row_kernel
 from hazax._core.control import cond
 from hazax._core.roles import AnyArray
-from hazax._core.threads import in_background
+from hazax._core.threads import side_by_side
 from hazax.models.base import Model
 from hazax.models.data import Data
 from hazax.models.estimation.parameters import Layout
@@ -106,22 +106,18 @@ class Blocks:
             self._blocks.append(dataclasses.replace(rows, data=data, strata=strata))
 
     def _each(self, method: Any, etas: np.ndarray, *arguments: Any) -> list[Any]:
-        def of_blocks(chosen: slice) -> list[Any]:
-            pieces = zip(self._blocks[chosen], self._members[chosen], strict=True)
-            return [method(block, padded(etas[:, members], self._size), *arguments) for block, members in pieces]
+        def of_block(index: int) -> Any:
+            return method(self._blocks[index], padded(etas[:, self._members[index]], self._size), *arguments)
 
-        half = len(self._blocks) // 2
-        with in_background(lambda: of_blocks(slice(half)), half > 0) as first_half:
-            second_half = of_blocks(slice(half, None))
-            return first_half() + second_half
+        return side_by_side(of_block, range(len(self._blocks)))
 
-    def _side_by_side(self, parts: Any) -> np.ndarray:
+    def _concatenated(self, parts: Any) -> np.ndarray:
         rest = np.zeros((*parts[0].shape[:-1], max(self._n_rows - self._n_covered, 0)), parts[0].dtype)
         return np.concatenate([*parts, rest], axis=-1)[..., : self._n_rows]
 
     def _joined(self, parts: Any) -> Slopes:
         values, by_row, others = zip(*parts, strict=True)
-        return Slopes(sum(values), self._side_by_side(by_row), sum(others))
+        return Slopes(sum(values), self._concatenated(by_row), sum(others))
 
     def slopes(self, etas: np.ndarray, others: np.ndarray) -> Slopes:
         if self._size == _LONG_BLOCK:
@@ -134,4 +130,4 @@ class Blocks:
         return self._joined(slopes), self._joined(bends)
 
     def row_slopes(self, etas: np.ndarray, others: np.ndarray) -> np.ndarray:
-        return self._side_by_side(self._each(Rows.row_slopes, etas, others))
+        return self._concatenated(self._each(Rows.row_slopes, etas, others))
