@@ -24,7 +24,7 @@ from hazax._core.threads import side_by_side
 
 _ALIGNMENT = 64  # bytes; XLA copies any host buffer that is not aligned to this
 _BLOCK_ITEMS = 1 << 17  # this many numbers at a time stay in cache
-_PART_ITEMS = 1 << 20  # a pass over this many repays a thread
+_PART_ITEMS = 1 << 18  # a pass over this many repays a thread
 _MOST_PARTS = 4
 THIN = 64
 """Up to this many columns, hazax shares the rows out among threads. With more, BLAS does better with its own."""

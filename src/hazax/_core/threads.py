@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 import jax
 from threadpoolctl import ThreadpoolController
 
+LONG = 50_000
+"""From this length, a few passes over a vector repay a thread."""
 _MOST_THREADS = 4  # the work waits on memory, and each thread needs a workspace of its own
 
 

@@ -75,10 +75,7 @@ def _centre(columns: ByRow[AnyArray], takes_part: ByRow[AnyArray], risk: RiskSet
     xp = namespace(columns, takes_part, risk)
     centres = _typical_values(stop_gradient(columns), takes_part & risk.event, risk)
 
-    def centres_of(rows: slice) -> AnyArray:
-        return centres if risk.stratum is None else xp.take(centres, risk.stratum[rows], axis=1)
-
-    columns, reach = shifted(xp.asarray(columns), centres_of, takes_part)
+    columns, reach = shifted(xp.asarray(columns), centres, risk.stratum, takes_part)
     return columns, centres, risk.largest(reach)
 
 

@@ -5,21 +5,23 @@ is that column's mean over the slot, and its curvature is their covariance. Auto
 `outer` and the transpose of the sums, and the chain rule joins them in one pass over the design.
 """
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from hazax._core.arrays import aligned, namespace, padded
-from hazax._core.compiling import is_host, row_kernel
+from hazax._core.compiling import SHORT, is_host, row_kernel
 from hazax._core.memory import check_information_fits
 from hazax._core.numerics.linalg import gram, map_columns
 from hazax._core.roles import AnyArray, Static
 from hazax.cox.efron import EfronTies
+from hazax.risk.cover import Cover
+from hazax.risk.differences import signed_cover
 from hazax.risk.index import RiskSets
-from hazax.risk.padding import padded_index, shared_size
+from hazax.risk.padding import padded_count, padded_index, shared_size
 from hazax.risk.sums import RiskSums, add_events, is_moderate, moderate_limit, segment_sum, take_or_fill
 
 
@@ -106,6 +108,14 @@ def slopes_of_bend(value: Callable[[AnyArray], AnyArray], eta: AnyArray, column:
     return -jax.grad(along(along(value)))(eta)
 
 
+def _signed_cover(risk: RiskSets, weights: np.ndarray) -> Cover | None:
+    """Where that gains. Short tables keep the one program that they share."""
+    size = shared_size(risk.n_rows)
+    if not risk.has_start or size <= SHORT or weights.dtype != np.float64 or risk.cover.piece_factors is not None:
+        return None
+    return signed_cover(risk, weights > 0, size, padded_count(risk.n_slots, size))
+
+
 class PartialLikelihood:
     """The likelihood of one outcome under one set of weights. `multipliers` scale each slot's term.
 
@@ -115,11 +125,9 @@ class PartialLikelihood:
     def __init__(self, risk: RiskSets, weights: AnyArray, efron: bool, multipliers: AnyArray | None = None):
         self.risk, self.weights, self._is_host = risk, weights, is_host(risk, weights, multipliers)
         if self._is_host:
-            risk = padded_index(risk, shared_size(risk.n_rows))
-            weights, multipliers = (
-                padded(weights, risk.n_rows),
-                None if multipliers is None else padded(multipliers, risk.n_slots),
-            )
+            risk = padded_index(risk, shared_size(risk.n_rows), _signed_cover(risk, weights))
+            weights = padded(weights, risk.n_rows)
+            multipliers = None if multipliers is None else padded(multipliers, risk.n_slots)
         self.terms = Terms.of(risk, weights, efron, multipliers)
         if self._is_host:
             self.terms = jax.tree.map(aligned, self.terms)
@@ -134,17 +142,38 @@ class PartialLikelihood:
     def _moderate(self, eta: AnyArray) -> bool | None:
         return is_moderate(eta, self.risk) if self._is_host else None
 
+    @cached_property
+    def _only_adding(self) -> Terms:
+        """`terms`, whose sums are accurate at any eta."""
+        if not self.terms.risk.cover.subtracts:
+            return self.terms
+        return self.terms._replace(risk=jax.tree.map(aligned, padded_index(self.risk, self.terms.risk.n_rows)))
+
+    def _ways(self, eta: AnyArray) -> Iterator[tuple[Terms, bool | None]]:
+        """The terms to try in turn, each with whether eta is moderate."""
+        moderate = self._moderate(eta)
+        if self.terms.risk.cover.subtracts and moderate:
+            yield self.terms, moderate
+        yield self._only_adding, moderate
+
     def sums(self, eta: AnyArray) -> RiskSums:
         """Over the rows and slots of `terms`."""
-        return RiskSums.of(self._wide(eta), self.terms.weights, self.terms.risk, self._moderate(eta))
+        for terms, moderate in self._ways(eta):
+            sums = RiskSums.of(self._wide(eta), terms.weights, terms.risk, moderate)
+            if sums.is_accurate:
+                break
+        return sums
 
     def value(self, eta: AnyArray) -> AnyArray:
         sums = self.sums(eta)
         return self.terms.from_logs(sums.logs, self._wide(eta), sums.shift, self._moderate(eta))
 
     def slopes(self, eta: AnyArray) -> Slopes:
-        at = self.terms.slopes(self._wide(eta), self._moderate(eta))
-        return at._replace(expected=self._own(at.expected), sums=at.sums._replace(risk=self.terms.risk))
+        for terms, moderate in self._ways(eta):
+            at = terms.slopes(self._wide(eta), moderate)
+            if at.sums.is_accurate:
+                break
+        return at._replace(expected=self._own(at.expected), sums=at.sums._replace(risk=terms.risk))
 
     def slopes_of_logs(self, logs: np.ndarray, eta: np.ndarray) -> Slopes:
         """From each slot's log risk sum and each event's own eta. It has no `expected`, and only the sums' logs."""
@@ -155,7 +184,7 @@ class PartialLikelihood:
 
     def bend_slopes(self, eta: AnyArray, column: AnyArray) -> AnyArray:
         """`slopes_of_bend` for this likelihood."""
-        return self._own(self.terms.bend_slopes(self._wide(eta), self._wide(column), self._moderate(eta)))
+        return self._own(self._only_adding.bend_slopes(self._wide(eta), self._wide(column), self._moderate(eta)))
 
     def information_from(self, at: Slopes, second_moments: AnyArray, means: AnyArray) -> AnyArray:
         ties, information = self.terms.efron, second_moments - gram(means, at.load[: self.risk.n_slots])

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from hazax._core.arrays import namespace
 from hazax._core.compiling import stepwise
+from hazax._core.numerics.linalg import shifted
 from hazax._core.roles import AnyArray, Shared, Static
 from hazax.cox.baseline_hazard import Hazard, hazard_of
 from hazax.cox.design import CoxData, scores_about_mean
@@ -31,13 +32,14 @@ def _for_hazard(model: Likelihood) -> PartialLikelihood:
     return model if isinstance(model, PartialLikelihood) else PartialLikelihood(model.risk, model.weights, False)
 
 
-def origins_of(data: CoxData, centre: AnyArray) -> AnyArray:
-    """(columns, slots or 1): the centre of each slot's stratum, measured from `centre`.
+def about_centre(means: AnyArray, data: CoxData, centre: AnyArray) -> AnyArray:
+    """The (columns, slots) `means` of the centred columns, measured from `centre`. A NumPy array is overwritten.
 
     A stratum's centre can be one of its rows, so the means that are kept are relative to the overall one.
     """
-    origins, risk = data.centres - centre[:, None], data.risk
-    return origins if risk.labels is None else origins[:, namespace(data).searchsorted(risk.labels, risk.slot_label)]
+    xp, risk, moves = namespace(data), data.risk, centre[:, None] - data.centres
+    stratum = None if risk.labels is None else xp.searchsorted(risk.labels, risk.slot_label)
+    return shifted(means, moves, stratum, xp.ones(risk.n_slots, bool))[0]
 
 
 def read_out(data: CoxData, model: Likelihood, coef: AnyArray, means: AnyArray | None) -> Readout:
@@ -45,8 +47,7 @@ def read_out(data: CoxData, model: Likelihood, coef: AnyArray, means: AnyArray |
     centre, eta = scores_about_mean(data, coef)
     if means is None:
         return Readout(centre, eta, None)
-    means += origins_of(data, centre)
-    return Readout(centre, eta, hazard_of(_for_hazard(model), eta, means))
+    return Readout(centre, eta, hazard_of(_for_hazard(model), eta, about_centre(means, data, centre)))
 
 
 @partial(over_shards, row_axes=(None, Readout(None, 0, None)))

@@ -1,6 +1,8 @@
 """Bring a cohort to its device as padded columns and a risk-set index."""
 
 import dataclasses
+import operator
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +14,7 @@ from hazax._core.arrays import is_sparse, is_spread, namespace, on_host, padded,
 from hazax._core.checks import Checker, check_matrix
 from hazax._core.compiling import kernel
 from hazax._core.roles import AnyArray
+from hazax._core.threads import LONG, side_by_side
 from hazax.cox.design import CoxData, centred
 from hazax.cox.penalized import candidates
 from hazax.cox.ties import TieOptions
@@ -51,10 +54,12 @@ def assembled(cohort: Cohort, device: str) -> Assembled:
     if device != "cpu" and not cohort.shards:
         return _assembled_on_gpu(cohort, device)
     if not is_spread(X):
-        return _with_index(cohort, columns_of(cohort, "cpu"))
+        tasks = (partial(columns_of, cohort, "cpu"), partial(_indexed, cohort))
+        columns, rest = side_by_side(operator.call, tasks, n_rows >= LONG)
+        return Assembled(columns, *rest)
     layout = scatter(np.arange(n_rows, dtype=np.int32) - n_rows, cohort.given_rows, cohort.n_given) + n_rows
     Checker().covariates(X, layout < n_rows)
-    return _with_index(cohort, padded_columns(X, cohort.n_given, cohort.n_given), layout)
+    return Assembled(padded_columns(X, cohort.n_given, cohort.n_given), *_indexed(cohort, layout))
 
 
 def assembled_scores(
@@ -62,21 +67,21 @@ def assembled_scores(
 ) -> tuple[Assembled, np.ndarray]:
     """Columns and coefficients that give X[:, used] @ coef. On the host that is one column, which spares copying X."""
     if device == "cpu" and used is None and len(coef) > 1 and namespace(cohort.X) is np and not is_sparse(cohort.X):
-        rows = _with_index(cohort, padded_scores(cohort.X, coef, cohort.size)[None])
+        rows = Assembled(padded_scores(cohort.X, coef, cohort.size)[None], *_indexed(cohort))
         if -_LARGEST_SCORE < rows.columns.min() <= rows.columns.max() < _LARGEST_SCORE:
             return rows, np.ones(1)
     rows = assembled(cohort, device)  # which also names a value that is not finite
     return rows._replace(columns=dense_columns(rows.columns, used, device)), coef
 
 
-def _with_index(cohort: Cohort, columns: AnyArray, layout: np.ndarray | None = None) -> Assembled:
-    """On the host."""
+def _indexed(cohort: Cohort, layout: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray, RiskSets]:
+    """The offset, the weights and the index, on the host."""
     values, n_rows = on_host(cohort.values), cohort.n_rows
     risk = build(values.outcome, cohort.checker, cohort.size)
     weights = padded(np.ones(n_rows) if values.sample_weight is None else values.sample_weight, cohort.size, float)
     offset = padded(np.zeros(n_rows) if values.offset is None else values.offset, cohort.size, float)
     cohort.checker.finite("offset", offset)
-    return Assembled(columns, offset, weights, dataclasses.replace(risk, shards=cohort.shards, layout=layout))
+    return offset, weights, dataclasses.replace(risk, shards=cohort.shards, layout=layout)
 
 
 def _assembled_on_gpu(cohort: Cohort, device: str) -> Assembled:

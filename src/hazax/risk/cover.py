@@ -12,6 +12,7 @@ import numpy as np
 from hazax._core.arrays import highest_bit, is_traced, namespace, running_count, scatter
 from hazax._core.memory import check_numbered
 from hazax._core.roles import AnyArray, ByRow, Shared
+from hazax._core.threads import LONG, side_by_side
 from hazax.risk.sizes import capacity
 
 _SHORTEST_RUN = 511
@@ -31,7 +32,12 @@ class Cover(NamedTuple):
     """(levels, slots): the sums that make up each slot. `None` when the cells are the slots."""
     piece_factors: ByRow[AnyArray] = None
     level_factors: Shared[AnyArray] = None
-    """(pieces, rows) and (levels, slots) weights, for rows that count only in part."""
+    """(pieces, rows) and (levels, slots) weights, for rows that count only in part or are subtracted."""
+
+    @property
+    def subtracts(self) -> bool:
+        """Whether it is one of `hazax.risk.differences`."""
+        return self.piece_factors is not None and self.level_factors is None
 
 
 def nested_cover(first: AnyArray, end: AnyArray, closes_stratum: AnyArray) -> Cover:
@@ -81,14 +87,16 @@ def sparse_cover(first: AnyArray, end: AnyArray, n_slots: int, top_level: int) -
     occupied = scatter(xp.ones(pieces.size, bool), pieces.ravel(), table_size + 1)[:-1]
     earlier = xp.concatenate([xp.zeros(1, np.int32), running_count(occupied)])
     n_cells = capacity(min(table_size, pieces.size) if is_traced(earlier) else earlier[-1], pieces.size)
-    slots, lookup = xp.arange(n_slots, dtype=np.int32), []
-    for index in range(n_levels):
+    slots = xp.arange(n_slots, dtype=np.int32)
+
+    def lookup_in(index: int) -> AnyArray:
         place = _place(slots, np.int32(index), top_level)
         run_end = (place | ((1 << min(index, top_level - 1)) - 1)) + 1
         in_level = earlier[index * width : (index + 1) * width + 1]
         nearest = in_level[place]
-        lookup.append(xp.where(nearest < in_level[run_end], nearest, n_cells))
+        return xp.where(nearest < in_level[run_end], nearest, n_cells)
 
+    lookup = side_by_side(lookup_in, range(n_levels), xp is np and n_slots >= LONG)
     cells = xp.where(pieces < table_size, earlier[pieces], n_cells)
     run_ends = (pieces | ((1 << xp.minimum(level, top_level - 1)) - 1)) + 1
     closing = xp.where(pieces < table_size, earlier[xp.minimum(run_ends, table_size)] - 1, n_cells)

@@ -35,11 +35,8 @@ def _table(rows: AnyArray, size: int) -> AnyArray:
     return None if rows is None else np.pad(rows, [(0, 0), (0, size - rows.shape[1])])
 
 
-def padded_index(risk: RiskSets, size: int) -> RiskSets:
-    """A host index with `size` rows, and only the fields that a likelihood reads."""
-    cover, ties, is_short = risk.cover, risk.ties, size <= SHORT
-    n_slots, n_extra = (size if is_short else capacity(count, size) for count in (risk.n_slots, len(ties.owner)))
-    n_tied, n_cells, lookup = min(n_extra, n_slots // 2 + 1), n_slots, None
+def _padded_cover(cover: Cover, size: int, n_slots: int) -> Cover:
+    is_short, n_cells, lookup = size <= SHORT, n_slots, None
     if cover.lookup is not None:
         most_cells = len(cover.cells) * size
         n_cells = most_cells if is_short else capacity(len(cover.opens), most_cells)
@@ -49,13 +46,25 @@ def padded_index(risk: RiskSets, size: int) -> RiskSets:
     cells = tuple(_pointers(piece, size, len(cover.opens), n_cells) for piece in cover.cells)
     opens = padded(cover.opens, n_cells)
     opens[len(cover.opens) - 1] = False  # only empty cells come after it, and a single run is summed faster
-    factors = (_table(cover.piece_factors, size), _table(cover.level_factors, n_slots))
+    return Cover(cells, opens, lookup, _table(cover.piece_factors, size), _table(cover.level_factors, n_slots))
+
+
+def padded_count(count: int, size: int) -> int:
+    """Room for the slots or the tied events of an index with `size` rows."""
+    return size if size <= SHORT else capacity(count, size)
+
+
+def padded_index(risk: RiskSets, size: int, cover: Cover | None = None) -> RiskSets:
+    """A host index with `size` rows, and only the fields that a likelihood reads. A `cover` replaces its own."""
+    ties = risk.ties
+    n_slots, n_extra = padded_count(risk.n_slots, size), padded_count(len(ties.owner), size)
+    n_tied = min(n_extra, n_slots // 2 + 1)
     return RiskSets(
         event=padded(risk.event, size),
         first=None,
         end=padded(risk.end, size, np.int32),
         stratum=None,
-        cover=Cover(cells, opens, lookup, *factors),
+        cover=cover or _padded_cover(risk.cover, size, n_slots),
         slot_time=np.zeros((0, n_slots), bool),
         slot_label=None,
         ties=Ties(

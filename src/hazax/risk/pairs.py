@@ -13,7 +13,7 @@ import numpy as np
 from hazax._core.arrays import (
     concrete_value,
     highest_bit,
-    in_longer_runs,
+    scatter,
     is_traced,
     namespace,
     run_heads,
@@ -113,9 +113,11 @@ def _ordered_weight(marks: Marks, opens: AnyArray) -> AnyArray:
     # An event's key is the largest of its slot, so a mark ties with the events of its set that have smaller keys.
     concordant, (keys, weights, events) = inversions(marks), (marks.keys, marks.weights, marks.event_weights)
     if is_host(marks):  # few scores are tied, as a rule
-        tied = in_longer_runs(opens)
-        if not len(tied):
+        leading = np.flatnonzero((keys[:-1] & 1).astype(bool) & ~opens[1:])
+        if not len(leading):
             return concordant
+        sets = running_count(opens)
+        tied = np.flatnonzero(scatter(np.True_, sets[leading], sets[-1] + 1).take(sets))
         keys, weights, events, opens = (values[tied] for values in (keys, weights, events, opens))
     events = events.astype(weights.dtype if marks.leads is None else marks.leads.dtype)
     in_set, in_key = (totals_within_runs(runs, events)[0] for runs in (opens, opens | run_starts(keys)))

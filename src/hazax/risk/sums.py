@@ -14,9 +14,11 @@ from hazax._core.arrays import full_among, namespace, scatter_max, stop_gradient
 from hazax._core.compiling import SHORT, in_every_lane, row_kernel
 from hazax._core.control import checkpointed, cond, map_items, scan
 from hazax._core.roles import AnyArray
+from hazax.risk.cover import Cover
 from hazax.risk.index import RiskSets
 from hazax.risk.scan import lowest, running_scale, running_sum
 
+_MOST_ROUNDING = 1e-11 / np.finfo(np.float64).eps
 _NUMPY_CELLS = 20_000  # beyond this, a compiled scan repays its compilation within a few fits
 
 
@@ -113,6 +115,17 @@ def is_moderate(eta: AnyArray, risk: RiskSets) -> AnyArray:
     return in_every_lane(risk.largest(is_extreme.astype(jnp.int32)) == 0)
 
 
+def keeps_digits(totals: AnyArray, cover: Cover) -> AnyArray:
+    """Whether the slots' `totals` are right to 1e-11, where the cover subtracts.
+
+    Each step of a running sum is rounded in proportion to the sum then, and the errors add in squares.
+    """
+    xp = namespace(totals, cover)
+    in_cells = take_or_fill(totals, cover.lookup[0])  # the lookup is a mirror, and so its own inverse
+    errors = running_sum((~cover.opens).astype(totals.dtype), in_cells**2, reverse=True)
+    return xp.all(xp.sqrt(errors) <= _MOST_ROUNDING * in_cells)
+
+
 class RiskSums(NamedTuple):
     """Sums over each slot's rows, weighted by their risk: weight · exp(eta − shift).
 
@@ -129,6 +142,8 @@ class RiskSums(NamedTuple):
     """Per slot, the total risk; 1 if no row is at risk."""
     logs: AnyArray
     """Per slot, the log of the total risk, less `shift`."""
+    is_accurate: AnyArray | None = None
+    """Only for a cover that subtracts."""
 
     @classmethod
     def of(cls, eta: AnyArray, weights: AnyArray, risk: RiskSets, moderate: bool | None = None) -> "RiskSums":
@@ -142,7 +157,9 @@ class RiskSums(NamedTuple):
         else:
             factors, levels = tuple(kept * xp.exp(eta - shift) for shift in scale.rows), scale.levels
         if cover.piece_factors is not None:
-            factors, levels = tuple(map(xp.multiply, factors, cover.piece_factors)), cover.level_factors * scale.levels
+            factors = tuple(map(xp.multiply, factors, cover.piece_factors))
+        if cover.level_factors is not None:
+            levels = cover.level_factors * scale.levels
         return cls(risk, factors, scale.decay, levels, scale.slots, totals=None, logs=None)._totalled()
 
     @classmethod
@@ -154,9 +171,11 @@ class RiskSums(NamedTuple):
     def _totalled(self) -> "RiskSums":
         xp = namespace(self)
         totals = self.sum(xp.ones_like(self.factors[0]))
-        is_empty = totals == 0
+        is_accurate = keeps_digits(totals, self.risk.cover) if self.risk.cover.subtracts else None
+        is_empty = totals <= 0
         totals = xp.where(is_empty, 1, totals)
-        return self._replace(totals=totals, logs=xp.where(is_empty, lowest(totals.dtype), xp.log(totals)))
+        logs = xp.where(is_empty, lowest(totals.dtype), xp.log(totals))
+        return self._replace(totals=totals, logs=logs, is_accurate=is_accurate)
 
     def sum(self, values: AnyArray) -> AnyArray:
         cover, in_cells = self.risk.cover, None

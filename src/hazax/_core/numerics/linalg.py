@@ -14,12 +14,11 @@ from hazax._core.arrays import THIN, aligned_empty, broadcasting, namespace, ove
 from hazax._core.compiling import by_platform, is_host
 from hazax._core.control import while_loop
 from hazax._core.roles import AnyArray
-from hazax._core.threads import side_by_side
+from hazax._core.threads import LONG, side_by_side
 
 _CPU_BLOCK_ITEMS = 1 << 18  # a block of this many numbers stays in cache
 _ACCELERATOR_COLUMNS = 8
 _LONG_PRODUCT = 1 << 22
-_LONG_COLUMN = 50_000  # rows, from which a function of one column repays a thread
 
 
 def dot(a: AnyArray, b: AnyArray) -> AnyArray:
@@ -122,7 +121,7 @@ def _map_on_host(function: Callable[[np.ndarray], Any], columns: np.ndarray, int
         for result, part in zip(results, jax.tree.leaves(function(columns[j])) if j else parts, strict=True):
             result[j] = part
 
-    side_by_side(fill, range(len(columns)), columns.shape[-1] >= _LONG_COLUMN)
+    side_by_side(fill, range(len(columns)), columns.shape[-1] >= LONG)
     return jax.tree.unflatten(tree, results)
 
 
@@ -197,12 +196,17 @@ def _reach(columns: AnyArray) -> AnyArray:
     return namespace(columns).maximum(columns.max(axis=1), -columns.min(axis=1))
 
 
-def shifted(columns: AnyArray, centres_of: Callable[[slice], AnyArray], kept: AnyArray) -> tuple[AnyArray, AnyArray]:
+def shifted(columns: AnyArray, centres: AnyArray, group: AnyArray | None, kept: AnyArray) -> tuple[AnyArray, AnyArray]:
     """`columns` less their centres, and 0 outside the `kept` rows; and each one's largest magnitude then.
 
-    A NumPy array is overwritten.
+    `centres` is (columns, groups), and `group` has each row's, if there are several. A NumPy array is overwritten.
     """
-    if namespace(columns) is jnp:
+    xp = namespace(columns, centres, group, kept)
+
+    def centres_of(rows: slice) -> AnyArray:
+        return centres if group is None else xp.take(centres, group[rows], axis=1)
+
+    if xp is jnp:
         columns = jnp.where(kept, columns - centres_of(slice(None)), 0)
         return columns, _reach(stop_gradient(columns))
 

@@ -19,7 +19,7 @@ from hazax.cox.diagnostics.residuals import FROM_SCORES, from_attribution, from_
 from hazax.cox.flexible.moving_sums import MovingSums, check_pairs, summing
 from hazax.cox.flexible.time_factors import TimeFactors
 from hazax.cox.likelihood import PartialLikelihood, Slopes
-from hazax.cox.readout import Readout, origins_of
+from hazax.cox.readout import Readout, about_centre
 from hazax.optimize.controls import rounding_noise
 from hazax.optimize.newton import Curvature, Problem
 from hazax.optimize.remembering import remembering
@@ -127,7 +127,8 @@ class TimeVarying:
         at, centre = self._at(coef), scores_about_mean(self._data, coef)[0]
         if not with_hazard:
             return Readout(centre, None, None)
-        origins, sums = origins_of(self._data, centre) * self._factors.by_column, at.slopes.sums
+        origins = about_centre(np.zeros_like(at.means), self._data, centre) * self._factors.by_column
+        sums = at.slopes.sums
         sums = sums._replace(logs=sums.logs + padded(coef @ origins, len(sums.logs)))
         return Readout(centre, None, hazard_from(self._model, sums, at.means + origins))
 

@@ -64,7 +64,7 @@ class Likelihood:
         xp, weights, fixed = namespace(columns, data), stop_gradient(data.weights), stop_gradient(columns)
         mean, first = dot(fixed, weights / weights.sum()), xp.asarray(fixed)[:, xp.argmax(weights > 0)]
         centre = xp.where(abs(mean - first) <= 1e-11 * abs(first), first, mean) * layout.can_centre  # constants vanish
-        columns, reach = shifted(xp.asarray(columns), lambda rows: centre[:, None], weights > 0)
+        columns, reach = shifted(xp.asarray(columns), centre[:, None], None, weights > 0)
         data = dataclasses.replace(data, X=None) if layout.coefficients else data
         return cls(layout, template, columns, centre, reach, data, strata)
 
