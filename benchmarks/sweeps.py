@@ -23,11 +23,12 @@ def gradients(data, coefs):
         yield (data["event"] - risk * hazard[day]) @ Z / len(Z)
 
 
-def grid(data, ridge):
+def grid(data, ridge, lowest):
     n, p = data["X"].shape
     if ridge:
         return np.geomspace(1e3, 1e-5, 20)
-    return np.abs(next(gradients(data, np.zeros((1, p))))).max() * np.geomspace(1, 1e-4 if n > p else 1e-2, 100)
+    largest = np.abs(next(gradients(data, np.zeros((1, p))))).max()
+    return largest * np.geomspace(1, lowest or (1e-4 if n > p else 1e-2), 100)
 
 
 def violation(data, answer, ridge):
@@ -42,11 +43,11 @@ def test_masks(data):
     return np.arange(len(data["time"])) % N_FOLDS == np.arange(N_FOLDS)[:, None]
 
 
-def estimator(data, ridge, validate, convert=lambda data: data):
+def estimator(data, ridge, validate, lowest, convert=lambda data: data):
     from hazax import CoxPHCV, PenalizedCoxPH, PenalizedCoxPHCV
 
     warnings.filterwarnings("ignore", "The best score")
-    alphas, arguments, spread, n = grid(data, ridge), convert(data), data["X"].std(0), len(data["time"])
+    alphas, arguments, spread, n = grid(data, ridge, lowest), convert(data), data["X"].std(0), len(data["time"])
     options = {"cv": [(~test, test) for test in test_masks(data)], "cv_score": "difference"}
 
     def call():
@@ -59,10 +60,10 @@ def estimator(data, ridge, validate, convert=lambda data: data):
     return call
 
 
-def pure(data, ridge, validate):
+def pure(data, ridge, validate, lowest):
     from hazax import cox, risk_sets
 
-    alphas, spread, test, n = grid(data, ridge), data["X"].std(0), test_masks(data), len(data["time"])
+    alphas, spread, test, n = grid(data, ridge, lowest), data["X"].std(0), test_masks(data), len(data["time"])
 
     def call():
         risk = risk_sets(data["time"], data["event"])
@@ -87,9 +88,9 @@ answer <- if (is.null(fit$lambda.min)) rbind(as.matrix(fit$beta), fit$lambda) el
 """
 
 
-def glmnet(data, ridge, validate):
+def glmnet(data, ridge, validate, lowest):
     script = GLMNET.format(
-        alphas=", ".join(map(str, grid(data, ridge))),
+        alphas=", ".join(map(str, grid(data, ridge, lowest))),
         n_folds=N_FOLDS,
         function="cv.glmnet" if validate else "glmnet",
         ridge=int(ridge),
@@ -103,8 +104,9 @@ def glmnet(data, ridge, validate):
     return partial(run_r, script, data, unpack)
 
 
-def sweep_job(name, workload, ridge=False, validate=False, interfaces=()):
-    task = {"ridge": ridge, "validate": validate}
+def sweep_job(name, workload, ridge=False, validate=False, interfaces=(), lowest=None):
+    """`lowest` is the share of the largest alpha at which the grid ends, if not the usual one."""
+    task = {"ridge": ridge, "validate": validate, "lowest": lowest}
     contenders = {
         "estimator": Contender(partial(estimator, **task)),
         "pure": Contender(partial(pure, **task)),

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from hazax._core.numerics.linalg import dot
 from hazax.models.base import Model
 from hazax.models.mixtures import first_event_nodes
 
@@ -51,4 +52,4 @@ def semi_markov(exits: list[dict[int, Model]], times: Array, x: Array) -> Array:
     kernel, unknowns = kernel.reshape(len(grid), size, -1), _DEGREE * size
     basis = np.kron(np.cos(angles[:, None] * np.arange(_DEGREE)), np.eye(size)).astype(dtype)
     series = jnp.linalg.solve(basis - kernel[:_DEGREE].reshape(unknowns, -1), stays[:_DEGREE].reshape(unknowns, -1))
-    return jnp.maximum(stays[_DEGREE:] + jnp.matmul(kernel[_DEGREE:], series, precision="highest"), 0)
+    return jnp.maximum(stays[_DEGREE:] + dot(kernel[_DEGREE:], series), 0)

@@ -23,7 +23,11 @@ _LONG_PRODUCT = 1 << 22
 
 def dot(a: AnyArray, b: AnyArray) -> AnyArray:
     """`a @ b`, without the rounding of float32 factors to 10 bits that accelerators default to."""
-    return jnp.matmul(a, b, precision=lax.Precision.HIGHEST) if namespace(a, b) is jnp else a @ b
+    if namespace(a, b) is np:
+        return a @ b
+    # A CPU rounds nothing, and XLA takes up to ten times as long there if it is asked for the highest precision.
+    plain, careful = (functools.partial(jnp.matmul, precision=level) for level in ("default", "highest"))
+    return plain(a, b) if jnp.result_type(a, b) == np.float64 else by_platform(plain, careful, a, b)
 
 
 def _parts(columns: AnyArray) -> list[slice]:
