@@ -13,6 +13,7 @@ from jax import lax
 from hazax._core.arrays import namespace
 from hazax._core.compiling import is_host
 from hazax._core.roles import AnyArray
+from hazax._core.threads import side_by_side
 
 _watcher: contextvars.ContextVar[Callable[[float], Any] | None] = contextvars.ContextVar("watcher", default=None)
 
@@ -31,20 +32,31 @@ def fori_loop[State](count: AnyArray, step: Callable[[AnyArray, State], State], 
     return functools.reduce(lambda state, index: step(index, state), range(count), state)
 
 
+def _unstacked(items: Any) -> Iterator[Any]:
+    leaves, tree = jax.tree.flatten(items)
+    return (jax.tree.unflatten(tree, item) for item in zip(*leaves, strict=True))
+
+
+def _stacked(results: list[Any]) -> Any:
+    return jax.tree.map(lambda *parts: np.stack(parts), *results)
+
+
 def scan[State](step: Callable[[State, Any], tuple[State, Any]], state: State, items: Any) -> tuple[State, Any]:
     """On the host there must be at least one item."""
     if not is_host(state, items):
         return lax.scan(step, state, items)
-    (leaves, tree), results = jax.tree.flatten(items), []
-    for item in zip(*leaves, strict=True):
-        state, result = step(state, jax.tree.unflatten(tree, item))
+    results = []
+    for item in _unstacked(items):
+        state, result = step(state, item)
         results.append(result)
-    return state, jax.tree.map(lambda *parts: np.stack(parts), *results)
+    return state, _stacked(results)
 
 
-def map_items(function: Callable[[Any], Any], items: Any) -> Any:
-    """`function` of each item along the first axis, stacked."""
-    return scan(lambda nothing, item: (nothing, function(item)), None, items)[1]
+def map_items(function: Callable[[Any], Any], items: Any, in_threads: bool = False) -> Any:
+    """`function` of each item along the first axis, stacked. Only the host has threads."""
+    if not is_host(items):
+        return lax.map(function, items)
+    return _stacked(side_by_side(function, _unstacked(items), in_threads))
 
 
 def cond(condition: AnyArray, if_true: Callable[..., Any], if_false: Callable[..., Any], *arguments: Any) -> Any:

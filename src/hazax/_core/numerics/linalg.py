@@ -34,14 +34,14 @@ def _parts(columns: AnyArray) -> list[slice]:
     return row_parts(columns.shape[1], len(columns) if len(columns) <= THIN else 0)
 
 
-def _repays_threads(columns: AnyArray, vector: AnyArray) -> bool:
+def _repays_threads(columns: AnyArray) -> bool:
     """For a product with a vector, which is quicker than any other pass."""
-    return columns.size >= _LONG_PRODUCT and len(columns) <= THIN and namespace(columns, vector) is np
+    return columns.size >= _LONG_PRODUCT and len(columns) <= THIN
 
 
 def combination(coef: AnyArray, columns: AnyArray) -> AnyArray:
     """X @ coef, of the (columns, rows)."""
-    if not _repays_threads(columns, coef):
+    if namespace(coef, columns) is jnp or not _repays_threads(columns):
         return dot(coef, columns)
     result = aligned_empty(columns.shape[1:], np.result_type(coef, columns))
     side_by_side(lambda rows: np.matmul(coef, columns[:, rows], out=result[rows]), _parts(columns))
@@ -50,9 +50,11 @@ def combination(coef: AnyArray, columns: AnyArray) -> AnyArray:
 
 def projection(columns: AnyArray, values: AnyArray) -> AnyArray:
     """Xᵀ @ values, of the (columns, rows)."""
-    if not _repays_threads(columns, values):
+    if namespace(columns, values) is jnp:
         return dot(columns, values)
     # Unlike `@`, `np.dot` lets other threads run however small its result is. It would copy a range of rows.
+    if not _repays_threads(columns):
+        return np.dot(columns, values)
     groups = np.split(columns, range(4, len(columns), 4))
     return np.concatenate(side_by_side(lambda group: np.dot(group, values), groups))
 

@@ -8,8 +8,8 @@ import jax
 import numpy as np
 
 from hazax._core.arrays import namespace, stop_gradient
-from hazax._core.compiling import is_host, stepwise
-from hazax._core.control import scan, tree_where
+from hazax._core.compiling import SHORT, is_host, stepwise
+from hazax._core.control import map_items, scan, tree_where
 from hazax._core.inputs import nan_if_failed
 from hazax._core.lanes import isolated
 from hazax._core.roles import AnyArray, ByRow, Shared, Static
@@ -85,6 +85,8 @@ def sweep(
             scored = jax.checkpoint(lambda fit: isolated(partial(_scored_with_derivatives, cv_score), data, fold, fit))
             return in_batches(scored, width, (coefs, penalties, status))
 
+        if is_host(data, folds, penalties):  # a short table's fits are mostly Python, which threads cannot share
+            return map_items(one_fold, (folds, controls.init), most > 1 and data.risk.n_rows > 2 * SHORT)
         return in_batches(one_fold, together, (folds, controls.init))
 
     most = fits_within(workspace_mib, *data.columns.shape)

@@ -70,6 +70,8 @@ class SparseProblem(NamedTuple):
     tol: AnyArray
     max_iter: AnyArray
     max_active: int
+    n_paths: int = 1
+    """How many such problems the job solves, as the folds of a sweep."""
 
 
 class Origin(NamedTuple):
@@ -89,7 +91,7 @@ def penalty_for(sample: Sample, shape: Shape, factor: AnyArray, standardize: boo
 
 
 def origin_of(problem: SparseProblem) -> Origin:
-    sample, penalty, tol, max_iter, max_active = problem
+    sample, penalty, tol, max_iter, max_active, _ = problem
     xp, dtype = namespace(sample, penalty), sample.weights.dtype
     coef = (xp if is_traced(sample, penalty) else np).zeros(len(penalty.factor), dtype)
     eta = xp.zeros((CHUNK, sample.risk.n_rows), dtype)
@@ -138,7 +140,7 @@ def solve_alphas(
     problem: SparseProblem, origin: Origin, alphas: AnyArray, report: Callable[[float], Any] = lambda share: None
 ) -> Solutions:
     """The solutions at `alphas`, in their order. `report` is told each further share of the work that is done."""
-    sample, penalty, tol, max_iter, max_active = problem
+    sample, penalty, tol, max_iter, max_active, n_paths = problem
     xp, restore = namespace(origin, alphas, tol, max_iter), None
     if not is_traced(penalty.shape, penalty.factor) and penalty.shape.l1_ratio == 0:
         if np.count_nonzero(penalty.factor) > sample.risk.n_rows:
@@ -152,7 +154,7 @@ def solve_alphas(
     strengths = xp.concatenate([lead_in, ordered])
     tols = xp.where(np.arange(len(strengths)) < len(lead_in), xp.maximum(tol, _LEAD_IN_TOL), tol)
     found = solve_path(
-        sample, penalty, origin[:2], strengths, tols, max_iter, max_active, lambda n: report(n / len(tols))
+        sample, penalty, origin[:2], strengths, tols, max_iter, max_active, n_paths, lambda n: report(n / len(tols))
     )
     # Once a coefficient is far out its gradient vanishes, and later solutions would pass for converged.
     separated = origin.separated | ((found.status == Status.SEPARATION).cumsum() > 0)

@@ -77,7 +77,7 @@ def on_cores(
         columns = problem.sample.columns
         columns = columns if is_sparse(columns) else move_to(device, columns)
         sample = Sample(columns, *move_to(device, problem.sample[1:]))
-        return task(problem._replace(sample=sample), fold=fold, report=report)
+        return task(problem._replace(sample=sample, n_paths=len(folds[0])), fold=fold, report=report)
 
     n_columns, n_rows = problem.sample.columns.shape
     together = int(workspace_mib * 2**20) // (24 * n_columns * (n_rows + 100))

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from hazax._core.arrays import is_traced, namespace, on_host_unless_traced, scatter, set_at
-from hazax._core.compiling import as_one_program, stepwise
+from hazax._core.arrays import is_traced, namespace, on_host, on_host_unless_traced, scatter, set_at
+from hazax._core.compiling import as_one_program, is_host, stepwise
 from hazax._core.control import cond, fori_loop, map_items
 from hazax._core.internals import inside_transform
 from hazax._core.memory import check_fits
@@ -18,6 +18,7 @@ from hazax.cox.derivatives import derivatives_at
 from hazax.cox.design import CoxData, centred
 from hazax.cox.maximum import problem_for
 from hazax.cox.penalized import candidates
+from hazax.cox.penalized.set_sizes import SetSize, Sizing, expected_active
 from hazax.cox.ties import TieMethod
 from hazax.errors import Status
 from hazax.optimize.controls import reachable_tol
@@ -29,8 +30,6 @@ from hazax.risk.index import RiskSets
 CHUNK = 10
 """Penalty strengths solved between two checks of all the columns."""
 _WHOLE_CHUNK = 128
-_MOST_HOST_COLUMNS = 40
-_SMALL_COLUMNS, _SMALL_ITEMS = 640, 1 << 22  # within both, a working set saves less than it costs to compile
 _FAR = 8  # a coefficient that moves no linear predictor by this much is not on its way to infinity
 _WORK_AT_ONCE = 10**9  # numbers of the design, over all the strengths between two chances to interrupt
 _MOST_RETRIES = 100  # each lowers the objective, so only rounding could need more
@@ -154,10 +153,11 @@ def _recorded(at: _Progress, found: Solutions, kept: AnyArray, penalty: Penalty)
 
 
 def _advance(
-    sample: Sample, penalty: Penalty, alphas: AnyArray, tols: AnyArray, max_iter: AnyArray, size: int, at: _Progress
+    sample: Sample, penalty: Penalty, alphas: AnyArray, tols: AnyArray, max_iter: AnyArray, sized: SetSize, at: _Progress
 ) -> _Progress:
     """Solve the next chunk on `size` columns, and keep its solutions up to the first that another column violates."""
     xp, (p, n) = namespace(penalty, alphas, tols, at), sample.columns.shape
+    size = sized.n_columns
     chunk = _WHOLE_CHUNK if size == p else CHUNK
     stride = xp.minimum(at.stride, min(chunk, max(_WORK_AT_ONCE // (size * (n + size * size // 200)), 1)))
     lanes, count = xp.arange(chunk, dtype=np.int32), xp.minimum(len(alphas) - at.done, stride)
@@ -166,7 +166,7 @@ def _advance(
     working = penalty.of_columns(chosen)
     controls = (strengths, count, tols, max_iter)
     data = sample.cox_data(chosen)
-    init = as_one_program(size > _MOST_HOST_COLUMNS, at.coef[chosen])  # each pivot is a step in Python
+    init = as_one_program(sized.is_compiled, at.coef[chosen])
     found, etas = _follow(data, working, init, *controls, with_etas=size < p)
     found = _with_separation(on_host_unless_traced(found), data, working, strengths)
     coefs = set_at(xp.zeros((p, chunk), at.coef.dtype), chosen, found.x.T).T
@@ -189,19 +189,14 @@ def _advance(
     return _Progress(solutions, done, coefs[xp.minimum(kept, solved - 1)], pressure, retries, stride)
 
 
-def _size_for(sample: Sample, penalty: Penalty, at: _Progress) -> int:
-    """One of a few sizes, since each is compiled, with room for the columns about to enter."""
-    p, n = sample.columns.shape
-    if p <= _SMALL_COLUMNS and p * n <= _SMALL_ITEMS:
-        return p
-    wanted = 1.25 * int(_needed(at.coef, penalty).sum()) + 16
-    size = 256 if 256 * n <= _SMALL_ITEMS else 41
-    while size < wanted:
-        size = round(size * (2.5 if size < _SMALL_COLUMNS else 1.5))
-    size = p if size + min(size, 200) >= p or penalty.shape.l1_ratio == 0 else size
-    remedy = "Use larger penalties (alpha_min_ratio), or a larger l1_ratio."
-    check_fits(8 * size * (3 * n + 6 * size), f"A working set of {size:,} columns of {n:,} rows needs", remedy)
-    return size
+def _sizing(sample: Sample, penalty: Penalty, alphas: AnyArray, n_paths: int) -> Sizing:
+    is_on_host = is_host(sample[1:], penalty)
+    weights, event, spread, penalty, alphas = on_host((sample.weights, sample.risk.event, sample.spread, penalty, alphas))
+    of_events = weights[event]
+    noise = spread * np.linalg.norm(of_events) / max(weights.sum(), np.finfo(weights.dtype).tiny)
+    thresholds = _pressure(penalty.threshold(alphas.min()), noise)
+    expected = expected_active(thresholds, np.count_nonzero(of_events))
+    return Sizing(sample.columns.shape[0], len(weights), expected, n_paths * len(alphas), is_on_host)
 
 
 def solve_path(
@@ -212,6 +207,7 @@ def solve_path(
     tols: AnyArray,
     max_iter: AnyArray,
     max_active: int,
+    n_paths: int = 1,
     report: Callable[[int], Any] = lambda count: None,
 ) -> Solutions:
     """Solve for descending `alphas`, from `start`: coefficients and their gradient.
@@ -228,9 +224,11 @@ def solve_path(
     at = _Progress(blank, np.int32(0), start[0], pressure, np.int32(0), np.int32(_WHOLE_CHUNK))
     advance = partial(_advance, sample, penalty, alphas, tols, max_iter)
     if inside_transform():
-        at = jax.lax.while_loop(lambda now: now.done < len(alphas), partial(advance, min(max_active, p)), at)
+        fixed = SetSize(min(max_active, p), is_compiled=True)
+        at = jax.lax.while_loop(lambda now: now.done < len(alphas), partial(advance, fixed), at)
     else:
+        sizing = _sizing(sample, penalty, alphas, n_paths)
         while (done := int(at.done)) < len(alphas):
-            at = advance(_size_for(sample, penalty, at), at)
+            at = advance(sizing.size_for(int(_needed(at.coef, penalty).sum())), at)
             report(int(at.done) - done)
     return jax.tree.map(lambda values: values[:-1], at.solutions)
