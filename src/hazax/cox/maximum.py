@@ -126,7 +126,7 @@ def differentiable_fit(
     xp, is_differentiable = namespace(data, status), not is_host(data, penalty, controls)
     # A bad lane must not keep the others waiting.
     controls = controls._replace(max_iter=xp.where(status == 0, controls.max_iter, 0))
-    solver = batched_under_vmap(solve, data.risk.n_rows) if is_differentiable else solve
+    solver = batched_under_vmap(solve) if is_differentiable else solve
     solution = solver(*stop_gradient((data, penalty, controls)))
     point = solution.final
     found = Minimum(point.x, point.inverse, (point.unpenalised.value, point.unpenalised.hessian))

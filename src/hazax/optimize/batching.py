@@ -9,12 +9,10 @@ import jax.numpy as jnp
 from jax import lax
 
 from hazax._core.arrays import broadcasting
-from hazax._core.compiling import as_one_program, by_platform, is_host
+from hazax._core.compiling import as_one_program, by_platform
 from hazax._core.control import map_items
 
-_CPU_BATCH_ROWS = 1 << 13  # beyond this a batch only spills out of the cache, and waits longer for its slowest fit
 _MOST_HOST_FITS = 300  # each spends about 6 ms in Python, or half of that if it starts from the fit before
-_CPU_LANES = 8  # XLA compiles a scan as one native loop only while each step touches under 1 KiB
 _BYTES_PER_NUMBER = 40  # of a fit's workspace, for each entry of its design and 10 more columns
 
 
@@ -42,19 +40,20 @@ def in_batches(fit_one: Callable[[Any], Any], size: int, items: Any) -> Any:
     return jax.tree.map(lambda values: values[:count], lax.map(fit_one, filled, batch_size=size))
 
 
-def with_batch_size(run: Callable[..., Any], n_rows: int, most: int, *arguments: Any) -> Any:
-    """`run(size, *arguments)`, where size fits of `n_rows` rows each, at most `most`, suit the device."""
-    if is_host(arguments):
-        return run(1, *arguments)
-    return by_platform(partial(run, min(most, _CPU_LANES, _CPU_BATCH_ROWS // n_rows)), partial(run, most), *arguments)
+def with_batch_size(run: Callable[..., Any], most: int, *arguments: Any) -> Any:
+    """`run(size, *arguments)`, for as many fits at a time as suit the device.
+
+    That is one on a CPU, where a batch runs no faster, waits for its slowest fit, and takes longer to compile.
+    """
+    return by_platform(partial(run, 1), partial(run, most), *arguments)
 
 
-def map_fits(fit_one: Callable[[Any], Any], items: Any, n_rows: int, most: int) -> Any:
-    """`vmap` over fits of `n_rows` rows each, at most `most` at a time."""
-    return with_batch_size(partial(in_batches, fit_one), n_rows, most, items)
+def map_fits(fit_one: Callable[[Any], Any], items: Any, most: int) -> Any:
+    """`vmap` over fits, at most `most` at a time."""
+    return with_batch_size(partial(in_batches, fit_one), most, items)
 
 
-def batched_under_vmap(solver: Callable[..., Any], n_rows: int) -> Callable[..., Any]:
+def batched_under_vmap(solver: Callable[..., Any]) -> Callable[..., Any]:
     """`solver`, which is not differentiated, with a caller's `vmap` run through `map_fits`."""
     wrapped = jax.custom_batching.custom_vmap(solver)
 
@@ -68,7 +67,7 @@ def batched_under_vmap(solver: Callable[..., Any], n_rows: int) -> Callable[...,
             merged = [next(remaining) if flag else leaf for leaf, flag in zip(leaves, flags, strict=True)]
             return solver(*jax.tree.unflatten(tree, merged))
 
-        results = map_fits(fit_one, [leaf for leaf, flag in zip(leaves, flags, strict=True) if flag], n_rows, count)
+        results = map_fits(fit_one, [leaf for leaf, flag in zip(leaves, flags, strict=True) if flag], count)
         return results, jax.tree.map(lambda _: True, results)
 
     return wrapped

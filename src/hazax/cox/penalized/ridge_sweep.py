@@ -90,5 +90,5 @@ def sweep(
         return in_batches(one_fold, together, (folds, controls.init))
 
     most = fits_within(workspace_mib, *data.columns.shape)
-    result = with_batch_size(run, data.risk.n_rows, most, folds, penalties[order])
+    result = with_batch_size(run, most, folds, penalties[order])
     return jax.tree.map(lambda values: values[:, xp.argsort(order)], result)

@@ -47,5 +47,4 @@ def fit_resamples(
         solution = solve(sample, penalty, controls)
         return solution.final.x, solution.status
 
-    n_rows = picks.shape[1]
-    return map_fits(fit_one, (picks, strata), n_rows, fits_within(options.workspace_mib, len(data.columns), n_rows))
+    return map_fits(fit_one, (picks, strata), fits_within(options.workspace_mib, len(data.columns), picks.shape[1]))

@@ -75,7 +75,7 @@ def _fit_candidate(model: CommonModel, candidate: tuple[AnyArray, ...]) -> Scree
 @stepwise
 def _fit_candidates(model: CommonModel, candidates: tuple[AnyArray, ...], workspace_mib: Static[float]) -> Screen:
     most = fits_within(workspace_mib, *model.data.columns.shape)
-    return map_fits(lambda one: isolated(_fit_candidate, model, one), candidates, model.data.risk.n_rows, most)
+    return map_fits(lambda one: isolated(_fit_candidate, model, one), candidates, most)
 
 
 def screen_columns(model: CommonModel, candidates: CoxData, workspace_mib: float) -> Screen:
