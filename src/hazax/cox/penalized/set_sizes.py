@@ -10,8 +10,8 @@ import numpy as np
 
 from hazax._core.memory import check_fits
 
-_HOST_WORK = 12_800  # columns times solves; with more, a program is over twice as quick as Python
-_FEWEST_COMPILED, _MOST_ON_HOST = 40, 500
+_HOST_WORK = 6400  # columns times solves; with more, a program is over twice as quick as Python
+_FEWEST_COMPILED, _MOST_ON_HOST = 40, 300
 _ROWS_PER_HOST_COLUMN = 100  # beside this many rows, a column's steps in Python cost little
 _SPARE_COLUMNS = 16
 _SMALLEST_COMPILED, _LARGE = 256, 640
@@ -46,7 +46,7 @@ class Sizing(NamedTuple):
         most = max(int(affordable), self.n_rows // _ROWS_PER_HOST_COLUMN)
         is_compiled = not self.is_host or max(n_needed, self.expected) > most
         if is_compiled:
-            size = self._rounded_up(1.25 * max(n_needed, self.expected) + _SPARE_COLUMNS)
+            size = self._rounded_up(max(1.25 * n_needed + _SPARE_COLUMNS, self.expected))
         subject = f"A working set of {size:,} columns of {self.n_rows:,} rows needs"
         remedy = "Use larger penalties (alpha_min_ratio), or a larger l1_ratio."
         check_fits(8 * size * (3 * self.n_rows + 6 * size), subject, remedy)

@@ -28,7 +28,7 @@ from hazax.optimize.proximal import Solutions, ends_path, follow
 from hazax.risk.index import RiskSets
 
 CHUNK = 10
-"""Penalty strengths solved between two checks of all the columns."""
+"""Penalty strengths solved between two checks of all the columns, where those are many."""
 _WHOLE_CHUNK = 128
 _FAR = 8  # a coefficient that moves no linear predictor by this much is not on its way to infinity
 _WORK_AT_ONCE = 10**9  # numbers of the design, over all the strengths between two chances to interrupt
@@ -158,7 +158,8 @@ def _advance(
     """Solve the next chunk on `size` columns, and keep its solutions up to the first that another column violates."""
     xp, (p, n) = namespace(penalty, alphas, tols, at), sample.columns.shape
     size = sized.n_columns
-    chunk = _WHOLE_CHUNK if size == p else CHUNK
+    # Each chunk takes a new Hessian, so it is longer where few columns are left out to violate its solutions.
+    chunk = _WHOLE_CHUNK if size == p else CHUNK * max(8 * size // p, 1)
     stride = xp.minimum(at.stride, min(chunk, max(_WORK_AT_ONCE // (size * (n + size * size // 200)), 1)))
     lanes, count = xp.arange(chunk, dtype=np.int32), xp.minimum(len(alphas) - at.done, stride)
     strengths, tols = (xp.asarray(values)[xp.minimum(at.done + lanes, len(alphas) - 1)] for values in (alphas, tols))
