@@ -6,7 +6,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, NamedTuple
 
 import jax
@@ -53,18 +53,39 @@ def borrowing_threads() -> Iterator[int]:
                 hold.limit.restore_original_limits()
 
 
+@functools.cache
+def _helpers(count: int, process: int) -> ThreadPoolExecutor:
+    """They are kept, since starting them takes as long as a pass over 100,000 rows. A fork needs its own."""
+    return ThreadPoolExecutor(count, "hazax")
+
+
+def _shared_out[Result](tasks: list[Callable[[], Result]], helpers: ThreadPoolExecutor) -> list[Result]:
+    """The caller takes back, from the end, each task that no helper has begun. So calls may be nested."""
+    context, is_wide, device = contextvars.copy_context(), jax.enable_x64.value, jax.default_device.value
+
+    def run(task: Callable[[], Result]) -> Result:
+        with jax.enable_x64(is_wide), jax.default_device(device):  # JAX's settings are per thread
+            return context.copy().run(task)
+
+    futures = [helpers.submit(run, task) for task in tasks]
+    try:
+        own = {index: tasks[index]() for index in reversed(range(len(tasks))) if futures[index].cancel()}
+        return [own[index] if index in own else future.result() for index, future in enumerate(futures)]
+    finally:  # after an error or Ctrl-C, nothing may be left running
+        wait([future for future in futures if not future.cancel()])
+
+
+def at_once(*tasks: Callable[[], Any], is_worth_it: bool = True) -> list[Any]:
+    """The result of each task. They share the cores if that `is_worth_it`, and must not depend on one another."""
+    if is_worth_it and len(tasks) > 1:
+        with borrowing_threads() as n_threads:
+            if n_threads > 1:
+                return _shared_out(list(tasks), _helpers(n_threads - 1, os.getpid()))
+    return [task() for task in tasks]
+
+
 def side_by_side[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], is_worth_it: bool = True
 ) -> list[Result]:
-    """`function` of each item, in threads that end with the call. The results do not depend on how many there are."""
-    items = list(items)
-    if not is_worth_it or len(items) < 2:
-        return [function(item) for item in items]
-    context, is_wide, device = contextvars.copy_context(), jax.enable_x64.value, jax.default_device.value
-
-    def run(item: Item) -> Result:
-        with jax.enable_x64(is_wide), jax.default_device(device):  # JAX's settings are per thread
-            return context.copy().run(function, item)
-
-    with borrowing_threads() as n_threads, ThreadPoolExecutor(n_threads) as pool:
-        return list(pool.map(run, items))
+    """`function` of each item, `at_once`."""
+    return at_once(*(functools.partial(function, item) for item in items), is_worth_it=is_worth_it)

@@ -9,6 +9,7 @@ from hazax._core.arrays import bincount, namespace, segment_max, stop_gradient
 from hazax._core.compiling import fused
 from hazax._core.numerics.linalg import combination, dot, projection, shifted
 from hazax._core.roles import AnyArray, ByRow, Shared
+from hazax._core.threads import LONG, side_by_side
 from hazax.cox.ties import Likelihood, TieMethod
 from hazax.risk.index import RiskSets
 from hazax.risk.sharded import over_shards
@@ -65,7 +66,7 @@ def _typical_values(columns: AnyArray, is_event: AnyArray, risk: RiskSets) -> An
         is_here = (row >= 0) & (row < risk.n_rows)
         return risk.total(xp.where(is_here, xp.take(columns, row * is_here, axis=1), 0))
 
-    a, b, c = map(of_one_event, _SHUFFLES)
+    a, b, c = side_by_side(of_one_event, _SHUFFLES, xp is np and risk.n_rows >= LONG)
     median = xp.maximum(xp.minimum(a, b), xp.minimum(xp.maximum(a, b), c))
     return xp.where(xp.isfinite(median), median, 0)  # bad input is reported elsewhere
 

@@ -1,8 +1,6 @@
 """Bring a cohort to its device as padded columns and a risk-set index."""
 
 import dataclasses
-import operator
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -14,7 +12,7 @@ from hazax._core.arrays import is_sparse, is_spread, namespace, on_host, padded,
 from hazax._core.checks import Checker, check_matrix
 from hazax._core.compiling import kernel
 from hazax._core.roles import AnyArray
-from hazax._core.threads import LONG, side_by_side
+from hazax._core.threads import LONG, at_once
 from hazax.cox.design import CoxData, centred
 from hazax.cox.penalized import candidates
 from hazax.cox.ties import TieOptions
@@ -54,8 +52,7 @@ def assembled(cohort: Cohort, device: str) -> Assembled:
     if device != "cpu" and not cohort.shards:
         return _assembled_on_gpu(cohort, device)
     if not is_spread(X):
-        tasks = (partial(columns_of, cohort, "cpu"), partial(_indexed, cohort))
-        columns, rest = side_by_side(operator.call, tasks, n_rows >= LONG)
+        columns, rest = at_once(lambda: columns_of(cohort, "cpu"), lambda: _indexed(cohort), is_worth_it=n_rows >= LONG)
         return Assembled(columns, *rest)
     layout = scatter(np.arange(n_rows, dtype=np.int32) - n_rows, cohort.given_rows, cohort.n_given) + n_rows
     Checker().covariates(X, layout < n_rows)

@@ -7,11 +7,11 @@ the marks that an event passes are counted a word at a time. That takes a quarte
 import numpy as np
 
 from hazax._core.arrays import padded
-from hazax._core.threads import side_by_side
+from hazax._core.threads import LONG, at_once, side_by_side
 
 _WORD = 64
 _DIGIT_BITS = 7
-_BLOCK = 1 << 17  # marks, whose tables stay in cache
+_BLOCK = 1 << 16  # marks, whose tables stay in cache
 _EARLIER = (np.uint64(1) << np.arange(_WORD, dtype=np.uint64)) - np.uint64(1)
 """For each place in a word, the set of the places before it."""
 
@@ -61,6 +61,20 @@ def _passes(keys: np.ndarray, digits: np.ndarray, width: int) -> int:
     return int(within.sum() + np.sum(np.cumsum(greater[:-1], axis=0) * events[1:]))
 
 
+def _passes_in_sort(keys: np.ndarray, signs: np.ndarray, widths: list[int]) -> int:
+    """`_passes` at each step, from the highest digit."""
+    # The sign travels in the top bit, so only one array is sorted. A key of 0 passes nothing, and nothing passes it.
+    keys = padded(keys | (signs & np.iinfo(np.int32).min), -(-len(keys) // _WORD) * _WORD)
+    shift, total = sum(widths) + 1, 0
+    for width in widths:
+        shift -= width
+        digits = (keys >> shift).astype(np.uint8) & ((1 << width) - 1)
+        total += _passes(keys, digits, width)
+        if shift > 1:
+            keys = keys.take(np.argsort(digits, stable=True))
+    return total
+
+
 def _passes_between_runs(keys: np.ndarray, signs: np.ndarray, widths: list[int]) -> int:
     """What `_passes` counts for marks whose higher digits differ. It does not depend on their order."""
     n_keys = 2 << sum(widths)
@@ -85,15 +99,9 @@ def counted_inversions(keys: np.ndarray, signs: np.ndarray, n_bits: int) -> floa
     keys, signs = keys[counted], signs[counted]
     n_steps = -(-n_bits // _DIGIT_BITS)
     widths = [(n_bits + step) // n_steps for step in range(n_steps)]
-    total = -_passes_between_runs(keys, signs, widths)
-
-    # The sign travels in the top bit, so only one array is sorted. A key of 0 passes nothing, and nothing passes it.
-    keys = padded(keys | (signs & np.iinfo(np.int32).min), -(-len(keys) // _WORD) * _WORD)
-    shift = n_bits + 1
-    for width in widths:
-        shift -= width
-        digits = (keys >> shift).astype(np.uint8) & ((1 << width) - 1)
-        total += _passes(keys, digits, width)
-        if shift > 1:
-            keys = keys.take(np.argsort(digits, stable=True))
-    return float(total)
+    between, passes = at_once(
+        lambda: _passes_between_runs(keys, signs, widths),
+        lambda: _passes_in_sort(keys, signs, widths),
+        is_worth_it=len(keys) >= LONG,
+    )
+    return float(passes - between)

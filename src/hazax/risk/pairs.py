@@ -26,6 +26,7 @@ from hazax._core.arrays import (
 from hazax._core.compiling import fused, is_host, stepwise
 from hazax._core.numerics.sorting import sort_within_runs, stable_order, with_order
 from hazax._core.roles import AnyArray
+from hazax._core.threads import LONG, at_once
 from hazax.risk.index import RiskSets
 from hazax.risk.inversions import Marks, inversions, pair_total
 from hazax.risk.scan import running_total, totals_within_runs
@@ -142,11 +143,19 @@ def _totals(
     xp = namespace(weights, leads, selections)
 
     def totals(spans: tuple[AnyArray, AnyArray, AnyArray], order: _Order) -> AnyArray:
-        # Unlike their weight, the number of pairs is exactly 0 when there are none.
-        number = weight = _comparable_weight(*spans, weights, leads)
-        if weights.dtype != np.int32:
-            number = _comparable_weight(*spans, *jax.tree.map(lambda x: (x > 0).astype(np.int32), (weights, leads)))
-        return xp.stack([_ordered_weight(order.marks(weights, leads), order.opens), weight, number])
+        def comparable() -> tuple[AnyArray, AnyArray]:
+            # Unlike their weight, the number of pairs is exactly 0 when there are none.
+            number = weight = _comparable_weight(*spans, weights, leads)
+            if weights.dtype != np.int32:
+                counts = jax.tree.map(lambda values: (values > 0).astype(np.int32), (weights, leads))
+                number = _comparable_weight(*spans, *counts)
+            return weight, number
+
+        def concordant() -> AnyArray:
+            return _ordered_weight(order.marks(weights, leads), order.opens)
+
+        whole, ordered = at_once(comparable, concordant, is_worth_it=xp is np and len(weights) >= LONG)
+        return xp.stack([ordered, *whole])
 
     return totals(*selections[0]) - sum(totals(*selection) for selection in selections[1:])
 

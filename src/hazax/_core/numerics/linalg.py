@@ -18,7 +18,7 @@ from hazax._core.threads import LONG, side_by_side
 
 _CPU_BLOCK_ITEMS = 1 << 18  # a block of this many numbers stays in cache
 _ACCELERATOR_COLUMNS = 8
-_LONG_PRODUCT = 1 << 22
+_LONG_PRODUCT = 1 << 21
 
 
 def dot(a: AnyArray, b: AnyArray) -> AnyArray:

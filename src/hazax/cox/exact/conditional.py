@@ -1,7 +1,7 @@
 """The exact likelihood: d tied events have the denominator e_d, the sum over d-subsets of their risks' product."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,6 +10,7 @@ from hazax._core.arrays import run_starts, stop_gradient
 from hazax._core.compiling import is_host
 from hazax._core.numerics.linalg import dot, map_columns
 from hazax._core.roles import AnyArray
+from hazax._core.threads import LONG, at_once
 from hazax.cox.exact.denominators import Denominators
 from hazax.cox.exact.plan import Plan
 from hazax.cox.exact.recurrence import Runs
@@ -54,11 +55,14 @@ class ExactLikelihood:
         runs = Runs(present, run_starts(first), counts, degrees)
         self._tied = Denominators(plan, order, first, runs, slots, take_or_fill(multipliers, slots))
 
+    def _both(self, untied: Callable[[], Any], tied: Callable[[], Any]) -> list[Any]:
+        return at_once(untied, tied, is_worth_it=self._xp is np and self.risk.n_rows >= LONG)
+
     def value(self, eta: AnyArray) -> AnyArray:
         return self._untied.value(eta) + ((self._numerators * eta).sum() - self._tied.total(eta))
 
     def slopes(self, eta: AnyArray) -> ExactSlopes:
-        untied, (total, expected) = self._untied.slopes(eta), self._tied.slopes(eta)
+        untied, (total, expected) = self._both(lambda: self._untied.slopes(eta), lambda: self._tied.slopes(eta))
         residuals = (self._untied.event_weights - untied.expected) + (self._numerators - expected)
         value = untied.log_likelihood + ((self._numerators * eta).sum() - total)
         return ExactSlopes(value, self.event_weights - residuals, untied)
@@ -66,10 +70,12 @@ class ExactLikelihood:
     def derivatives(
         self, eta: AnyArray, columns: AnyArray, old_means: AnyArray | None = None, at: ExactSlopes | None = None
     ) -> Derivatives:
-        total, expected, information = self._tied.curvature(eta, columns)
+        untied, (total, expected, information) = self._both(
+            lambda: self._untied.derivatives(eta, columns, old_means, None if at is None else at.untied),
+            lambda: self._tied.curvature(eta, columns),
+        )
         value, residuals = (self._numerators * eta).sum() - total, self._numerators - expected
         moments = map_columns(lambda column: dot(expected, column**2), columns)
-        untied = self._untied.derivatives(eta, columns, old_means, None if at is None else at.untied)
         tied = (value, residuals, information, moments)
         return Derivatives._make([*map(self._xp.add, untied, tied), untied.means])
 
