@@ -296,8 +296,6 @@ def padded_scores(X: np.ndarray | list[np.ndarray], coef: np.ndarray, size: int)
     return result
 
 
-
-
 def working_dtype(values: AnyArray) -> Any:
     """The input's own precision, but at least float32."""
     return jax.dtypes.canonicalize_dtype(np.float32 if is_float(values) and values.dtype.itemsize < 8 else np.float64)

@@ -130,8 +130,8 @@ def _hazard(
 ) -> Hazard:
     xp, means = namespace(eta, weights), None
     if columns is not None:
-        sums = RiskSums.of(xp.where(weights > 0, eta, 0), weights, risk)
-        means = map_columns(lambda column: sums.mean(xp.where(weights > 0, column, 0)), columns)
+        mean = RiskSums.of(xp.where(weights > 0, eta, 0), weights, risk).averaging()
+        means = map_columns(lambda column: mean(xp.where(weights > 0, column, 0)), columns)
     return hazard_of(PartialLikelihood(risk, weights, efron), eta, means)
 
 

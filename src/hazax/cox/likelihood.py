@@ -25,7 +25,6 @@ from hazax.risk.padding import padded_count, padded_index, shared_size
 from hazax.risk.sums import RiskSums, add_events, is_moderate, moderate_limit, segment_sum, take_or_fill
 
 
-
 class Derivatives(NamedTuple):
     log_likelihood: AnyArray
     residuals: AnyArray
@@ -199,7 +198,8 @@ class PartialLikelihood:
         """`at` has the slopes at this eta, if they are known."""
         check_information_fits(len(columns))
         at, n_slots = at or self.slopes(eta), self.risk.n_slots
-        means = map_columns(lambda column: at.sums.mean(self._wide(column))[:n_slots], columns, old_means)
+        mean = at.sums.averaging()
+        means = map_columns(lambda column: mean(self._wide(column))[:n_slots], columns, old_means)
         second_moments = self.risk.total(gram(columns, at.expected))
         information = self.information_from(at, second_moments, means)
         residuals = self.event_weights - at.expected
@@ -237,10 +237,8 @@ class PartialLikelihood:
 
     def information_product(self, at: Slopes) -> Callable[[AnyArray], AnyArray]:
         """A function that multiplies a vector of the rows by the negative Hessian in eta."""
-        amounts = self.amounts_of_means(at)
-        return lambda column: (
-            at.expected * column - self._own(at.sums.share_out(amounts(at.sums.mean(self._wide(column)))))
-        )
+        amounts, mean = self.amounts_of_means(at), at.sums.averaging()
+        return lambda column: at.expected * column - self._own(at.sums.share_out(amounts(mean(self._wide(column)))))
 
     def attribution(self, eta: AnyArray) -> Callable[[AnyArray], tuple[AnyArray, AnyArray]]:
         """A function from a column to each row's part of its score, and to the mean that each slot's events expect.
@@ -248,14 +246,11 @@ class PartialLikelihood:
         A row's part is the slope of the score in the log of its weight: its weighted score residual.
         """
         at, event_slot = self.slopes(eta), self.risk.event_slot
-        amounts, of_events, residuals = (
-            self.amounts_of_means(at),
-            self.means_of_events(at),
-            self.event_weights - at.expected,
-        )
+        amounts, of_events, mean = self.amounts_of_means(at), self.means_of_events(at), at.sums.averaging()
+        residuals = self.event_weights - at.expected
 
         def of_column(column: AnyArray) -> tuple[AnyArray, AnyArray]:
-            means = at.sums.mean(self._wide(column))
+            means = mean(self._wide(column))
             event_means, shares = of_events(means), self._own(at.sums.share_out(amounts(means)))
             return residuals * column - self.event_weights * take_or_fill(event_means, event_slot) + shares, event_means
 

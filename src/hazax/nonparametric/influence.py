@@ -13,7 +13,7 @@ from hazax._core.numerics.sorting import stable_order
 from hazax._core.roles import AnyArray
 from hazax.risk.index import RiskSets
 from hazax.risk.scan import running_sum
-from hazax.risk.sums import add_products, segment_sum, take_or_fill
+from hazax.risk.sums import adding_products, segment_sum, take_or_fill
 
 
 class Part(NamedTuple):
@@ -60,7 +60,7 @@ def _changes_of_products(risk: RiskSets, visits: Visits, entries: list[Any], exi
         final = [exit if entry is None else entry + exit for entry, exit in zip(entries, exits, strict=True)]
 
         def of_rows(a: int, b: int) -> AnyArray:
-            change = add_products(final[a], final[b], last, size)
+            change = adding_products(final[a], last, size)(final[b])
             if entries[a] is None or entries[b] is None:
                 return change
             while_at_risk = entries[a] * entries[b]

@@ -1,7 +1,7 @@
 """Count the inversions of host marks of weight 1, 0 or −1, with nothing to compile.
 
 It is the radix sort of `inversions`, with a digit of several bits at each step. Sets of marks are words of 64 bits, so
-the marks that an event passes are counted a word at a time. That takes a quarter of the time of a bit at each step.
+the marks that an event passes are counted a word at a time, and blocks of words can go to different threads.
 """
 
 import numpy as np
@@ -81,8 +81,8 @@ def _passes_between_runs(keys: np.ndarray, signs: np.ndarray, widths: list[int])
     n_groups = int(keys.max()) // n_keys + 1
     by_key = np.bincount(keys, signs, n_groups * n_keys).astype(np.int32)
     # The sort leaves the runs in the order of their digits read backward.
-    censored, events = by_key.reshape(n_groups, *(1 << width for width in widths), 2).T.reshape(2, -1)
-    marks, total = censored + events, 0
+    by_kind: np.ndarray = by_key.reshape(n_groups, *(1 << width for width in widths), 2).T.reshape(2, -1)
+    marks, events, total = by_kind[0] + by_kind[1], by_kind[1], 0
     for width in reversed(widths):
         marks, events = marks.reshape(1 << width, -1), events.reshape(1 << width, -1)
         greater = np.cumsum(marks[:0:-1], axis=0)[::-1]

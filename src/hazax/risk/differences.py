@@ -12,6 +12,7 @@ from hazax.risk.cover import Cover
 from hazax.risk.index import RiskSets
 from hazax.risk.sums import keeps_digits
 
+
 def signed_cover(risk: RiskSets, kept: np.ndarray, n_rows: int, n_slots: int) -> Cover | None:
     """For the `kept` rows of a host index, padded to those sizes. `None` if it would cancel even at equal risks."""
     kept = kept & (risk.first < risk.end)

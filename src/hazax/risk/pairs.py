@@ -13,12 +13,12 @@ import numpy as np
 from hazax._core.arrays import (
     concrete_value,
     highest_bit,
-    scatter,
     is_traced,
     namespace,
     run_heads,
     run_starts,
     running_count,
+    scatter,
     segment_max,
     starting_true,
     stop_gradient,

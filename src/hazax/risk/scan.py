@@ -1,5 +1,6 @@
 """The prefix scan, and the overflow-free running sums built on it."""
 
+import itertools
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -18,6 +19,7 @@ Parts = tuple[AnyArray, ...]
 Operator = Callable[[Parts, Parts], Parts]
 
 _BLOCK = 16
+_LONG_RUN = 1000  # such runs are quicker one by one than through LAPACK, which also keeps other threads waiting
 
 
 def sequential(combine: Operator, identity: Parts, items: Parts, reverse: bool) -> Parts:
@@ -84,8 +86,14 @@ def running_sum(decay: AnyArray, values: AnyArray, reverse: bool = False) -> Any
     """Solve total[k] = decay[k] · total[k − 1] + values[k]. A decay of 0 starts a new run."""
     if namespace(decay, values) is not np:
         return prefix(lambda a, b: (a[0] * b[0], a[1] * b[0] + b[1]), (1, 0), (decay, values), reverse)[1]
-    is_one_run = ((decay[:-1] if reverse else decay[1:]) == 1).all()
-    return running_total(values, reverse) if is_one_run else _bidiagonal_solve(decay, values, reverse)
+    step = -1 if reverse else 1
+    cuts = np.flatnonzero(decay[::step][1:] != 1) + 1
+    if len(cuts) > len(values) // _LONG_RUN or decay[::step][cuts].any():
+        return _bidiagonal_solve(decay, values, reverse)
+    totals = np.empty_like(values)
+    for run in itertools.starmap(slice, itertools.pairwise([0, *cuts, len(values)])):
+        np.add.accumulate(values[::step][run], out=totals[::step][run])
+    return totals
 
 
 def totals_within_runs(opens: AnyArray, values: AnyArray, *others: AnyArray) -> Parts:

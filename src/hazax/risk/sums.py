@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, partial, reduce
 from typing import Any, NamedTuple
 
 import chex
@@ -13,13 +13,14 @@ import numpy as np
 from hazax._core.arrays import full_among, namespace, scatter_max, stop_gradient
 from hazax._core.compiling import SHORT, in_every_lane, row_kernel
 from hazax._core.control import checkpointed, cond, map_items, scan
+from hazax._core.internals import inside_transform
 from hazax._core.roles import AnyArray
 from hazax.risk.cover import Cover
 from hazax.risk.index import RiskSets
 from hazax.risk.scan import lowest, running_scale, running_sum
 
 _MOST_ROUNDING = 1e-11 / np.finfo(np.float64).eps
-_NUMPY_CELLS = 20_000  # beyond this, a compiled scan repays its compilation within a few fits
+_NUMPY_CELLS = 200_000  # beyond this, a compiled scan repays its compilation within a few fits
 
 
 def take_or_fill(values: AnyArray, index: AnyArray, beyond: float = 0) -> AnyArray:
@@ -38,14 +39,17 @@ def segment_sum(values: AnyArray, index: AnyArray, size: int, onto: AnyArray = N
     return onto.at[index].add(values, mode="drop", wrap_negative_indices=False)
 
 
-def add_products(factors: AnyArray, values: AnyArray, index: AnyArray, size: int, onto: AnyArray = None) -> AnyArray:
-    """`segment_sum` of factors · values. A sparse matrix does that in one pass, in half the time of NumPy's three."""
-    if len(index) <= 2 * SHORT or namespace(factors, values, index) is not np:
-        return segment_sum(factors * values, index, size, onto)
+def adding_products(factors: AnyArray, index: AnyArray, size: int) -> Callable[..., AnyArray]:
+    """A function from `values` and `onto` to the `segment_sum` of factors · values.
+
+    A sparse matrix does that in one pass, in half the time of NumPy's three.
+    """
+    if len(index) <= 2 * SHORT or namespace(factors, index) is not np or inside_transform():
+        return lambda values, onto=None: segment_sum(factors * values, index, size, onto)
     from scipy.sparse import csc_array  # slow to import, and short tables do not need it
 
-    totals = csc_array((factors, index, np.arange(len(index) + 1, dtype=np.int32)), (size + 1, len(index))) @ values
-    return totals[:size] if onto is None else onto + totals[:size]
+    matrix = csc_array((factors, index, np.arange(len(index) + 1, dtype=np.int32)), (size + 1, len(index)))
+    return lambda values, onto=0: (matrix @ values)[:size] + onto
 
 
 def add_events(values: AnyArray, risk: RiskSets) -> AnyArray:
@@ -121,7 +125,7 @@ def keeps_digits(totals: AnyArray, cover: Cover) -> AnyArray:
     Each step of a running sum is rounded in proportion to the sum then, and the errors add in squares.
     """
     xp = namespace(totals, cover)
-    in_cells = take_or_fill(totals, cover.lookup[0])  # the lookup is a mirror, and so its own inverse
+    in_cells = take_or_fill(totals, xp.ravel(cover.lookup))  # its one level is a mirror, and so its own inverse
     errors = running_sum((~cover.opens).astype(totals.dtype), in_cells**2, reverse=True)
     return xp.all(xp.sqrt(errors) <= _MOST_ROUNDING * in_cells)
 
@@ -178,10 +182,15 @@ class RiskSums(NamedTuple):
         return self._replace(totals=totals, logs=logs, is_accurate=is_accurate)
 
     def sum(self, values: AnyArray) -> AnyArray:
-        cover, in_cells = self.risk.cover, None
-        for piece, factor in zip(cover.cells, self.factors, strict=True):
-            in_cells = add_products(factor, values, piece, len(self.decay), in_cells)
-        sums = running_sum(self.decay, self.risk.total(in_cells), reverse=True)
+        return self._summing()(values)
+
+    def _summing(self) -> Callable[[AnyArray], AnyArray]:
+        pieces = zip(self.factors, self.risk.cover.cells, strict=True)
+        first, *others = (adding_products(factors, cells, len(self.decay)) for factors, cells in pieces)
+        return lambda values: self._from_cells(reduce(lambda onto, add: add(values, onto), others, first(values)))
+
+    def _from_cells(self, in_cells: AnyArray) -> AnyArray:
+        cover, sums = self.risk.cover, running_sum(self.decay, self.risk.total(in_cells), reverse=True)
         if cover.lookup is None:
             return sums
 
@@ -190,17 +199,18 @@ class RiskSums(NamedTuple):
 
         return _over_levels(namespace(sums).add, term, sums, (cover.lookup, self.levels), 0)
 
-    def mean(self, values: AnyArray) -> AnyArray:
-        """Per slot, the mean of a value a row, weighted by risk."""
-        return self._mean(values) if len(self.decay) <= _NUMPY_CELLS else _compiled_mean(self, values)
+    def averaging(self) -> Callable[[AnyArray], AnyArray]:
+        """A function from a value a row to its mean over each slot, weighted by risk."""
+        if len(self.decay) > _NUMPY_CELLS:
+            return self._compiled_mean
+        total = self._summing()
+        return lambda values: total(values) / self.totals
 
-    def _mean(self, values: AnyArray) -> AnyArray:
+    @row_kernel
+    def _compiled_mean(self, values: AnyArray) -> AnyArray:
         return self.sum(values) / self.totals
 
     @row_kernel
     def share_out(self, amounts: AnyArray) -> AnyArray:
-        """The transpose of `mean`: each slot's amount, divided among its rows in proportion to their risk."""
+        """The transpose of `averaging`: each slot's amount, divided among its rows in proportion to their risk."""
         return jax.vjp(self.sum, jnp.zeros_like(self.factors[0]))[1](amounts / self.totals)[0]
-
-
-_compiled_mean = row_kernel(RiskSums._mean)

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 import reference
 import scipy.sparse
+from counting import compilations
 from numpy.testing import assert_allclose
 
 from hazax import Status, cox, risk_sets
+from hazax.cox.penalized import set_sizes, working_set
 from hazax.optimize import tableau
 
 PENALTIES = ("l1", "l2", "elasticnet", "scad", "mcp")
@@ -191,3 +193,23 @@ def test_the_automatic_grid_refuses_a_derivative():
     data = reference.sample(0)
     with pytest.raises(TypeError, match="Pass `alphas`"):
         jax.grad(lambda X: cox.path(X, index(data)).coefs.sum())(data.X)
+
+
+def test_a_sparse_fit_of_many_columns_compiles_no_solver():
+    data = reference.sample(5, 400, 300, tied=False)
+    risk = index(data)
+    cox.fit(data.X[:, :2], risk)
+    with compilations() as found:
+        path = cox.path(data.X, risk, n_alphas=10, alpha_min_ratio=0.15)
+    assert found == []
+    assert np.count_nonzero(path.coefs[-1]) > 40
+    assert worst_violation(data, path, "breslow", "l1") < 1e-8
+
+
+def test_a_compiled_working_set_grows_past_what_was_expected(monkeypatch):
+    monkeypatch.setattr(working_set, "expected_active", lambda *_: 0)
+    monkeypatch.setattr(set_sizes, "_HOST_WORK", 1)
+    data = reference.sample(5, 400, 100, tied=False)
+    path = cox.path(data.X, index(data), n_alphas=30, alpha_min_ratio=0.01)
+    assert np.count_nonzero(path.coefs[-1]) > 80
+    assert worst_violation(data, path, "breslow", "l1") < 1e-8

@@ -10,7 +10,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from hazax._core.arrays import THIN, aligned_empty, broadcasting, namespace, over_blocks, row_blocks, row_parts, stop_gradient
+from hazax._core.arrays import (
+    THIN,
+    aligned_empty,
+    broadcasting,
+    namespace,
+    over_blocks,
+    row_blocks,
+    row_parts,
+    stop_gradient,
+)
 from hazax._core.compiling import by_platform, is_host
 from hazax._core.control import while_loop
 from hazax._core.roles import AnyArray

@@ -16,7 +16,7 @@ from hazax._core.arrays import (
 )
 from hazax._core.roles import AnyArray
 
-_PACKED_SORT = 50_000  # values; from here on it takes half the time of `argsort`
+_PACKED_SORT = 50_000  # values; from here on it takes as little as half the time of `argsort`
 _GLANCE = 32  # values, which usually show that times are not whole
 
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hazax._core.arrays import padded
+from hazax._core.numerics.linalg import map_columns
 from hazax._core.threads import side_by_side
 from hazax.cox.design import CoxData
 from hazax.cox.flexible.time_factors import patterns_of
@@ -64,7 +65,7 @@ def _by_pattern(patterns: list[_Pattern], eta: np.ndarray, slopes: np.ndarray) -
     shares = np.exp(logs - top)
     shares /= (totals := shares.sum(axis=0))
     parts = list(zip(patterns, sums, shares, strict=True))
-    means = sum(share * np.stack([own.mean(column) for column in pattern.columns]) for pattern, own, share in parts)
+    means = sum(share * map_columns(own.averaging(), pattern.columns) for pattern, own, share in parts)
 
     def share_out(amounts: np.ndarray) -> np.ndarray:
         result = np.zeros((len(amounts), len(eta)))

@@ -153,7 +153,13 @@ def _recorded(at: _Progress, found: Solutions, kept: AnyArray, penalty: Penalty)
 
 
 def _advance(
-    sample: Sample, penalty: Penalty, alphas: AnyArray, tols: AnyArray, max_iter: AnyArray, sized: SetSize, at: _Progress
+    sample: Sample,
+    penalty: Penalty,
+    alphas: AnyArray,
+    tols: AnyArray,
+    max_iter: AnyArray,
+    sized: SetSize,
+    at: _Progress,
 ) -> _Progress:
     """Solve the next chunk on `size` columns, and keep its solutions up to the first that another column violates."""
     xp, (p, n) = namespace(penalty, alphas, tols, at), sample.columns.shape
@@ -192,11 +198,13 @@ def _advance(
 
 def _sizing(sample: Sample, penalty: Penalty, alphas: AnyArray, n_paths: int) -> Sizing:
     is_on_host = is_host(sample[1:], penalty)
-    weights, event, spread, penalty, alphas = on_host((sample.weights, sample.risk.event, sample.spread, penalty, alphas))
+    weights, event, spread, penalty, alphas = on_host(
+        (sample.weights, sample.risk.event, sample.spread, penalty, alphas)
+    )
     of_events = weights[event]
     noise = spread * np.linalg.norm(of_events) / max(weights.sum(), np.finfo(weights.dtype).tiny)
     thresholds = _pressure(penalty.threshold(alphas.min()), noise)
-    expected = expected_active(thresholds, np.count_nonzero(of_events))
+    expected = expected_active(thresholds, int(np.count_nonzero(of_events)))
     return Sizing(sample.columns.shape[0], len(weights), expected, n_paths * len(alphas), is_on_host)
 
 
