@@ -142,7 +142,7 @@ def r_survival(data, ties):
     return partial(run_r, script, data, lambda numbers: numbers.reshape(2, -1))
 
 
-def fit_job(name, workload, ties="efron", interfaces=(), peers=("Rust", "R")):
+def fit_job(name, workload, ties="efron", interfaces=(), peers=("Rust", "R"), varied=False):
     contenders = {
         "CoxPH": Contender(partial(estimator, ties=ties)),
         "cox.fit": Contender(partial(pure, ties=ties)),
@@ -153,24 +153,31 @@ def fit_job(name, workload, ties="efron", interfaces=(), peers=("Rust", "R")):
         "R": Contender(partial(r_survival, ties=ties), "Rscript"),
     }
     ours = {label: contenders[label] for label in ("CoxPH", *interfaces)}
-    return Job(name, workload, ours, {label: contenders[label] for label in peers})
+    others = workload.relatives() if varied else ()
+    return Job(name, workload, ours, {label: contenders[label] for label in peers}, others=others)
 
 
 EVERY_WAY = {
     "interfaces": ("cox.fit", "formula, pandas", "formula, polars", "Torch"),
     "peers": ("Rust", "lifelines", "R"),
 }
+VARIED = {"peers": ("Rust",), "varied": True}
+COUNTING = {"entry": True, "strata": 20}
 JOBS = [
+    fit_job("1e5 × 20, tied", Workload(10**5, 20), **VARIED),
+    fit_job("1e6 × 20, tied", Workload(10**6, 20), **VARIED),
+    fit_job("1e6 × 20, untied", Workload(10**6, 20, None), **VARIED),
+    fit_job("1e5 × 20, (start, stop], 20 strata", Workload(10**5, 20, **COUNTING), **VARIED),
+    fit_job("1e6 × 20, (start, stop], 20 strata", Workload(10**6, 20, **COUNTING), **VARIED),
+    fit_job("1e6 × 20, (start, stop], 20 strata, untied", Workload(10**6, 20, None, **COUNTING), **VARIED),
+    fit_job("exact, 20,000 sets of 5, 1 case", Workload(10**5, 10, set_size=5, cases=1), "exact", **VARIED),
+    fit_job("exact, 20,000 sets of 5, 1 or 2 cases", Workload(10**5, 10, set_size=5, cases=2), "exact", **VARIED),
     fit_job("200 × 5", Workload(200, 5), **EVERY_WAY),
     fit_job("3,000 × 10", Workload(3000, 10), **EVERY_WAY),
     fit_job("1e5 × 20", Workload(10**5, 20), **EVERY_WAY),
     fit_job("1e6 × 20", Workload(10**6, 20), **EVERY_WAY),
     fit_job("1e7 × 20", Workload(10**7, 20), interfaces=("cox.fit", "2 CPU devices"), peers=("Rust", "lifelines")),
-    fit_job("1e6 × 20, untied", Workload(10**6, 20, None)),
     fit_job("1e5 × 200", Workload(10**5, 200), peers=("Rust", "lifelines")),
-    fit_job("1e5 × 20, (start, stop], 20 strata", Workload(10**5, 20, entry=True, strata=20)),
-    fit_job("1e6 × 20, (start, stop], 20 strata", Workload(10**6, 20, entry=True, strata=20)),
-    fit_job("1e6 × 20, (start, stop], 20 strata, untied", Workload(10**6, 20, None, entry=True, strata=20)),
     fit_job("2e5 × 20", Workload(200_000, 20)),
     fit_job("2e5 × 20, matched pairs", Workload(200_000, 20, set_size=2)),
     fit_job("2e5 × 20, untied", Workload(200_000, 20, None)),
@@ -181,6 +188,4 @@ JOBS = [
     fit_job("exact, 1e4 × 10, ties up to 1,800", Workload(10**4, 10, 200), "exact", peers=("Rust",)),
     fit_job("exact, 1e5 × 10, ties up to 10,000", Workload(10**5, 10, 100), "exact", peers=()),
     fit_job("exact, 1e5 × 10, ties up to 10,000, entry", Workload(10**5, 10, 100, entry=True), "exact", peers=()),
-    fit_job("exact, 20,000 sets of 5, 1 case", Workload(10**5, 10, set_size=5, cases=1), "exact", ("formula, pandas",)),
-    fit_job("exact, 20,000 sets of 5, 1 or 2 cases", Workload(10**5, 10, set_size=5, cases=2), "exact"),
 ]

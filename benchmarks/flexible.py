@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from fits import columns_of, formula_for, run_r
+from fits import formula_for, run_r, through
 from harness import Contender, Job
 from workloads import Workload
 
@@ -16,17 +16,13 @@ def last_coefficients(model):
     return [model.coef_[-8:]]
 
 
-def ours(data, name, options, change=("", ""), read=coefficients):
-    import pandas as pd
-
+def ours(data, name, options, convert, change=("", ""), read=coefficients):
     import hazax
 
-    estimator, frame, formula = (
-        getattr(hazax, name),
-        pd.DataFrame(columns_of(data)),
-        formula_for(data).replace(*change, 1),
-    )
-    return lambda: read(estimator(**options).fit(formula, frame))
+    estimator, arguments = getattr(hazax, name), convert(data)
+    if "formula" in arguments:
+        arguments["formula"] = arguments["formula"].replace(*change, 1)
+    return lambda: read(estimator(**options).fit(**arguments))
 
 
 def in_r(data, call, change=("", ""), read="coef(fit)", library="survival"):
@@ -38,7 +34,9 @@ def in_r(data, call, change=("", ""), read="coef(fit)", library="survival"):
 
 
 def cox(change, **more):
-    return Contender(partial(ours, name="CoxPH", options={"ties": "efron"}, change=change, **more))
+    return through(
+        ours, ("formula, pandas", "formula, polars"), name="CoxPH", options={"ties": "efron"}, change=change, **more
+    )
 
 
 def with_tt(column):
@@ -49,7 +47,7 @@ def family(label, rows, name, own, call):
     return Job(
         f"{label}, {rows:,} × 10",
         Workload(rows, 10),
-        {name: Contender(partial(ours, name=name, options={"family": own}))},
+        through(ours, name=name, options={"family": own}),
         {"flexsurv": Contender(partial(in_r, call=call, read="tail(coef(fit), 10)", library="flexsurv"), "Rscript")},
         agreement=2e-2,  # flexsurv's BFGS stops early
     )
@@ -62,16 +60,16 @@ def only_timed(model):
 TT_IN_R = partial(
     in_r, call="coxph({formula}, frame, tt = function(x, t, ...) x * log(t + 20))", change=("~ ", "~ tt(x1) + ")
 )
-SPLINE, PLAIN = ("x1 +", "pspline(x1, df=4) +"), {"a plain fit": cox(("", ""), read=only_timed)}
+SPLINE, PLAIN = ("x1 +", "pspline(x1, df=4) +"), {"a plain fit": cox(("", ""), read=only_timed)["formula, pandas"]}
 JOBS = [
-    Job("tt, 3,000 × 10", Workload(3000, 10), {"formula": cox(with_tt("x1"))}, {"R": Contender(TT_IN_R, "Rscript")}),
-    Job("tt of two values, 1e5 × 10", Workload(10**5, 10), {"formula": cox(with_tt("x0"), read=only_timed)}, PLAIN),
-    Job("tt, 1e5 × 20", Workload(10**5, 20), {"formula": cox(with_tt("x1"), read=only_timed)}, PLAIN),
+    Job("tt, 3,000 × 10", Workload(3000, 10), cox(with_tt("x1")), {"R": Contender(TT_IN_R, "Rscript")}),
+    Job("tt of two values, 1e5 × 10", Workload(10**5, 10), cox(with_tt("x0"), read=only_timed), PLAIN),
+    Job("tt, 1e5 × 20", Workload(10**5, 20), cox(with_tt("x1"), read=only_timed), PLAIN),
     *(
         Job(
             f"pspline with 4 df, {rows:,} × 10",
             Workload(rows, 10),
-            {"formula": cox(SPLINE, read=last_coefficients)},
+            cox(SPLINE, read=last_coefficients),
             {
                 "R": Contender(
                     partial(in_r, call="coxph({formula}, frame)", change=SPLINE, read="tail(coef(fit), 8)"), "Rscript"
@@ -84,13 +82,13 @@ JOBS = [
     Job(
         "pspline by REML, 3,000 × 10",
         Workload(3000, 10),
-        {"formula": cox(("x1 +", "pspline(x1) +"), read=only_timed)},
+        cox(("x1 +", "pspline(x1) +"), read=only_timed),
         PLAIN,
     ),
     Job(
         "Firth's penalty with profile limits, 3,000 × 10",
         Workload(3000, 10),
-        {"formula": Contender(partial(ours, name="CoxPH", options={"firth": True}, read=only_timed))},
+        through(ours, name="CoxPH", options={"firth": True}, read=only_timed),
         PLAIN,
     ),
     *(
@@ -100,7 +98,7 @@ JOBS = [
     Job(  # flexsurv's optimiser fails on these times, which are in days
         "Gompertz, 3,000 × 10",
         Workload(3000, 10),
-        {"ParametricPH": Contender(partial(ours, name="ParametricPH", options={"family": "gompertz"}))},
+        through(ours, name="ParametricPH", options={"family": "gompertz"}),
         {},
     ),
     family(

@@ -40,6 +40,8 @@ class Job(NamedTuple):
     violation: Callable | None = None
     """From the data and an answer, how far it is from optimal. hazax's must be no larger than a peer's."""
     violation_name: str = "KKT"
+    others: tuple = ()
+    """Further workloads of the same size. Each interface's row is that of the one with the lowest ratio."""
 
 
 class Measurement(NamedTuple):
@@ -105,35 +107,52 @@ def _duration(seconds):
     return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
 
 
-def _ratio(theirs, ours):
-    speed = theirs / ours
+def _ratio(speed):
     return f"{speed:.{2 if speed < 1 else 1 if speed < 100 else 0}f}×"
+
+
+class Row(NamedTuple):
+    speed: float
+    """The fastest peer's time over hazax's."""
+    agreed: bool
+    cells: list[str]
+
+
+def _row(job, workload, result, peers):
+    speed, agreed, ratio, difference = np.inf, True, "–", "–"
+    first = _duration(result.first_seconds)
+    if peers:
+        worst = np.max([_difference(result, peer) for peer in peers.values()])
+        speed, agreed = min(peer.seconds for peer in peers.values()) / result.seconds, bool(worst <= job.agreement)
+        ratio = _ratio(speed)
+        first += f", {_ratio(min(peer.first_seconds for peer in peers.values()) / result.first_seconds)}"
+        difference = f"{worst:.0e}" + ("" if agreed else " DISAGREE")
+    if peers and job.violation:
+        own, *others = (job.violation(workload.make(), one.answer) for one in (result, *peers.values()))
+        agreed &= bool(own <= min(others))
+        difference += f"; {job.violation_name} {own:.1e} against {min(others):.1e}"
+    # On small inputs the compiler's own memory is all that would show.
+    memory = "{:.1f}, {:.1f}".format(*result.memory) if workload.rows * workload.columns >= 2e6 else "–"
+    by_speed = sorted(peers.items(), key=lambda item: item[1].seconds)
+    listed = ", ".join(f"{label} {_duration(peer.seconds)}" for label, peer in by_speed) or "none"
+    return Row(speed, agreed, [_duration(result.seconds), listed, ratio, first, memory, difference])
+
+
+def _rows(job, workload, skip):
+    ours, peers = (
+        _measure_all({label: one for label, one in side.items() if label not in skip}, workload, side is job.ours)
+        for side in (job.ours, job.peers)
+    )
+    return {label: _row(job, workload, result, peers) for label, result in ours.items()}
 
 
 def run(job, skip=()):
     """Print the job's rows of the table. Returns whether the answers agree."""
-    ours, peers = (
-        _measure_all({label: one for label, one in side.items() if label not in skip}, job.workload, side is job.ours)
-        for side in (job.ours, job.peers)
-    )
-    peers, agreed = dict(sorted(peers.items(), key=lambda item: item[1].seconds)), True
-    listed = ", ".join(f"{label} {_duration(peer.seconds)}" for label, peer in peers.items()) or "none"
-    for label, result in ours.items():
-        ratio = difference = "–"
-        first = _duration(result.first_seconds)
-        if peers:
-            worst = np.max([_difference(result, peer) for peer in peers.values()])
-            agreed &= bool(worst <= job.agreement)
-            ratio = _ratio(min(peer.seconds for peer in peers.values()), result.seconds)
-            first += f", {_ratio(min(peer.first_seconds for peer in peers.values()), result.first_seconds)}"
-            difference = f"{worst:.0e}" + ("" if worst <= job.agreement else " DISAGREE")
-        if peers and job.violation:
-            own, *others = (job.violation(job.workload.make(), one.answer) for one in (result, *peers.values()))
-            agreed &= bool(own <= min(others))
-            difference += f"; {job.violation_name} {own:.1e} against {min(others):.1e}"
-        # On small inputs the compiler's own memory is all that would show.
-        memory = "{:.1f}, {:.1f}".format(*result.memory) if job.workload.rows * job.workload.columns >= 2e6 else "–"
-        cells = [job.name, label, _duration(result.seconds), listed, ratio, first, memory]
-        print("|", " | ".join([*cells, difference]), "|", flush=True)
-        listed = "the same"
-    return agreed
+    tables = [_rows(job, workload, skip) for workload in (job.workload, *job.others)]
+    for label in tables[0]:
+        rows = sorted(table[label] for table in tables)
+        cells = [job.name, label, *rows[0].cells]
+        if len(rows) > 1 and np.isfinite(rows[-1].speed):
+            cells[4] += f" (best {_ratio(rows[-1].speed)})"
+        print("|", " | ".join(cells), "|", flush=True)
+    return all(row.agreed for table in tables for row in table.values())

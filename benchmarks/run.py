@@ -12,6 +12,7 @@ import fits
 import flexible
 import gpu
 import harness
+import multistate
 import networks
 import others
 import parametric
@@ -32,6 +33,7 @@ SECTIONS = {
     "Penalties": sweeps,
     "Simulation and parametric fits": parametric,
     "Curves, metrics, Fine-Gray and frailty": analysis,
+    "Multi-state predictions": multistate,
     "Estimates with errors": estimates,
     "Other estimators and tools": others,
     "Pure diagnostics, tests and other predictions": readouts,

@@ -1,5 +1,7 @@
 """Whole scripts, each timed in a new process with its imports."""
 
+import compileall
+import importlib.util
 import os
 import shutil
 import subprocess
@@ -35,6 +37,8 @@ def run_script(name, package, table, terms, cache=None):
 
 
 def new_process(data, name, package, terms):
+    """pip keeps the bytecode of what it installs, but not of a checkout."""
+    compileall.compile_dir(Path(importlib.util.find_spec("hazax").origin).parent, quiet=1)
     return partial(run_script, name, package, table_of(data), terms)
 
 

@@ -104,7 +104,7 @@ def glmnet(data, ridge, validate, lowest):
     return partial(run_r, script, data, unpack)
 
 
-def sweep_job(name, workload, ridge=False, validate=False, interfaces=(), lowest=None):
+def sweep_job(name, workload, ridge=False, validate=False, interfaces=(), lowest=None, varied=False):
     """`lowest` is the share of the largest alpha at which the grid ends, if not the usual one."""
     task = {"ridge": ridge, "validate": validate, "lowest": lowest}
     contenders = {
@@ -115,15 +115,18 @@ def sweep_job(name, workload, ridge=False, validate=False, interfaces=(), lowest
     }
     ours = {label: contenders[label] for label in ("estimator", *interfaces)}
     peers = {"glmnet": Contender(partial(glmnet, **task), "Rscript")}
+    others = workload.relatives() if varied else ()
     # At its default tolerance glmnet is this far out on a nearly saturated fit.
-    return Job(name, workload, ours, peers, agreement=0.5, violation=partial(violation, ridge=ridge))
+    return Job(name, workload, ours, peers, agreement=0.5, violation=partial(violation, ridge=ridge), others=others)
 
 
 EVERY_WAY = ("pure", "formula, pandas", "Torch")
 JOBS = [
-    sweep_job("ridge, 20,000 × 50, 5 folds × 20", Workload(20_000, 50), True, True, EVERY_WAY),
-    sweep_job("lasso, 5,000 × 500, 5 folds × 100", Workload(5000, 500, signals=20), validate=True),
-    sweep_job("lasso path, 500 × 10,000", Workload(500, 10_000, signals=20), interfaces=["pure"]),
+    sweep_job("lasso path to 5%, 5,000 × 500", Workload(5000, 500, signals=10), lowest=0.05, varied=True),
+    sweep_job("ridge, 20,000 × 50, 5 folds × 20", Workload(20_000, 50), True, True, varied=True),
+    sweep_job("lasso, 5,000 × 500, 5 folds × 100", Workload(5000, 500, signals=20), validate=True, varied=True),
+    sweep_job("lasso path, 500 × 10,000", Workload(500, 10_000, signals=20), varied=True),
+    sweep_job("ridge, 10,000 × 30, 5 folds × 20", Workload(10_000, 30, seed=3), True, True, EVERY_WAY),
     sweep_job("lasso path, 5,000 × 500", Workload(5000, 500, signals=20), interfaces=EVERY_WAY),
     sweep_job("lasso, 300 × 30, 5 folds × 100", Workload(300, 30, signals=5, seed=1), validate=True),
     sweep_job("lasso path, 1e5 × 200", Workload(10**5, 200, signals=40, seed=2)),

@@ -57,10 +57,10 @@ def loss_from_torch(data, library):
 
 @dataclass(frozen=True)
 class Many(Workload):
-    count: int = 2000
+    count: int = 1500
 
     def make(self):
-        sets = [Workload.make(replace(self, seed=seed)) for seed in range(self.count)]
+        sets = [Workload.make(replace(self, seed=self.seed * self.count + index)) for index in range(self.count)]
         return {name: np.stack([data[name] for data in sets]) for name in sets[0]}
 
 
@@ -110,10 +110,11 @@ JOBS = [
         for rows in (256, 4096, 65536)
     ),
     Job(
-        "2,000 data sets of 500 × 5",
-        Many(500, 5),
+        "1,500 data sets of 400 × 3",
+        Many(400, 3),
         {"jax.vmap": Contender(vmapped_fits)},
         {"Rust": Contender(looped_rust_fits, "survival")},
+        others=Many(400, 3).relatives(),
     ),
     Job(
         "gradient in X and penalty, 1e5 × 20",

@@ -1,6 +1,6 @@
 """Seeded data for the benchmarks: correlated columns of mixed scale, a third of them binary."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,7 +20,17 @@ class Workload:
     clusters: int = 0
     signals: int = 0
     """If given, only this many columns have an effect."""
+    strength: float = 0.7
+    """About the standard deviation of the true scores."""
     seed: int = 0
+
+    def relatives(self):
+        """Two more data sets of this size: one with a few weak effects, and one with many strong ones."""
+        many = max(self.columns // 5, min(self.columns, 50))
+        return (
+            replace(self, signals=3, strength=0.4, seed=self.seed + 101),
+            replace(self, signals=many, strength=1.4, seed=self.seed + 102),
+        )
 
     def make(self) -> dict[str, np.ndarray]:
         """The arguments of `CoxPH.fit`."""
@@ -30,7 +40,7 @@ class Workload:
         X += 0.6 * rng.standard_normal((n, 1))
         X[:, ::3] = X[:, ::3] > 0.5
         signals = self.signals or p
-        risk = np.exp(X[:, :signals] @ (rng.standard_normal(signals) * 0.7 / np.sqrt(signals)))
+        risk = np.exp(X[:, :signals] @ (rng.standard_normal(signals) * self.strength / np.sqrt(signals)))
         X *= 10 ** rng.uniform(-2, 2, p)
         latent, censored = rng.exponential(1200 / risk), rng.uniform(0, 3600, n)
         time = np.minimum(latent, censored)
