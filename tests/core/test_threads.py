@@ -1,6 +1,7 @@
 """Long tables share their passes among threads, which must change no bit."""
 
 import threading
+import weakref
 
 import jax
 import numpy as np
@@ -55,6 +56,37 @@ def test_an_error_waits_for_the_tasks_that_have_begun(threads):
     with pytest.raises(KeyError):
         at_once(slow, failing)
     assert ended
+
+
+def test_the_first_tasks_error_comes_first(threads):
+    failed = threading.Event()
+
+    def first():
+        failed.wait(20)
+        raise KeyError
+
+    def last():
+        failed.set()
+        raise ValueError
+
+    with pytest.raises(KeyError):
+        at_once(first, last)
+
+
+def test_a_task_that_was_taken_back_is_let_go_while_the_helpers_are_busy(threads):
+    meeting = threading.Barrier(3, timeout=20)
+
+    def is_let_go(_):
+        meeting.wait()
+        values = np.zeros(3)
+        reference = weakref.ref(values)
+        at_once(values.sum, values.max)
+        del values
+        is_gone = reference() is None
+        meeting.wait()
+        return is_gone
+
+    assert all(side_by_side(is_let_go, range(3)))
 
 
 def test_products_in_parts_are_the_plain_ones(threads):

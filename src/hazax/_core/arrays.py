@@ -20,12 +20,11 @@ from hazax._core.internals import inside_transform, value_behind
 from hazax._core.memory import check_fits
 from hazax._core.platforms import is_on_cpu
 from hazax._core.roles import AnyArray
-from hazax._core.threads import side_by_side
+from hazax._core.threads import MOST_THREADS, side_by_side
 
 _ALIGNMENT = 64  # bytes; XLA copies any host buffer that is not aligned to this
 _BLOCK_ITEMS = 1 << 17  # this many numbers at a time stay in cache
 _PART_ITEMS = 1 << 18  # a pass over this many repays a thread
-_MOST_PARTS = 4
 THIN = 64
 """Up to this many columns, hazax shares the rows out among threads. With more, BLAS does better with its own."""
 _HOST_TYPES = {np.ndarray, np.float64, np.float32, np.int64, np.int32, np.bool_, float, int, bool, type(None)}
@@ -202,6 +201,12 @@ def repeat_index(counts: AnyArray, size: int) -> AnyArray:
     return running_count(bincount(running_count(counts), size))
 
 
+def expanded_ranges(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For every member of the ranges [low, high) in turn: which range it is in, and its value."""
+    owner = np.repeat(np.arange(len(low), dtype=np.int32), high - low)
+    return owner, np.arange(len(owner)) - (np.cumsum(high - low) - high)[owner]
+
+
 def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """An uninitialised array that JAX takes without a copy."""
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
@@ -245,7 +250,7 @@ def row_blocks(rows: slice, n_columns: int) -> Iterator[slice]:
 
 def row_parts(n_rows: int, n_columns: int) -> list[slice]:
     """Ranges of rows that are worth a thread each. They do not depend on the machine, so neither does a sum of them."""
-    count = min(max(n_rows * n_columns // _PART_ITEMS, 1), _MOST_PARTS, max(n_rows, 1))
+    count = min(max(n_rows * n_columns // _PART_ITEMS, 1), MOST_THREADS, max(n_rows, 1))
     return [slice(n_rows * part // count, n_rows * (part + 1) // count) for part in range(count)]
 
 
@@ -292,7 +297,7 @@ def padded_scores(X: np.ndarray | list[np.ndarray], coef: np.ndarray, size: int)
     # A centre from among the rows leaves a constant column exactly zero, so rounding cannot rank equal rows.
     centre = np.sort(block([0, n_rows // 2, -1]).astype(np.float64), axis=0)[1]
     with np.errstate(all="ignore"):
-        over_blocks(lambda rows: np.dot(block(rows) - centre, coef, out=result[rows]), n_rows, len(coef))
+        over_blocks(lambda rows: np.copyto(result[rows], np.dot(block(rows) - centre, coef)), n_rows, len(coef))
     return result
 
 

@@ -105,7 +105,7 @@ def stepwise(function: Callable[..., Any], up_to: float = math.inf) -> Callable[
             return on_host(_run(function, args, kwargs))
         is_thin = longest > SHORT and all(math.prod(shape) <= THIN * longest for shape in shapes)
         # As in a program, what overflows is masked or sets a status.
-        with np.errstate(all="ignore"), borrowing_threads() if is_thin else contextlib.nullcontext():
+        with np.errstate(all="ignore"), borrowing_threads(is_thin):
             return function(*args, **kwargs)
 
     return call

@@ -6,7 +6,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, NamedTuple
 
 import jax
@@ -14,7 +14,8 @@ from threadpoolctl import ThreadpoolController
 
 LONG = 50_000
 """From this length, a few passes over a vector repay a thread."""
-_MOST_THREADS = 4  # the work waits on memory, and each thread needs a workspace of its own
+MOST_THREADS = 4
+"""The work waits on memory, and each thread needs a workspace of its own."""
 
 
 class _Hold(NamedTuple):
@@ -32,15 +33,18 @@ def _blas() -> Any:
 
 def _first_hold() -> _Hold:
     allowed = [library.num_threads for library in _blas().lib_controllers] or [os.cpu_count() or 1]
-    return _Hold(_blas().limit(limits=1), min(*allowed, _MOST_THREADS))
+    return _Hold(_blas().limit(limits=1), min(*allowed, MOST_THREADS))
 
 
 @contextlib.contextmanager
-def borrowing_threads() -> Iterator[int]:
+def borrowing_threads(is_worth_it: bool = True) -> Iterator[int]:
     """Keep BLAS to one thread, and yield how many may run in its place. So a caller's limit on BLAS holds for hazax.
 
     After each product BLAS's own threads spin for a while, which would halve a kernel's speed.
     """
+    if not is_worth_it:
+        yield 1
+        return
     with _lock:  # the limit is the whole process's, so the first thread in sets it and the last one out lifts it
         hold = _holds[0] if _holds else _first_hold()
         _holds.append(hold)
@@ -59,29 +63,43 @@ def _helpers(count: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(count, "hazax")
 
 
+def _settled[Result](task: Callable[[], Result]) -> Future[Result]:
+    future = Future[Result]()
+    try:
+        future.set_result(task())
+    except Exception as error:  # it is raised in its turn, so that the first task's error comes first
+        future.set_exception(error)
+    return future
+
+
 def _shared_out[Result](tasks: list[Callable[[], Result]], helpers: ThreadPoolExecutor) -> list[Result]:
     """The caller takes back, from the end, each task that no helper has begun. So calls may be nested."""
     context, is_wide, device = contextvars.copy_context(), jax.enable_x64.value, jax.default_device.value
 
-    def run(task: Callable[[], Result]) -> Result:
+    def run(index: int) -> Result:
         with jax.enable_x64(is_wide), jax.default_device(device):  # JAX's settings are per thread
-            return context.copy().run(task)
+            return context.copy().run(tasks[index])
 
-    futures = [helpers.submit(run, task) for task in tasks]
+    futures = [Future[Result]() for _ in tasks]
     try:
-        own = {index: tasks[index]() for index in reversed(range(len(tasks))) if futures[index].cancel()}
-        return [own[index] if index in own else future.result() for index, future in enumerate(futures)]
-    finally:  # after an error or Ctrl-C, nothing may be left running
-        wait([future for future in futures if not future.cancel()])
+        with contextlib.suppress(RuntimeError):  # once the main thread has ended, the helpers take no more
+            for index in range(len(tasks)):
+                futures[index] = helpers.submit(run, index)
+        for index in reversed(range(len(tasks))):
+            if futures[index].cancel():
+                futures[index] = _settled(tasks[index])
+        return [future.result() for future in futures]
+    finally:
+        wait([future for future in futures if not future.cancel()])  # after Ctrl-C, nothing may be left running
+        tasks.clear()  # what was taken back stays in the helpers' queue, where it must hold no arrays
 
 
 def at_once(*tasks: Callable[[], Any], is_worth_it: bool = True) -> list[Any]:
     """The result of each task. They share the cores if that `is_worth_it`, and must not depend on one another."""
-    if is_worth_it and len(tasks) > 1:
-        with borrowing_threads() as n_threads:
-            if n_threads > 1:
-                return _shared_out(list(tasks), _helpers(n_threads - 1, os.getpid()))
-    return [task() for task in tasks]
+    with borrowing_threads(is_worth_it and len(tasks) > 1) as n_threads:
+        if n_threads == 1:
+            return [task() for task in tasks]
+        return _shared_out(list(tasks), _helpers(n_threads - 1, os.getpid()))
 
 
 def side_by_side[Item, Result](

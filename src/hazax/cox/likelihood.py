@@ -5,7 +5,7 @@ is that column's mean over the slot, and its curvature is their covariance. Auto
 `outer` and the transpose of the sums, and the chain rule joins them in one pass over the design.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -46,6 +46,10 @@ class Slopes(NamedTuple):
     """Per row, its weight times its expected number of events."""
     sums: RiskSums
 
+    @property
+    def has_cancelled(self) -> AnyArray | None:
+        return self.sums.has_cancelled
+
 
 class Terms(NamedTuple):
     """All of the likelihood that does not depend on eta."""
@@ -67,6 +71,9 @@ class Terms(NamedTuple):
             risk, weights, event_weights, slot_weights, EfronTies.of(risk, died, slot_weights) if efron else None
         )
 
+    def sums(self, eta: AnyArray, moderate: bool | None) -> RiskSums:
+        return RiskSums.of(eta, self.weights, self.risk, moderate)
+
     def from_logs(self, logs: AnyArray, eta: AnyArray, shift: AnyArray, moderate: bool | None = None) -> AnyArray:
         """The shifts are taken from the numerators, so that no large terms are left to cancel."""
         numerators = eta if moderate is True else eta - take_or_fill(shift, self.risk.event_slot)
@@ -79,7 +86,7 @@ class Terms(NamedTuple):
     @row_kernel
     def slopes(self, eta: AnyArray, moderate: Static[bool | None]) -> Slopes:
         """Its `sums` come without the index."""
-        sums = RiskSums.of(eta, self.weights, self.risk, moderate)
+        sums = self.sums(eta, moderate)
         value, slope = jax.value_and_grad(self.from_logs)(sums.logs, eta, sums.shift, moderate)
         return Slopes(value, -slope, sums.share_out(-slope), sums._replace(risk=None))
 
@@ -92,7 +99,7 @@ class Terms(NamedTuple):
     @row_kernel
     def bend_slopes(self, eta: AnyArray, column: AnyArray, moderate: Static[bool | None]) -> AnyArray:
         def value(eta: AnyArray) -> AnyArray:
-            sums = RiskSums.of(eta, self.weights, self.risk, moderate)
+            sums = self.sums(eta, moderate)
             return self.from_logs(sums.logs, eta, sums.shift, moderate)
 
         return slopes_of_bend(value, eta, column)
@@ -148,31 +155,26 @@ class PartialLikelihood:
             return self.terms
         return self.terms._replace(risk=jax.tree.map(aligned, padded_index(self.risk, self.terms.risk.n_rows)))
 
-    def _ways(self, eta: AnyArray) -> Iterator[tuple[Terms, bool | None]]:
-        """The terms to try in turn, each with whether eta is moderate."""
-        moderate = self._moderate(eta)
-        if self.terms.risk.cover.subtracts and moderate:
-            yield self.terms, moderate
-        yield self._only_adding, moderate
+    def _accurately[Found: (RiskSums, Slopes)](self, take: Callable[..., Found], eta: AnyArray) -> Found:
+        """`take(terms, eta, moderate)`, taken again without subtraction if that has cost digits."""
+        wide, moderate = self._wide(eta), self._moderate(eta)
+        found = take(self.terms if moderate else self._only_adding, wide, moderate)
+        return take(self._only_adding, wide, moderate) if found.has_cancelled else found
 
     def sums(self, eta: AnyArray) -> RiskSums:
         """Over the rows and slots of `terms`."""
-        for terms, moderate in self._ways(eta):
-            sums = RiskSums.of(self._wide(eta), terms.weights, terms.risk, moderate)
-            if sums.is_accurate:
-                break
-        return sums
+        return self._accurately(Terms.sums, eta)
 
     def value(self, eta: AnyArray) -> AnyArray:
         sums = self.sums(eta)
         return self.terms.from_logs(sums.logs, self._wide(eta), sums.shift, self._moderate(eta))
 
     def slopes(self, eta: AnyArray) -> Slopes:
-        for terms, moderate in self._ways(eta):
-            at = terms.slopes(self._wide(eta), moderate)
-            if at.sums.is_accurate:
-                break
-        return at._replace(expected=self._own(at.expected), sums=at.sums._replace(risk=terms.risk))
+        def take(terms: Terms, wide: AnyArray, moderate: bool | None) -> Slopes:
+            at = terms.slopes(wide, moderate)
+            return at._replace(expected=self._own(at.expected), sums=at.sums._replace(risk=terms.risk))
+
+        return self._accurately(take, eta)
 
     def slopes_of_logs(self, logs: np.ndarray, eta: np.ndarray) -> Slopes:
         """From each slot's log risk sum and each event's own eta. It has no `expected`, and only the sums' logs."""

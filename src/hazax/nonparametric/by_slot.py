@@ -8,6 +8,7 @@ from hazax._core.arrays import namespace, run_starts
 from hazax._core.compiling import stepwise
 from hazax._core.control import map_items
 from hazax._core.roles import AnyArray, Static
+from hazax._core.threads import LONG
 from hazax.nonparametric.influence import Part, Visits, jackknife_variance
 from hazax.nonparametric.product_limit import just_before, product_limit
 from hazax.risk.index import RiskSets
@@ -85,4 +86,4 @@ def aalen_johansen(risk: RiskSets, weights: AnyArray, cause: AnyArray, visits: V
         ]
         return Curve(incidence, jackknife_variance(table, visits, parts))
 
-    return map_items(of_cause, xp.arange(n_causes))
+    return map_items(of_cause, xp.arange(n_causes), in_threads=risk.n_rows >= LONG)

@@ -19,7 +19,7 @@ from hazax.risk.cover import Cover
 from hazax.risk.index import RiskSets
 from hazax.risk.scan import lowest, running_scale, running_sum
 
-_MOST_ROUNDING = 1e-11 / np.finfo(np.float64).eps
+_MOST_ROUNDING = 1e-11 / np.finfo(np.float64).eps  # in units of the last place
 _NUMPY_CELLS = 200_000  # beyond this, a compiled scan repays its compilation within a few fits
 
 
@@ -146,8 +146,8 @@ class RiskSums(NamedTuple):
     """Per slot, the total risk; 1 if no row is at risk."""
     logs: AnyArray
     """Per slot, the log of the total risk, less `shift`."""
-    is_accurate: AnyArray | None = None
-    """Only for a cover that subtracts."""
+    has_cancelled: AnyArray | None = None
+    """Whether a cover that subtracts has lost digits. The others never do."""
 
     @classmethod
     def of(cls, eta: AnyArray, weights: AnyArray, risk: RiskSets, moderate: bool | None = None) -> "RiskSums":
@@ -175,11 +175,11 @@ class RiskSums(NamedTuple):
     def _totalled(self) -> "RiskSums":
         xp = namespace(self)
         totals = self.sum(xp.ones_like(self.factors[0]))
-        is_accurate = keeps_digits(totals, self.risk.cover) if self.risk.cover.subtracts else None
+        has_cancelled = ~keeps_digits(totals, self.risk.cover) if self.risk.cover.subtracts else None
         is_empty = totals <= 0
         totals = xp.where(is_empty, 1, totals)
         logs = xp.where(is_empty, lowest(totals.dtype), xp.log(totals))
-        return self._replace(totals=totals, logs=logs, is_accurate=is_accurate)
+        return self._replace(totals=totals, logs=logs, has_cancelled=has_cancelled)
 
     def sum(self, values: AnyArray) -> AnyArray:
         return self._summing()(values)

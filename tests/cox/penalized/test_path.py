@@ -213,3 +213,13 @@ def test_a_compiled_working_set_grows_past_what_was_expected(monkeypatch):
     path = cox.path(data.X, index(data), n_alphas=30, alpha_min_ratio=0.01)
     assert np.count_nonzero(path.coefs[-1]) > 80
     assert worst_violation(data, path, "breslow", "l1") < 1e-8
+
+
+@pytest.mark.parametrize("penalty", ["scad", "mcp"])
+def test_a_concave_path_does_not_depend_on_a_working_set(monkeypatch, penalty):
+    data = reference.sample(0, 150, 60, tied=False)
+    data.X += data.X[:, :1]
+    options = {"penalty": penalty, "n_alphas": 12, "alpha_min_ratio": 0.05}
+    path = cox.path(data.X, index(data), **options)
+    monkeypatch.setattr(set_sizes.Sizing, "size_for", lambda *_: set_sizes.SetSize(60, is_compiled=False))
+    assert_allclose(path.coefs, cox.path(data.X, index(data), **options).coefs, atol=1e-8)

@@ -27,7 +27,8 @@ from hazax._core.threads import LONG, side_by_side
 
 _CPU_BLOCK_ITEMS = 1 << 18  # a block of this many numbers stays in cache
 _ACCELERATOR_COLUMNS = 8
-_LONG_PRODUCT = 1 << 21
+_LONG_PRODUCT = 1 << 21  # numbers
+_COLUMNS_A_PASS = 4  # BLAS multiplies this many columns in one pass over a vector
 
 
 def dot(a: AnyArray, b: AnyArray) -> AnyArray:
@@ -40,7 +41,8 @@ def dot(a: AnyArray, b: AnyArray) -> AnyArray:
 
 
 def _parts(columns: AnyArray) -> list[slice]:
-    return row_parts(columns.shape[1], len(columns) if len(columns) <= THIN else 0)
+    n_columns, n_rows = columns.shape
+    return row_parts(n_rows, n_columns) if n_columns <= THIN else [slice(0, n_rows)]
 
 
 def _repays_threads(columns: AnyArray) -> bool:
@@ -49,22 +51,22 @@ def _repays_threads(columns: AnyArray) -> bool:
 
 
 def combination(coef: AnyArray, columns: AnyArray) -> AnyArray:
-    """X @ coef, of the (columns, rows)."""
+    """`coef` @ (columns, rows), for a vector or a few of them."""
     if namespace(coef, columns) is jnp or not _repays_threads(columns):
         return dot(coef, columns)
-    result = aligned_empty(columns.shape[1:], np.result_type(coef, columns))
-    side_by_side(lambda rows: np.matmul(coef, columns[:, rows], out=result[rows]), _parts(columns))
+    result = aligned_empty((*coef.shape[:-1], columns.shape[1]), np.result_type(coef, columns))
+    side_by_side(lambda rows: np.matmul(coef, columns[:, rows], out=result[..., rows]), _parts(columns))
     return result
 
 
 def projection(columns: AnyArray, values: AnyArray) -> AnyArray:
-    """Xᵀ @ values, of the (columns, rows)."""
+    """(columns, rows) @ `values`, for a vector or a few of them."""
     if namespace(columns, values) is jnp:
         return dot(columns, values)
     # Unlike `@`, `np.dot` lets other threads run however small its result is. It would copy a range of rows.
     if not _repays_threads(columns):
         return np.dot(columns, values)
-    groups = np.split(columns, range(4, len(columns), 4))
+    groups = np.split(columns, range(_COLUMNS_A_PASS, len(columns), _COLUMNS_A_PASS))
     return np.concatenate(side_by_side(lambda group: np.dot(group, values), groups))
 
 

@@ -18,7 +18,7 @@ from hazax.cox.diagnostics.sandwich import inverse_at
 from hazax.cox.extensions.subdistribution import Observation, reweighted
 from hazax.cox.likelihood import PartialLikelihood, Terms
 from hazax.risk.index import RiskSets
-from hazax.risk.sums import RiskSums, is_moderate
+from hazax.risk.sums import is_moderate
 
 
 class _Rows(NamedTuple):
@@ -38,7 +38,7 @@ class _Rows(NamedTuple):
 
         def jumps(weights: AnyArray, eta: AnyArray) -> AnyArray:
             terms = self.terms(weights, efron)
-            return log_jumps(terms, RiskSums.of(eta, weights, terms.risk, moderate))[0]
+            return log_jumps(terms, terms.sums(eta, moderate))[0]
 
         return jax.vjp(jumps, self.weights, self.eta)[1](slopes)
 
@@ -50,7 +50,7 @@ class _Rows(NamedTuple):
             terms = self.terms(weights, efron)
 
             def log_likelihood(eta: AnyArray) -> AnyArray:
-                sums = RiskSums.of(eta, weights, terms.risk, moderate)
+                sums = terms.sums(eta, moderate)
                 return terms.from_logs(sums.logs, eta, sums.shift, moderate)
 
             return jax.jvp(log_likelihood, (self.eta,), (direction,))[1]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hazax._core.arrays import repeat_index
+from hazax._core.arrays import expanded_ranges
 from hazax.cox.baseline_hazard import Baseline, Uncertainty, log_cumulative
 from hazax.cox.flexible.time_factors import TimeFactors, patterns_of
 from hazax.cox.steps import stratum_range
@@ -44,8 +44,7 @@ def own_baselines(
         edges = stratum_range(baseline, None if strata is None else strata[chosen])
         low, high = (np.broadcast_to(edge[:, 0], len(chosen)) for edge in edges)
         # A last step, of no row's stratum, keeps the baseline from being empty.
-        owner = repeat_index(high - low, int((high - low).sum()) + 1)
-        steps = np.append(np.arange(len(owner) - 1) - (np.cumsum(high - low) - high)[owner[:-1]], 0)
+        owner, steps = expanded_ranges(np.append(low, 0), np.append(high, 1))
         own_z = z[:, np.append(chosen, chosen[0])][:, owner]
         jumps = baseline.log_jump[steps] + (own_z * slopes[:, steps]).sum(axis=0)
         own = Baseline(baseline.time[steps], owner, log_cumulative(jumps, owner), jumps, np.arange(len(chosen) + 1))

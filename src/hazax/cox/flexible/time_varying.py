@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hazax._core.arrays import padded, repeat_index
+from hazax._core.arrays import expanded_ranges, padded
 from hazax._core.checks import Checker
 from hazax._core.memory import check_information_fits
 from hazax.cox.baseline_hazard import hazard_from
@@ -140,9 +140,8 @@ def concordance(data: CoxData, factors: TimeFactors, coef: np.ndarray, subject: 
     eta, slopes, z = data.linear_predictor(factors.fixed(coef)), factors.slopes(coef), data.columns[factors.varying]
     event_slots, totals = np.unique(risk.event_slot[risk.event]), np.zeros(3)
     for slots in np.array_split(event_slots, -(-len(event_slots) // max(_RANKED_AT_ONCE // risk.n_rows, 1))):
-        low, high = np.searchsorted(slots, risk.first), np.searchsorted(slots, risk.end)
-        rows = repeat_index(high - low, int((high - low).sum()))
-        slot = slots[np.arange(len(rows)) - (np.cumsum(high - low) - high)[rows]]
+        rows, places = expanded_ranges(np.searchsorted(slots, risk.first), np.searchsorted(slots, risk.end))
+        slot = slots[places]
         fails = risk.event_slot[rows] == slot
         index = build(Outcome(1 - fails, fails, None, slot), Checker())
         scores = eta[rows] + (z[:, rows] * slopes[:, slot]).sum(axis=0)

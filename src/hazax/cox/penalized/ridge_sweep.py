@@ -13,6 +13,7 @@ from hazax._core.control import map_items, scan, tree_where
 from hazax._core.inputs import nan_if_failed
 from hazax._core.lanes import isolated
 from hazax._core.roles import AnyArray, ByRow, Shared, Static
+from hazax._core.threads import MOST_THREADS
 from hazax.cox.design import CoxData
 from hazax.cox.maximum import RIDGE, problem_for, unless_eventless
 from hazax.cox.penalized.fold_scores import CrossValidation, Fold, fold_scorer
@@ -85,8 +86,10 @@ def sweep(
             scored = jax.checkpoint(lambda fit: isolated(partial(_scored_with_derivatives, cv_score), data, fold, fit))
             return in_batches(scored, width, (coefs, penalties, status))
 
-        if is_host(data, folds, penalties):  # a short table's fits are mostly Python, which threads cannot share
-            return map_items(one_fold, (folds, controls.init), most > 1 and data.risk.n_rows > 2 * SHORT)
+        if is_host(data, folds, penalties):
+            # A short table's fits are mostly Python, which threads cannot share.
+            in_threads = data.risk.n_rows > 2 * SHORT and most >= min(len(folds[0]), MOST_THREADS)
+            return map_items(one_fold, (folds, controls.init), in_threads)
         return in_batches(one_fold, together, (folds, controls.init))
 
     most = fits_within(workspace_mib, *data.columns.shape)

@@ -9,11 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from hazax._core.memory import check_fits
+from hazax.optimize.penalties import Shape
 
 _HOST_WORK = 6400  # columns times solves; with more, a program is over twice as quick as Python
 _FEWEST_COMPILED, _MOST_ON_HOST = 40, 300
 _ROWS_PER_HOST_COLUMN = 100  # beside this many rows, a column's steps in Python cost little
 _SPARE_COLUMNS = 16
+_FEWEST_IF_CONCAVE = 192
 _SMALLEST_COMPILED, _LARGE = 256, 640
 
 
@@ -28,11 +30,19 @@ def expected_active(thresholds: np.ndarray, n_events: float) -> float:
     return float(max(min(entering.sum(), n_events), np.count_nonzero(thresholds == 0)))
 
 
+def fewest_needed(shape: Shape, n_columns: int) -> int:
+    """Ridge needs every column. Which minimum a concave penalty finds depends on the set, so it takes all, or many."""
+    if shape.l1_ratio == 0 or (shape.concavity > 0 and n_columns <= _LARGE):
+        return n_columns
+    return _FEWEST_IF_CONCAVE if shape.concavity > 0 else 0
+
+
 class Sizing(NamedTuple):
     """What is known before a path starts."""
 
     n_columns: int
     n_rows: int
+    fewest: int
     expected: float
     """The `expected_active` at the weakest penalty."""
     n_solves: int
@@ -41,6 +51,7 @@ class Sizing(NamedTuple):
 
     def size_for(self, n_needed: int) -> SetSize:
         """With room for the columns that are about to enter."""
+        n_needed = max(n_needed, self.fewest)
         size = min(n_needed + n_needed // 4 + 2 * _SPARE_COLUMNS, self.n_columns)
         affordable = np.clip(_HOST_WORK // self.n_solves, _FEWEST_COMPILED, _MOST_ON_HOST)
         most = max(int(affordable), self.n_rows // _ROWS_PER_HOST_COLUMN)

@@ -18,7 +18,7 @@ from hazax.cox.derivatives import derivatives_at
 from hazax.cox.design import CoxData, centred
 from hazax.cox.maximum import problem_for
 from hazax.cox.penalized import candidates
-from hazax.cox.penalized.set_sizes import SetSize, Sizing, expected_active
+from hazax.cox.penalized.set_sizes import SetSize, Sizing, expected_active, fewest_needed
 from hazax.cox.ties import TieMethod
 from hazax.errors import Status
 from hazax.optimize.controls import reachable_tol
@@ -161,7 +161,7 @@ def _advance(
     sized: SetSize,
     at: _Progress,
 ) -> _Progress:
-    """Solve the next chunk on `size` columns, and keep its solutions up to the first that another column violates."""
+    """Solve the next chunk on a working set, and keep its solutions up to the first that another column violates."""
     xp, (p, n) = namespace(penalty, alphas, tols, at), sample.columns.shape
     size = sized.n_columns
     # Each chunk takes a new Hessian, so it is longer where few columns are left out to violate its solutions.
@@ -205,7 +205,8 @@ def _sizing(sample: Sample, penalty: Penalty, alphas: AnyArray, n_paths: int) ->
     noise = spread * np.linalg.norm(of_events) / max(weights.sum(), np.finfo(weights.dtype).tiny)
     thresholds = _pressure(penalty.threshold(alphas.min()), noise)
     expected = expected_active(thresholds, int(np.count_nonzero(of_events)))
-    return Sizing(sample.columns.shape[0], len(weights), expected, n_paths * len(alphas), is_on_host)
+    fewest = fewest_needed(penalty.shape, len(spread))
+    return Sizing(len(spread), len(weights), fewest, expected, n_paths * len(alphas), is_on_host)
 
 
 def solve_path(

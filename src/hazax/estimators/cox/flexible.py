@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hazax._core.arrays import padded
+from hazax._core.arrays import THIN, padded
 from hazax._core.checks import Checker
 from hazax._core.numerics.significance import ChiSquareTest, chi_square_test, normal_quantile, shrunken_wald_test
 from hazax._core.threads import borrowing_threads
@@ -120,7 +120,7 @@ def _prepared(cohort: Cohort, options: Options, setting: Setting) -> Prepared:
 
 
 def fit_flexible(cohort: Cohort, options: Options, init: Any, setting: Setting) -> CoxResult:
-    with np.errstate(all="ignore"), borrowing_threads():
+    with np.errstate(all="ignore"), borrowing_threads(len(cohort.names) <= THIN):
         ready = _prepared(cohort, options, setting)
         return _fit(ready, cohort, options, checked_coef("init_coef", init, ready.data.columns, Checker()), setting)
 

@@ -12,6 +12,7 @@ from hazax._core.arrays import bincount, on_host, padded
 from hazax._core.compiling import kernel
 from hazax._core.memory import check_fits
 from hazax._core.roles import AnyArray
+from hazax._core.threads import LONG, at_once
 from hazax.data.assembly import assembled
 from hazax.data.cohort import Cohort
 from hazax.estimators.cov_type import choose_covariance, units_for
@@ -54,8 +55,9 @@ def fit_curves(
     """With `states`, each one that nothing leaves has a cumulative incidence."""
     labels, device = cohort.levels.group, setting.effective_device
     cohort = grouped(cohort, states)
-    _, _, weights, risk = assembled(cohort, device)
-    follow_up, choice = FollowUp.by_group(cohort), choose_covariance(cov_type, cohort, 1)
+    both = partial(at_once, is_worth_it=device == "cpu" and cohort.n_rows >= LONG)
+    (_, _, weights, risk), follow_up = both(lambda: assembled(cohort, device), lambda: FollowUp.by_group(cohort))
+    choice = choose_covariance(cov_type, cohort, 1)
     slots = np.flatnonzero(bincount(np.asarray(risk.event_slot), risk.n_slots))
 
     def at_steps(by_slot: Any) -> Any:
@@ -68,15 +70,20 @@ def fit_curves(
     visits = visits_of(risk, units_for(choice.role, cohort, device).codes) if is_robust or states else None
     if states is None:
         time, host_weights, host_risk = on_host((cohort.values.time, weights, risk))
-        hazard = hazard_after_ties(time, host_weights, host_risk, slots) if len(labels) == 1 else None
-        return result(at_steps(estimate(risk, weights, visits)), causes=[], incidences=None, hazard_after_ties=hazard)
+        curve, hazard = both(
+            lambda: estimate(risk, weights, visits),
+            lambda: hazard_after_ties(time, host_weights, host_risk, slots) if len(labels) == 1 else None,
+        )
+        return result(at_steps(curve), causes=[], incidences=None, hazard_after_ties=hazard)
 
     check_fits(48 * len(states.labels) * risk.n_slots, f"{len(states.labels):,} states need", "Check the events.")
     kept = StateCurves(states.labels, states.entries(np.asarray(cohort.values.group), len(labels)))
     if states.are_competing:
-        curve = at_steps(estimate(risk, weights, visits if is_robust else None))
-        incidences = at_steps(_incidences(states, risk, weights, visits, device))
-        return result(curve, causes=states.labels[1:], incidences=incidences, states=kept)
+        curve, incidences = both(
+            lambda: estimate(risk, weights, visits if is_robust else None),
+            lambda: _incidences(states, risk, weights, visits, device),
+        )
+        return result(at_steps(curve), causes=states.labels[1:], incidences=at_steps(incidences), states=kept)
     (initial, after), ends = _through_states(states, risk, weights, len(labels)), states.absorbing
     after = at_steps(after)
     return result(

@@ -14,7 +14,7 @@ import numpy as np
 from hazax._core.arrays import namespace, stop_gradient
 from hazax._core.compiling import is_host, stepwise
 from hazax._core.control import cond, map_items
-from hazax._core.numerics.linalg import dot, gram, shifted, whitening, with_unit_diagonal
+from hazax._core.numerics.linalg import dot, gram, projection, shifted, whitening, with_unit_diagonal
 from hazax._core.roles import AnyArray
 from hazax.errors import Status
 from hazax.models.base import Model
@@ -92,7 +92,8 @@ class Likelihood:
 
     def _joined(self, by_row: AnyArray, others: AnyArray) -> AnyArray:
         """Along the last axis: the slopes in all the coefficients, from (..., predictors, rows), and the others."""
-        slopes = dot(by_row, self.columns.T).reshape(*by_row.shape[:-2], by_row.shape[-2] * len(self.columns))
+        slopes = projection(self.columns, by_row.reshape(-1, by_row.shape[-1]).T).T
+        slopes = slopes.reshape(*by_row.shape[:-2], by_row.shape[-2] * len(self.columns))
         return namespace(slopes).concatenate([slopes, others], axis=-1)
 
     def value_and_gradient(self, vector: AnyArray) -> tuple[AnyArray, AnyArray]:

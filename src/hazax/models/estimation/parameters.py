@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from hazax._core.arrays import is_float, namespace
-from hazax._core.numerics.linalg import dot
+from hazax._core.numerics.linalg import combination, dot
 from hazax._core.roles import AnyArray
 from hazax.models.base import Model
 from hazax.models.fields import Leaf, Parameter, field_roles, leaves_of
@@ -74,7 +74,7 @@ class Layout(NamedTuple):
 
     def split(self, vector: AnyArray, columns: AnyArray, offset: AnyArray | None) -> tuple[AnyArray, AnyArray]:
         """The (predictors, rows) of (columns, rows), and the other parameters."""
-        etas = dot(vector[: self.n_coefficients].reshape(len(self.coefficients), len(columns)), columns)
+        etas = combination(vector[: self.n_coefficients].reshape(len(self.coefficients), len(columns)), columns)
         return etas if offset is None else etas + self.takes_offset()[:, None] * offset, vector[self.n_coefficients :]
 
     def part(self, vector: np.ndarray, name: str) -> np.ndarray:
