@@ -11,13 +11,17 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from hazax import CoxPH, CoxPHCV
 from hazax._core.numerics import linalg
-from hazax._core.threads import at_once, side_by_side
+from hazax._core.threads import at_once, borrowing_threads, side_by_side
 
 
 @pytest.fixture
 def threads():
     with threadpool_limits(3):
         yield
+
+
+def blas_threads():
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
 
 def test_tasks_run_together_with_the_callers_settings(threads):
@@ -29,7 +33,23 @@ def test_tasks_run_together_with_the_callers_settings(threads):
 
     with jax.enable_x64(True), np.errstate(divide="raise"):
         assert side_by_side(task, range(3)) == [(number, True, "raise") for number in range(3)]
-    assert {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"} == {3}
+    assert blas_threads() == {3}
+
+
+def test_blas_gets_its_threads_back_whichever_thread_ends_last(threads):
+    begun, ended = threading.Event(), threading.Event()
+
+    def ending_last():
+        with borrowing_threads():
+            begun.set()
+            ended.wait(20)
+
+    with borrowing_threads():
+        (thread := threading.Thread(target=ending_last)).start()
+        begun.wait(20)
+    ended.set()
+    thread.join()
+    assert blas_threads() == {3}
 
 
 def test_a_limit_on_blas_holds_for_hazax():

@@ -7,7 +7,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 from threadpoolctl import ThreadpoolController
@@ -18,12 +18,9 @@ MOST_THREADS = 4
 """The work waits on memory, and each thread needs a workspace of its own."""
 
 
-class _Hold(NamedTuple):
-    limit: Any
-    n_threads: int
-
-
-_lock, _holds = threading.Lock(), list[_Hold]()
+_lock = threading.Lock()
+_borrowed: list[int] = []
+"""While BLAS is limited, how many threads may run in its place."""
 
 
 @functools.cache
@@ -31,9 +28,9 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-def _first_hold() -> _Hold:
-    allowed = [library.num_threads for library in _blas().lib_controllers] or [os.cpu_count() or 1]
-    return _Hold(_blas().limit(limits=1), min(*allowed, MOST_THREADS))
+def _allowed_threads() -> int:
+    limits = [library.num_threads for library in _blas().lib_controllers]
+    return min(MOST_THREADS, min(limits, default=os.cpu_count() or 1))
 
 
 @contextlib.contextmanager
@@ -45,16 +42,20 @@ def borrowing_threads(is_worth_it: bool = True) -> Iterator[int]:
     if not is_worth_it:
         yield 1
         return
-    with _lock:  # the limit is the whole process's, so the first thread in sets it and the last one out lifts it
-        hold = _holds[0] if _holds else _first_hold()
-        _holds.append(hold)
+    # The limit is the whole process's, and threadpoolctl lets only the thread that set it lift it.
+    with _lock:
+        limit = None
+        if not _borrowed:
+            _borrowed.append(_allowed_threads())
+            limit = _blas().limit(limits=1)
+        n_threads = _borrowed[0]
     try:
-        yield hold.n_threads
+        yield n_threads
     finally:
-        with _lock:
-            _holds.pop()
-            if not _holds:
-                hold.limit.restore_original_limits()
+        if limit is not None:
+            with _lock:
+                limit.restore_original_limits()
+                _borrowed.clear()
 
 
 @functools.cache

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Any
 
+from hazax._core.threads import borrowing_threads
 from hazax.interop.devices import computing_on
 
 
@@ -35,7 +36,8 @@ def map_on_cores[Result](
         with computing_on(device):
             return task(item, device, checked_report)
 
-    with ThreadPoolExecutor(max(min(most, os.cpu_count() or 1), 1) if devices == ["cpu"] else len(devices)) as threads:
+    n_workers = max(min(most, os.cpu_count() or 1), 1) if devices == ["cpu"] else len(devices)
+    with borrowing_threads(n_workers > 1), ThreadPoolExecutor(n_workers) as threads:
         try:
             with submitting:
                 results = threads.map(run, items, itertools.cycle(devices))
