@@ -43,11 +43,11 @@ SECTIONS = {
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("pattern", nargs="?", default="", help="run only the workloads whose name matches this regex")
+    parser.add_argument("pattern", nargs="?", default="", help="run only the workloads whose 'section: name' matches")
     parser.add_argument("--skip", nargs="*", default=[], help="peers or interfaces to leave out, such as R")
     options, agreed = parser.parse_args(), []
     for title, module in SECTIONS.items():
-        if jobs := [job for job in module.JOBS if re.search(options.pattern, job.name)]:
+        if jobs := [job for job in module.JOBS if re.search(options.pattern, f"{title}: {job.name}")]:
             print(f"\n## {title}\n\n{harness.HEADER}")
             agreed += [harness.run(job, options.skip) for job in jobs]
     sys.exit(0 if all(agreed) else "The answers disagree.")

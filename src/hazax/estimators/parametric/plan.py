@@ -31,6 +31,7 @@ from hazax.models.base import Model
 from hazax.models.data import Data
 from hazax.models.estimation.objective import Likelihood, solve
 from hazax.models.estimation.parameters import Layout
+from hazax.models.estimation.pilot import pilot_start
 from hazax.optimize.controls import checked_controls
 from hazax.risk.units import outer_product
 
@@ -200,9 +201,12 @@ def fit_parametric(
     coef_at = np.arange(count).reshape(len(plan.prefixes), len(cohort.names))[plan.shown]
 
     # The model without covariates gives the likelihood-ratio test, and a safe start.
-    null = on_host(solve(likelihood.without_covariates(), checked_controls(start[count:], max(tol, 1e-6), 50)))
+    bare = likelihood.without_covariates()
+    null = on_host(solve(bare, checked_controls(pilot_start(bare, start[count:]), max(tol, 1e-6), 50)))
     start[count:] = start[count:] if null.status else null.final.x
-    if init is not None:
+    if init is None:
+        start = pilot_start(likelihood, start)
+    else:
         if np.shape(init) != coef_at.shape or not np.isfinite(init).all():
             raise ValueError(f"init_coef must be finite, with the shape {coef_at.shape} of coef_.")
         start[coef_at] = init

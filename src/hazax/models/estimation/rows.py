@@ -18,7 +18,8 @@ from hazax.models.base import Model
 from hazax.models.data import Data
 from hazax.models.estimation.parameters import Layout
 
-_LONG_BLOCK = 8 * SHORT  # rows; its workspace stays in cache, and its call costs little beside its work
+LONG_BLOCK = 8 * SHORT
+"""Rows. Its workspace stays in cache, and its call costs little beside its work."""
 
 
 class Slopes(NamedTuple):
@@ -94,7 +95,7 @@ class Blocks:
     def __init__(self, rows: Rows):
         kept = rows.data.weights > 0
         self._n_rows, n_used = len(kept), len(np.trim_zeros(kept, "b"))
-        self._size = SHORT if n_used <= _LONG_BLOCK else _LONG_BLOCK
+        self._size = SHORT if n_used < LONG_BLOCK else LONG_BLOCK
         self._n_covered = max(-(-n_used // self._size), 1) * self._size
         kept = np.pad(kept[:n_used], (0, self._n_covered - n_used))
         starts = range(0, self._n_covered, self._size)
@@ -120,7 +121,7 @@ class Blocks:
         return Slopes(sum(values), self._concatenated(by_row), sum(others))
 
     def slopes(self, etas: np.ndarray, others: np.ndarray) -> Slopes:
-        if self._size == _LONG_BLOCK:
+        if self._size == LONG_BLOCK:
             return self._joined(self._each(Rows.slopes, etas, others))
         # On a short table the room for second derivatives costs less than a further program would.
         return self._joined(slopes for slopes, _ in self._each(Rows.bends, etas, others, False))

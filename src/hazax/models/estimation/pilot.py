@@ -1,0 +1,27 @@
+"""Start a long fit where a sample of its rows ends. That spares about half of the steps, and compiles nothing more."""
+
+import dataclasses
+
+import jax
+import numpy as np
+
+from hazax._core.compiling import is_host
+from hazax.errors import Status
+from hazax.models.estimation.objective import Likelihood, solve
+from hazax.models.estimation.rows import LONG_BLOCK
+from hazax.optimize.controls import checked_controls
+
+_FEWEST_ROWS = 3 * LONG_BLOCK
+_TOL, _MOST_STEPS = 1e-4, 50
+
+
+def pilot_start(likelihood: Likelihood, start: np.ndarray) -> np.ndarray:
+    """The sample's solution, or else `start`. If all the rows are separated so is the sample, which then has none."""
+    if not is_host(likelihood) or np.count_nonzero(likelihood.data.weights) < _FEWEST_ROWS:
+        return start
+    kept = np.flatnonzero(likelihood.data.weights)
+    rows = kept[np.linspace(0, len(kept) - 1, LONG_BLOCK).astype(int)]
+    data, strata = jax.tree.map(lambda values: values[rows], (likelihood.data, likelihood.strata))
+    sample = dataclasses.replace(likelihood, columns=likelihood.columns.take(rows, axis=1), data=data, strata=strata)
+    solution = solve(sample, checked_controls(start, _TOL, _MOST_STEPS))
+    return solution.final.x if solution.status == Status.CONVERGED else start
