@@ -2,7 +2,8 @@
 
 The table of `cover` never subtracts, but each slot reads a sum from every level. Here each stratum has one pivot, where
 most rows are at risk, and sums run toward it from both ends. A row is added when a sum reaches it, and subtracted when
-the sum has passed it. Those sums mostly grow, so they seldom cancel, and they take a third of the time.
+the sum has passed it. Those sums mostly grow, so they seldom cancel. That takes a third off a fit, unless the slots
+are far fewer than the rows.
 """
 
 import numpy as np

@@ -1,4 +1,4 @@
-"""Start a long fit where a sample of its rows ends. That spares about half of the steps, and compiles nothing more."""
+"""Start a long fit where a sample of its rows ends. That takes a third off its time, and compiles nothing more."""
 
 import dataclasses
 
