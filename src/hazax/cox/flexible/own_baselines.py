@@ -44,7 +44,7 @@ def own_baselines(
         edges = stratum_range(baseline, None if strata is None else strata[chosen])
         low, high = (np.broadcast_to(edge[:, 0], len(chosen)) for edge in edges)
         # A last step, of no row's stratum, keeps the baseline from being empty.
-        owner, steps = expanded_ranges(np.append(low, 0), np.append(high, 1))
+        owner, steps = expanded_ranges(np.pad(low, (0, 1)), np.pad(high, (0, 1), constant_values=1))
         own_z = z[:, np.append(chosen, chosen[0])][:, owner]
         jumps = baseline.log_jump[steps] + (own_z * slopes[:, steps]).sum(axis=0)
         own = Baseline(baseline.time[steps], owner, log_cumulative(jumps, owner), jumps, np.arange(len(chosen) + 1))
