@@ -1,4 +1,4 @@
-"""Start a long fit where a sample of its rows ends. That takes a third off its time, and compiles nothing more."""
+"""Start a long fit where a sample of its rows ends. That takes up to a third off its time, and compiles no more."""
 
 import dataclasses
 
