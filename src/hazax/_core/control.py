@@ -37,7 +37,7 @@ def _unstacked(items: Any) -> Iterator[Any]:
     return (jax.tree.unflatten(tree, item) for item in zip(*leaves, strict=True))
 
 
-def _stacked(results: list[Any]) -> Any:
+def stacked(results: list[Any]) -> Any:
     return jax.tree.map(lambda *parts: np.stack(parts), *results)
 
 
@@ -49,14 +49,14 @@ def scan[State](step: Callable[[State, Any], tuple[State, Any]], state: State, i
     for item in _unstacked(items):
         state, result = step(state, item)
         results.append(result)
-    return state, _stacked(results)
+    return state, stacked(results)
 
 
 def map_items(function: Callable[[Any], Any], items: Any, in_threads: bool = False) -> Any:
     """`function` of each item along the first axis, stacked. Only the host has threads."""
     if not is_host(items):
         return lax.map(function, items)
-    return _stacked(side_by_side(function, _unstacked(items), in_threads))
+    return stacked(side_by_side(function, _unstacked(items), in_threads))
 
 
 def cond(condition: AnyArray, if_true: Callable[..., Any], if_false: Callable[..., Any], *arguments: Any) -> Any:

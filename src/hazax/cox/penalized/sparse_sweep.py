@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import numpy as np
 
 from hazax._core.arrays import is_sparse, namespace, on_host_unless_traced, stop_gradient
+from hazax._core.control import stacked
 from hazax._core.inputs import nan_if_failed
 from hazax._core.internals import inside_transform
 from hazax._core.roles import AnyArray
@@ -81,5 +81,4 @@ def on_cores(
 
     n_columns, n_rows = problem.sample.columns.shape
     together = int(workspace_mib * 2**20) // (24 * n_columns * (n_rows + 100))
-    results = map_on_cores(on_device, zip(*folds, strict=True), devices, together, report)
-    return jax.tree.map(lambda *parts: np.stack(parts), *results)
+    return stacked(map_on_cores(on_device, zip(*folds, strict=True), devices, together, report))
