@@ -34,6 +34,9 @@ from .estimators.parametric.proportional import ParametricPH as ParametricPH
 from .estimators.penalized.lasso import PenalizedCoxPH as PenalizedCoxPH
 from .estimators.penalized.lasso_cv import PenalizedCoxPHCV as PenalizedCoxPHCV
 from .estimators.penalized.ridge_cv import CoxPHCV as CoxPHCV
+from .estimators.reports.calibration import calibration_curve as calibration_curve
+from .estimators.reports.ratios import ratio_table as ratio_table
+from .estimators.reports.subgroups import subgroups as subgroups
 from .interop.partition import shard_rows as shard_rows
 from .risk.index import RiskSets as RiskSets
 from .risk.outcome import risk_sets as risk_sets

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import reference
+from drawn import legend_of
 from numpy.testing import assert_allclose
 
 from hazax import (
@@ -18,11 +19,6 @@ from hazax import (
 )
 
 AWKWARD = [r"$\frac$", "_hidden", "<b>"]
-
-
-def legend_of(ax):
-    ax.figure.canvas.draw()  # text that was taken for mathematics would raise here
-    return [text.get_text() for text in ax.get_legend().get_texts()]
 
 
 def test_a_path_draws_each_coefficient_under_its_own_name():

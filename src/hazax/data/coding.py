@@ -26,6 +26,7 @@ from hazax.data.columns import (
 )
 from hazax.data.formula.expressions import CONTEXT, STATEFUL, Expression, Table, called, evaluate
 from hazax.data.formula.formulaic_internals import Encoders, coded_columns
+from hazax.data.formula.naming import term_labels
 from hazax.data.formula.parsing import LABEL_CALLS, SurvivalFormula
 from hazax.data.frames import as_series, column, is_frame
 from hazax.interop.exchange import take_in
@@ -80,6 +81,22 @@ class Coding:
     def splines(self) -> dict[str, float | None]:
         """The `pspline` terms, with the degrees of freedom that they ask for. A term's first column is its line."""
         return {} if self.formula is None else {self.formula.term_name(j): df for j, df in self.formula.splines.items()}
+
+    def labelled_terms(self) -> dict[str, tuple[list[str], str | None]]:
+        """For each term, its `term_labels`."""
+        if self.formula is None or self.term_state is None:
+            return {term: ([term], None) for term in self.terms}
+        labelled = {}
+        for position, factors in enumerate(self.formula.terms):
+            term = self.formula.term_name(position)
+            names = [self.names[j] for j in self.terms[term]]
+            labelled[term] = term_labels(factors, list(map(self.term_state.levels, factors)), names)
+        return labelled
+
+    @property
+    def labels(self) -> list[str]:
+        """One for each coefficient, fit for a figure."""
+        return self.names if self.formula is None else [one for own, _ in self.labelled_terms().values() for one in own]
 
     def time_factors(self, times: np.ndarray) -> TimeFactors:
         """What multiplies each column at these times."""

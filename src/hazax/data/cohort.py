@@ -29,6 +29,14 @@ class Recipe:
     column_names: dict[str, Any]
     """Those of them that were given as column names."""
 
+    @property
+    def variables(self) -> list[Any]:
+        formula, named = self.coding.formula, self.column_names.get("strata", [])
+        in_formula = [] if formula is None else formula.columns(formula.arguments.get("strata", []))
+        return list(
+            dict.fromkeys([*(self.coding.inputs or []), *in_formula, *([named] if isinstance(named, str) else named)])
+        )
+
     def had(self, role: str) -> bool:
         return role in self.arguments or role in getattr(self.coding.formula, "arguments", ())
 

@@ -187,14 +187,19 @@ def _numbered_on_device(labels: jax.Array) -> tuple[jax.Array, jax.Array, jax.Ar
 
 
 def label_codes(name: str, parts: list[Column], checker: Checker) -> tuple[AnyArray, pd.Index]:
-    """Number the distinct labels, or combinations of labels, in sorted order. Returns the codes and the labels."""
+    """The codes and the distinct labels, or their combinations, in sorted order or in a categorical's own."""
     for part in parts:
         check_complete(name, part, checker)
     if len(parts) == 1 and isinstance(parts[0], jax.Array):
         codes, levels, count = _numbered_on_device(parts[0])
         return codes, pd.Index(np.asarray(jax.lax.slice_in_dim(levels, 0, int(count))))
-    codes, levels = _as_index(list(map(tidied, parts))).factorize(sort=True)
-    return codes.astype(np.int32), levels
+    labels = _as_index(list(map(tidied, parts)))
+    if labels.nlevels == 1:
+        codes, levels = labels.factorize(sort=True)
+        return codes.astype(np.int32), levels
+    # Tuples would be sorted by their text, and lose a categorical's order.
+    levels = labels.unique().sort_values().set_names([None] * labels.nlevels)
+    return levels.get_indexer(labels).astype(np.int32), levels
 
 
 def known_codes(

@@ -12,8 +12,11 @@ from hazax._core.checks import Checker
 from hazax._core.numerics.linalg import square_root
 from hazax._core.roles import ArrayLike
 from hazax.data.coding import Coding, term_columns
+from hazax.data.cohort import Recipe
+from hazax.data.columns import numbers
 from hazax.data.formula.expressions import called
 from hazax.data.formula.parsing import LABEL_CALLS, SurvivalFormula
+from hazax.data.frames import as_frame, column, has_columns, is_frame
 from hazax.estimators.quantities import time_axis
 from hazax.estimators.result import Result
 from hazax.interop.exchange import library_of, to_host
@@ -46,12 +49,17 @@ def _terms_using(formula: SurvivalFormula, variable: Any) -> list[int]:
     return using
 
 
+def _partners(coding: Coding, variable: Any) -> list[Any]:
+    """The other variables on which its effect depends."""
+    if (formula := coding.formula) is None:
+        return []
+    factors = (factor for j in _terms_using(formula, variable) for factor in formula.terms[j])
+    return [name for name in formula.columns(factors) if name != variable]
+
+
 def _modifiers(coding: Coding, variable: Any, at: Mapping[Any, Any]) -> dict[Any, Any]:
-    """The values of the other variables on which the effect depends."""
-    formula, others = coding.formula, []
-    if formula is not None:
-        factors = (factor for j in _terms_using(formula, variable) for factor in formula.terms[j])
-        others = [name for name in formula.columns(factors) if name != variable]
+    """The values of its `_partners`."""
+    others = _partners(coding, variable)
     for name in set(at) - set(others):
         raise ValueError(f"at names {name!r}, but the effect of {variable!r} depends only on {others}. Leave it out.")
     settings = {name: at[name] if name in at else _levels(coding, name) for name in others}
@@ -62,20 +70,50 @@ def _modifiers(coding: Coding, variable: Any, at: Mapping[Any, Any]) -> dict[Any
     return settings
 
 
-def _design(coding: Coding, variable: Any, rows: pd.DataFrame) -> np.ndarray:
-    """(rows, columns), with 0 in the terms that cancel."""
+def _design(coding: Coding, variables: list[Any], rows: pd.DataFrame) -> np.ndarray:
+    """(rows, columns), with 0 in the terms that use none of the `variables`, which cancel."""
     design = np.zeros((len(rows), len(coding.names)))
     if coding.formula is None:
-        positions = [j for j, name in enumerate(coding.inputs or coding.names) if name == variable]
-        if not positions and variable not in range(len(coding.names)):
-            raise ValueError(f"X has the columns {coding.names[:12]}, and no {variable!r}. Use a name or a position.")
-        design[:, positions[0] if positions else variable] = rows[variable]
+        for variable in variables:
+            design[:, _position(coding, variable)] = numbers(f"Column {variable!r}", rows[variable], Checker())
     else:
-        for position in _terms_using(coding.formula, variable):
+        for position in {j for variable in variables for j in _terms_using(coding.formula, variable)}:
             columns = coding.terms[coding.formula.term_name(position)]
             design[:, columns] = np.reshape(term_columns(coding, position, rows), (-1, len(rows))).T
     Checker().covariates(design, names=coding.names)
     return design
+
+
+def _position(coding: Coding, variable: Any) -> int:
+    positions = [j for j, name in enumerate(coding.inputs or coding.names) if name == variable]
+    if not positions and variable not in range(len(coding.names)):
+        raise ValueError(f"X has the columns {coding.names[:12]}, and no {variable!r}. Use a name or a position.")
+    return positions[0] if positions else variable
+
+
+def lacks_variables(coding: Coding, rows: Any) -> bool:
+    """Whether `rows` name their columns, and leave out some of the model's."""
+    if coding.inputs is None or not (is_frame(rows) or isinstance(rows, Mapping)):
+        return False
+    return not has_columns(as_frame("a", rows), coding.inputs)
+
+
+def differing_columns(recipe: Recipe, a: Any, b: Any) -> list[np.ndarray]:
+    """The (rows, columns) of two sets of rows whose other variables are taken to be equal."""
+    coding, frames = recipe.coding, [as_frame("a", a), as_frame("b", b)]
+    formula, inputs = coding.formula, coding.inputs or []
+    known = {*inputs, *([] if formula is None else formula.columns(formula.expressions))}
+    for name in (name for frame in frames for name in frame.columns if name not in known):
+        raise ValueError(f"The model has no variable {name!r}. Give only those that differ, or all of {inputs[:12]}.")
+    given = [name for name in inputs if any(name in frame.columns for frame in frames)]
+    for name in (name for name in given for frame in frames if name not in frame.columns):
+        raise ValueError(f"Only one of a and b has {name!r}. Give its value in both, or in neither.")
+    left, right = (pd.DataFrame({name: column(frame, name) for name in given}) for frame in frames)
+    differing = [name for name in given if len(set(left[name]) | set(right[name])) > 1 or left[name].hasnans]
+    for variable in differing:
+        for other in (other for other in _partners(coding, variable) if other not in given):
+            raise ValueError(f"The effect of {variable!r} depends on {other!r}. Give its value in both a and b.")
+    return [_design(coding, differing, rows) for rows in (left, right)]
 
 
 def _compared(coding: Coding, variable: Any, values: Any, reference: Any) -> tuple[list[Any], Any]:
@@ -90,14 +128,19 @@ def _compared(coding: Coding, variable: Any, values: Any, reference: Any) -> tup
     return values, (levels or values)[0] if reference is None else _listed(reference)[0]
 
 
-def _as_estimate(contrasts: np.ndarray, result: Result, axes: list[Axis]) -> Estimate:
+def _as_estimate(contrasts: np.ndarray, result: Result, axes: list[Axis], quantity: str) -> Estimate:
     inference = result.needed_inference
     padding = [(0, 0)] * (contrasts.ndim - 1) + [(0, len(inference.coef) - contrasts.shape[-1])]
     contrasts, covariance = np.pad(contrasts, padding), inference.kept_covariance
     parts = inference.in_basis(contrasts) @ square_root(covariance)
     location = result.setting.location
     meaning = Meaning(
-        tuple(axes), is_contrast=True, fingerprint=zlib.crc32(covariance.tobytes()), location=location, has_units=False
+        tuple(axes),
+        is_contrast=True,
+        fingerprint=zlib.crc32(covariance.tobytes()),
+        location=location,
+        has_units=False,
+        quantity=quantity,
     )
     return Estimate(contrasts @ inference.coef, parts, np.zeros(parts.shape[-1], np.int32), meaning)
 
@@ -138,7 +181,7 @@ def effect(
     modifiers = _modifiers(coding, variable, at or {})
     values, reference = _compared(coding, variable, values, reference)
     grid = {variable: [reference, *values]} | {name: _listed(given) for name, given in modifiers.items()}
-    design = _design(coding, variable, pd.DataFrame(itertools.product(*grid.values()), columns=list(grid)))
+    design = _design(coding, [variable], pd.DataFrame(itertools.product(*grid.values()), columns=list(grid)))
     varied = {name: grid[name] for name, given in modifiers.items() if np.ndim(given)}
     design = design.reshape(1 + len(values), *map(len, varied.values()), -1)
     contrasts = design[1:] - design[0]
@@ -148,4 +191,4 @@ def effect(
         contrasts = contrasts[..., None, :] * coding.time_factors(np.array(axes[-1].labels, float)).by_column.T
     elif contrasts[..., coding.varying_columns].any():
         raise ValueError(f"The effect of {variable!r} varies with time. Say when to take it, with times=.")
-    return _as_estimate(contrasts, result, axes)
+    return _as_estimate(contrasts, result, axes, f"log {self._ratio_name}")

@@ -71,7 +71,7 @@ def _for_each(predictor: Predictor, subjects: Subjects) -> Iterator[Any]:
 
 def _axis_of_settings(settings: list[dict[Any, Any]]) -> Axis:
     labels = tuple(values if len(values) > 1 else values[0] for values in (tuple(one.values()) for one in settings))
-    return Axis(", ".join(map(str, settings[0])), labels)
+    return Axis(", ".join(map(str, settings[0])), labels, variables=tuple(map(str, settings[0])))
 
 
 def _second_axis(quantity: str, times: Any, q: Any) -> Axis | None:

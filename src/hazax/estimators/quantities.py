@@ -108,4 +108,5 @@ def gathered_estimate(
     meaning = Meaning(
         tuple(axes), SCALES[quantity], fingerprint=fingerprint(cohort.values.time, units.codes), location=location
     )
+    meaning = meaning._replace(quantity=quantity.replace("_", " ").replace("probabilities", "probability"))
     return Estimate(value, influence, units.groups(np.ones(cohort.n_rows), group), meaning)

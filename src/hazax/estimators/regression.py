@@ -35,17 +35,27 @@ class Regression(BaseEstimator, abc.ABC):
     _takes_flexible_terms: ClassVar[bool] = False
     _pure_function: ClassVar[str] = "hazax.cox.fit"
     """What to call in its place under a transform."""
+    _ratio_name: ClassVar[str] = "hazard ratio"
+    """What exp of a coefficient is."""
 
     coef_ = Fitted[Result](lambda fit: fit.coef)
     """The coefficients, in the units of the columns."""
     coef_names_ = Fitted[Result](lambda fit: fit.coef_names)
     """A name for each coefficient."""
+    coef_labels_ = Fitted[Result](lambda fit: fit.recipe.coding.labels)
+    """The same for a reader, such as "differ: 2 vs 1"."""
     feature_names_in_ = Fitted[Result](lambda fit: fit.feature_names_in)
     """The columns that a frame must have, if they had names."""
+    variables_ = Fitted[Result](lambda fit: fit.recipe.variables)
+    """The named columns on which a curve depends: the covariates', and then the strata's."""
     n_features_in_ = Fitted[Result](lambda fit: fit.n_features_in)
     """How many columns the model reads."""
     n_samples_ = Fitted[Result](lambda fit: fit.setting.n_samples)
     """The rows that counted: complete, and of positive weight."""
+    n_subjects_ = Fitted[Result](lambda fit: fit.setting.n_subjects)
+    """The subjects that those rows belong to; `None` without `subject_id`."""
+    first_entry_ = Fitted[Result](lambda fit: fit.setting.first_entry)
+    """When the first row came to be at risk, which is 0 without `start`."""
     n_events_ = Fitted[Result](lambda fit: fit.n_events)
     """The events among them, unweighted."""
     n_dropped_ = Fitted[Result](lambda fit: fit.setting.n_dropped)

@@ -97,13 +97,25 @@ class Setting(NamedTuple):
     full_host_transfer_performed: bool
     n_samples: int
     n_dropped: int
+    n_subjects: int | None = None
+    """If `subject_id` was given."""
+    first_entry: float = 0.0
+    """When the first row came to be at risk."""
 
     @classmethod
     def of(cls, cohort: Cohort, location: Location, device: str, given: Iterable[Any]) -> "Setting":
         """`given` are the arguments as the caller passed them."""
         is_fetched = device == "cpu" and any(Location.of(values).platform != "cpu" for values in given)
-        return cls(
-            cohort.recipe, location, device, is_fetched and not cohort.shards, cohort.n_rows, len(cohort.dropped)
+        setting = cls(cohort.recipe, location, device, is_fetched and not cohort.shards, 0, len(cohort.dropped))
+        return setting.for_rows(cohort)
+
+    def for_rows(self, cohort: Cohort) -> "Setting":
+        """With the counts of `cohort`, which may be a part of the data."""
+        subjects, start = cohort.values.subject_id, cohort.values.start
+        return self._replace(
+            n_samples=cohort.n_rows,
+            n_subjects=None if subjects is None else int(subjects.max()) + 1,
+            first_entry=0.0 if start is None else float(start.min()),
         )
 
     @property

@@ -1,26 +1,22 @@
 """A fitted model as text or HTML."""
 
 import dataclasses
-import html
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from hazax._core.numerics.significance import ChiSquareTest
+from hazax._core.printing import as_html, as_text, format_number, format_p
 from hazax.estimators.inference import Inference
 from hazax.estimators.result import CoxResult, Result
-
-
-def _format_p(p: float) -> str:
-    return "<1e-300" if p < 1e-300 else f"{p:.1e}" if p < 1e-3 else f"{p:.4f}"
 
 
 def _stars(p: float) -> str:
     return next((mark for bound, mark in [(0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, ".")] if p < bound), "")
 
 
-def _format_number(value: float) -> str:
+def _format_coefficient(value: float) -> str:
     """Fixed decimals line up; they give way where they would hide the digits."""
     return f"{value:.5f}" if 1e-3 <= abs(value) < 1e5 or value == 0 else f"{value:.2e}"
 
@@ -43,11 +39,16 @@ class Summary:
     """The numbers, at full precision."""
     notes: list[str]
     """The lines below it."""
+    missing: str = "NaN"
+    """What is printed for a NaN in the table."""
 
     def _formatted(self) -> pd.DataFrame:
-        formats = {"z": "{:.2f}".format, "p": _format_p}
-        usual = _format_number if "coef" in self.table else "{:.8g}".format
-        cells = {name: values.map(formats.get(name, usual)) for name, values in self.table.items()}
+        formats = {"z": "{:.2f}".format, "p": format_p}
+        usual = _format_coefficient if "coef" in self.table else format_number
+        cells = {
+            name: values.map(formats.get(name, usual)).mask(values.isna(), self.missing)
+            for name, values in self.table.items()
+        }
         return pd.DataFrame(cells | ({"": self.table["p"].map(_stars)} if "p" in cells else {}))
 
     def __repr__(self) -> str:
@@ -58,18 +59,14 @@ class Summary:
             f"{line} {mark}".rstrip()
             for line, mark in zip(lines, [""] * (len(lines) - len(marks)) + marks, strict=True)
         ]
-        return "\n".join([*self.heading, "", *body, "", *self.notes])
+        return as_text(self.heading, "\n".join(body), self.notes)
 
     def _repr_html_(self) -> str:
-        heading, notes = ("<br>".join(map(html.escape, lines)) for lines in (self.heading, self.notes))
-        # The classes stop notebooks from typesetting dollar signs in users' names.
-        table = self._formatted().to_html(escape=True, border=0)
-        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{heading}</p>{table}<p>{notes}</p></div>'
+        return as_html(self.heading, self._formatted().to_html(border=0), self.notes)
 
 
 def format_test(name: str, test: ChiSquareTest, remark: str = "") -> str:
-    p = f"p = {_format_p(test.pvalue)}".replace("= <", "< ")
-    return f"{name:<21} = {test.statistic:.2f} on {round(test.df, 2):g} df, {p}{remark}"
+    return test.sentence(f"{name:<21}") + remark
 
 
 def _inference_notes(inference: Inference) -> list[str]:
@@ -93,7 +90,10 @@ def _inference_notes(inference: Inference) -> list[str]:
 
 def heading_of(title: str, result: Any) -> list[str]:
     setting, formula, strata = result.setting, result.recipe.coding.formula, result.recipe.strata
-    counts = f"n = {setting.n_samples}, events = {result.n_events}"
+    counts = f"n = {setting.n_samples}"
+    if setting.n_subjects is not None:
+        counts += f" rows of {setting.n_subjects} subjects"
+    counts += f", events = {result.n_events}"
     counts += "" if strata is None else f", strata = {len(strata)}"
     if setting.n_dropped:
         counts += f" ({setting.n_dropped} row{'s' * (setting.n_dropped > 1)} dropped for missing values)"

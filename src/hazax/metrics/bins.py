@@ -1,14 +1,15 @@
 """Calibration: predicted probabilities beside the observed ones."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hazax import cox
-from hazax._core.arrays import bincount, cast, namespace, segment_max, stop_gradient
+from hazax._core.arrays import bincount, cast, is_traced, namespace, segment_max, stop_gradient
 from hazax._core.checks import check_count
+from hazax._core.printing import report_html, report_text
 from hazax._core.roles import AnyArray, ArrayLike, Ordinal, Static
-from hazax.interop.exchange import take_in
+from hazax.interop.exchange import take_in, to_host
 from hazax.metrics.accuracy import checked_survival
 from hazax.metrics.censoring import ScoredRows, metric
 from hazax.nonparametric.by_slot import aalen_johansen, kaplan_meier
@@ -45,6 +46,24 @@ class Calibration(NamedTuple):
     cause: AnyArray
     """The cause whose incidence the bins hold in place of survival, or 0."""
 
+    def __repr__(self) -> str:
+        return report_text(self) if self._is_printable() else f"Calibration{tuple(self)}"
+
+    def _repr_html_(self) -> str | None:
+        return report_html(self) if self._is_printable() else None
+
+    def _is_printable(self) -> bool:
+        """JAX also builds it of tracers and of placeholders, and `vmap` adds axes."""
+        return hasattr(self.count, "__dlpack__") and not is_traced(self) and self.count.ndim == 1
+
+    def _report(self) -> tuple[list[str], Any, list[str]]:
+        import pandas as pd  # the metrics themselves need no frames
+
+        *by_bin, ratio, slope, cause = map(to_host, self)
+        table = pd.DataFrame(dict(zip(self._fields, by_bin, strict=False))).rename_axis("bin")
+        heading = f"Calibration of the incidence of cause {cause}" if cause else "Calibration of survival"
+        return [heading], table, [f"Observed over expected events = {ratio:.3f}, slope = {slope:.3f}"]
+
 
 def _observed(outcome: ScoredRows, bins: AnyArray, n_bins: int, horizon: AnyArray) -> tuple[AnyArray, ...]:
     """Per bin, the survival or the cause's incidence, its variance, and whether anyone is left without an event."""
@@ -63,14 +82,37 @@ def _observed(outcome: ScoredRows, bins: AnyArray, n_bins: int, horizon: AnyArra
     return at_horizon(curve.value, 0), at_horizon(curve.variance, 0), survival > 0
 
 
-def _slope(outcome: ScoredRows, survival: AnyArray, horizon: AnyArray) -> AnyArray:
-    xp, eps = namespace(survival), np.finfo(survival.dtype).eps
-    X = xp.log(-xp.log(xp.clip(survival, eps, 1 - eps)))[:, None]
+def _up_to(outcome: ScoredRows, survival: AnyArray, horizon: AnyArray) -> tuple[AnyArray, AnyArray]:
+    """The predictions, kept off 0 and 1; and per row 1 for an event by the horizon, 2 for a competing one, or 0."""
+    eps = np.finfo(survival.dtype).eps
     event = outcome.event & (outcome.time <= outcome.around(horizon)[1])
+    codes = event if outcome.is_competing is None else event * (1 + outcome.is_competing)
+    return namespace(survival).clip(survival, eps, 1 - eps), codes
+
+
+@metric
+def rows_up_to(
+    survival: ArrayLike,
+    time: Ordinal[ArrayLike],
+    event: Ordinal[ArrayLike],
+    horizon: ArrayLike,
+    *,
+    cause: Static[int | None],
+) -> tuple[AnyArray, AnyArray, AnyArray]:
+    """`calibration`'s arguments, checked: the chance of being free of the event, the times and their codes."""
+    outcome = ScoredRows(time, event, None, survival, cause)
+    horizon = outcome.within_follow_up(horizon, "horizon").reshape(1)
+    free, codes = _up_to(outcome, checked_survival(survival, outcome, 1)[:, 0], horizon)
+    return free, outcome.time, codes
+
+
+def _slope(outcome: ScoredRows, survival: AnyArray, horizon: AnyArray) -> AnyArray:
+    xp, (free, codes) = namespace(survival), _up_to(outcome, survival, horizon)
+    X = xp.log(-xp.log(free))[:, None]
     if outcome.is_competing is None:
-        fit = cox.fit(X, build(Outcome(outcome.time, event), outcome.checker))
+        fit = cox.fit(X, build(Outcome(outcome.time, codes), outcome.checker))
     else:
-        fit = cox.fine_gray(X, outcome.time, event * (1 + outcome.is_competing))
+        fit = cox.fine_gray(X, outcome.time, codes)
     coef, converged = take_in(fit.coef), take_in(fit.converged)
     return namespace(coef).where(converged, coef, np.nan)
 

@@ -17,17 +17,15 @@ from hazax.uncertainty.estimate import Estimate
 from hazax.uncertainty.labels import Axis
 from hazax.uncertainty.slopes import jackknife_of
 
-_METRICS: dict[str, Callable[..., AnyArray]] = {
-    one.__name__: one
-    for one in (
-        concordance_index,
-        uno_concordance,
-        curve_concordance,
-        time_dependent_auc,
-        brier_score,
-        integrated_brier_score,
-    )
+_TITLES: dict[Callable[..., AnyArray], str] = {
+    concordance_index: "Harrell's C",
+    uno_concordance: "Uno's C",
+    curve_concordance: "Antolini's C",
+    time_dependent_auc: "AUC",
+    brier_score: "Brier score",
+    integrated_brier_score: "integrated Brier score",
 }
+_METRICS = {one.__name__: one for one in _TITLES}
 
 
 def estimate(
@@ -72,7 +70,9 @@ def estimate(
     def statistic(weights: AnyArray) -> AnyArray:
         return function(prediction, time, event, *arguments, weights=weights, **options)
 
-    meaning: dict[str, Any] = {"scale": "logit"} if function in _METRICS.values() else {}
+    meaning: dict[str, Any] = {}
+    if function in _METRICS.values():
+        meaning = {"scale": "logit", "quantity": _TITLES[function]}
     if function in (time_dependent_auc, brier_score) and not is_traced(given["times"]):
         meaning["axes"] = (Axis("time", tuple(np.ravel(to_host(given["times"])).tolist())),)
     units = options.get("subject_id") if cluster is None else cluster

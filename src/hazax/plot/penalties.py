@@ -10,7 +10,7 @@ from hazax.estimators.penalized.lasso import CoefficientPath
 from hazax.estimators.penalized.lasso_cv import PenalizedCoxPHCV
 from hazax.estimators.penalized.ridge_cv import CoxPHCV
 from hazax.interop.exchange import to_host
-from hazax.plot.canvas import GREY, axes, legend, require
+from hazax.plot.canvas import GREY, axes, band, finished, legend, require
 
 
 def _penalty_axis(ax: Axes, values: np.ndarray) -> None:
@@ -45,7 +45,7 @@ def path(
     alphas = to_host(result.alphas)[order]
     coefs = np.where(to_host(result.converged)[:, None], to_host(result.coefs), np.nan)[order]
     if names is None:
-        names = result.names if isinstance(result, CoefficientPath) else [f"x{j}" for j in range(coefs.shape[1])]
+        names = result.labels if isinstance(result, CoefficientPath) else [f"x{j}" for j in range(coefs.shape[1])]
     names = list(names)
     if len(names) != coefs.shape[1]:
         raise ValueError(f"There are {len(names)} names for {coefs.shape[1]} columns. Pass one for each.")
@@ -59,7 +59,7 @@ def path(
     _penalty_axis(ax, alphas)
     if lines:
         legend(ax, lines, [names[j] for j in entered[:n_labels]], loc="upper left", bbox_to_anchor=(1, 1))
-    return ax
+    return finished(ax)
 
 
 def cv(model: CoxPHCV | PenalizedCoxPHCV, *, ax: Axes | None = None) -> Axes:
@@ -87,8 +87,8 @@ def cv(model: CoxPHCV | PenalizedCoxPHCV, *, ax: Axes | None = None) -> Axes:
     grid, mean, error = (to_host(results[field])[order] for field in (key, "mean_score", "standard_error"))
     ax = axes(ax, name, "Cross-validated log likelihood")
     (line,) = ax.plot(grid, mean, marker="." if len(grid) <= 30 else "")
-    band = ax.fill_between(grid, mean - error, mean + error, color=line.get_color(), alpha=0.2, linewidth=0)
+    shade = band(ax, grid, mean - error, mean + error, line.get_color())
     mark = ax.axvline(chosen, color=GREY, linestyle="--", linewidth=1)
     _penalty_axis(ax, grid)
-    legend(ax, [(line, band), mark], ["Mean ± standard error", f"Chosen: {chosen:.3g}"])
-    return ax
+    legend(ax, [(line, shade), mark], ["Mean ± standard error", f"Chosen: {chosen:.3g}"])
+    return finished(ax)

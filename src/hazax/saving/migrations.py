@@ -96,4 +96,6 @@ _FROM_1: dict[str, Callable[[Fields], Fields]] = {
 
 def upgraded(version: int, name: str, fields: Fields) -> Fields:
     """The fields of the record called `name`, as today's format has them."""
+    if version < 5 and name == "follow_up" and fields["entries"] is not None and len(fields["entries"]):
+        return fields | {"begin": fields["entries"][0]}
     return fields | _FROM_1[name](fields) if version == 1 and name in _FROM_1 else fields

@@ -39,7 +39,7 @@ def _with_rounded_steps(baseline: Baseline) -> Baseline:
 
 def without_rows(record: Any) -> Any:
     if isinstance(record, FollowUp):
-        return record._replace(entries=None, exits=None)
+        return record._replace(entries=None, exits=None, events=None, censorings=None)
     if not isinstance(record, CoxResult):
         return record
     if record.curves is not None:

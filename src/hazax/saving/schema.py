@@ -30,7 +30,7 @@ from hazax.interop.exchange import Location
 from hazax.nonparametric.by_slot import Curve
 from hazax.nonparametric.group_curves import Steps
 
-VERSION = 4
+VERSION = 5
 
 
 class Record(NamedTuple):
@@ -68,7 +68,9 @@ RECORDS = {
         CurveResult, "setting labels follow_up steps curve choice causes incidences hazard_after_ties states"
     ),
     # How the data was read.
-    "data": _record(Setting, "recipe full_host_transfer_performed n_samples n_dropped", _ON_THE_HOST),
+    "data": _record(
+        Setting, "recipe full_host_transfer_performed n_samples n_dropped n_subjects first_entry", _ON_THE_HOST
+    ),
     "reading": _record(Recipe, "coding strata arguments column_names"),
     "covariates": _record(Coding, "names terms inputs formula", state="term_state"),
     "term_state": _record(TermState, "coded transforms encoders"),
@@ -89,7 +91,7 @@ RECORDS = {
     "cox_curves": _record(Curves, "baseline uncertainty"),
     "baseline_hazard": _record(Baseline, "time stratum log_cumulative_hazard log_jump strata"),
     "baseline_uncertainty": _record(Uncertainty, "jump_variance survivors_part means"),
-    "follow_up": _record(FollowUp, "entries exits n_rows n_events end"),
+    "follow_up": _record(FollowUp, "entries exits n_rows n_events end begin n_subjects events censorings"),
     "state_curves": _record(StateCurves, "labels entries initial after"),
     "step_times": _record(Steps, "time edges"),
     "step_values": _record(Curve, "value variance"),

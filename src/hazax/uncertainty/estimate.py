@@ -15,6 +15,7 @@ import numpy as np
 from hazax._core.arrays import is_traced, namespace, on_host
 from hazax._core.internals import inside_transform
 from hazax._core.numerics.linalg import dot
+from hazax._core.printing import as_html, format_number
 from hazax._core.roles import AnyArray
 from hazax.interop.exchange import take_in
 from hazax.uncertainty.labels import Meaning, indexed_axes, shared_axes
@@ -207,6 +208,27 @@ class Estimate:
         value, influence = parts if is_traced(parts) else on_host(parts)
         return Estimate(value, influence, self._groups, self._meaning.afresh(axes))
 
+    def exp(self) -> "Estimate":
+        """Take the exponential, as from a log hazard ratio to the ratio. The limits and any p-value are carried along.
+
+        Returns:
+            An `Estimate` whose intervals are symmetric on the log scale.
+
+        Example:
+            >>> import hazax
+            >>> X, time, event = [[1], [0], [2], [0], [1], [0]], [1, 2, 3, 4, 5, 6], [1, 1, 1, 0, 1, 0]
+            >>> ratio = hazax.CoxPH().fit(X, time, event).effect("x0", [1], reference=0).exp()
+            >>> print(ratio.value.round(2), *(limit.round(2) for limit in ratio.interval()))
+            [1.9] [0.53] [6.86]
+        """
+        meaning = self._meaning
+        is_log_ratio = meaning.is_contrast and meaning.scale == "identity" and meaning.shift == 0
+        name = meaning.title.removeprefix("log ") if meaning.title.startswith("log ") else ""
+        meaning = meaning.afresh(meaning.axes, "log", is_log_ratio)._replace(quantity=name)
+        with _in_float64():
+            value = namespace(self._value).exp(self._value)
+            return Estimate(value, value[..., None] * self._influence, self._groups, meaning)
+
     def with_units_of(self, other: "Estimate") -> "Estimate":
         """Declare that another estimate has the same units, in the same order, so that the two can be combined.
 
@@ -253,11 +275,14 @@ class Estimate:
         return isinstance(self._value, np.ndarray | np.generic | jax.Array) and not is_traced(self)
 
     def __repr__(self) -> str:
-        return self.table().to_string(index=False) if self._is_printable() else f"Estimate({self._value})"
+        return (
+            self.table().to_string(index=False, float_format=format_number)
+            if self._is_printable()
+            else f"Estimate({self._value})"
+        )
 
     def _repr_html_(self) -> str:
-        # The classes stop notebooks from typesetting dollar signs in users' labels.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{self.table().to_html(index=False, border=0)}</div>'
+        return as_html([], self.table().to_html(index=False, border=0, float_format=format_number), [])
 
     def _with_meaning(self, **meaning: Any) -> "Estimate":
         return dataclasses.replace(self, _meaning=self._meaning._replace(**meaning))
@@ -313,9 +338,11 @@ class Estimate:
                 meaning = _after_constant(self._meaning, operation, float(other), is_reversed)
             return Estimate(value, influence, self._groups, meaning)
         if operation is operator.sub:
-            meaning = meaning.afresh(meaning.axes, is_contrast=True)
+            name = self._meaning.contrasted(other._meaning, "difference in")
+            meaning = meaning._replace(is_contrast=True, quantity=name)
         elif operation is operator.truediv and self._is_positive() and other._is_positive():
-            meaning = meaning.afresh(meaning.axes, "log", is_contrast=True)
+            name = self._meaning.contrasted(other._meaning, "ratio of")
+            meaning = meaning._replace(scale="log", is_contrast=True, quantity=name)
         if meaning.fingerprint is None:
             meaning = meaning._replace(fingerprint=other._meaning.fingerprint)
         groups = namespace(estimates).where(self._groups == LEFT_OUT, other._groups, self._groups)
@@ -349,3 +376,11 @@ class Estimate:
 
     __radd__ = __add__
     __rmul__ = __mul__
+
+
+def meaning_of(estimate: Estimate) -> Meaning:
+    return estimate._meaning
+
+
+def relabelled(estimate: Estimate, **meaning: Any) -> Estimate:
+    return estimate._with_meaning(**meaning)

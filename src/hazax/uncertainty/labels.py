@@ -6,6 +6,7 @@ import numpy as np
 
 from hazax._core.arrays import is_traced
 from hazax._core.numerics.significance import normal_quantile
+from hazax._core.printing import setting_text
 from hazax._core.roles import AnyArray
 from hazax.interop.exchange import Location
 from hazax.uncertainty.scales import limits_on
@@ -16,6 +17,12 @@ class Axis(NamedTuple):
     labels: tuple[Any, ...]
     splits_units: bool = False
     """Whether its entries are groups of the units."""
+    variables: tuple[str, ...] | None = None
+    """What its labels are values of, if that is not its name."""
+
+    def text(self, position: int) -> str:
+        """An entry, for a legend."""
+        return setting_text([self.name] if self.variables is None else self.variables, self.labels[position])
 
 
 Axes = tuple[Axis | None, ...]
@@ -39,6 +46,19 @@ class Meaning(NamedTuple):
     """The caller's array type and device; `None` inside a transform."""
     has_units: bool = True
     """If not, it came from a covariance, and the columns of a square root of that stand in for the units."""
+    quantity: str = ""
+    """The name of what has that scale, if it has one."""
+
+    @property
+    def title(self) -> str:
+        """Of the value."""
+        forms = {(0, 1): "{}", (1, -1): "1 − {}", (0, 100): "{} (%)", (100, -100): "1 − {} (%)"}
+        form = forms.get((self.shift, self.factor)) if self.quantity else None  # type: ignore[arg-type]
+        return "estimate" if form is None else form.format(self.quantity)
+
+    def contrasted(self, other: "Meaning", words: str) -> str:
+        """The name of a contrast of two values of one quantity, such as "ratio of survival"."""
+        return f"{words} {self.title}" if self.title == other.title != "estimate" else ""
 
     @property
     def has_groups(self) -> bool:
@@ -46,7 +66,7 @@ class Meaning(NamedTuple):
 
     def afresh(self, axes: Axes, scale: str = "identity", is_contrast: bool = False) -> "Meaning":
         """For another quantity of the same units."""
-        return self._replace(axes=axes, scale=scale, shift=0.0, factor=1.0, is_contrast=is_contrast)
+        return self._replace(axes=axes, scale=scale, shift=0.0, factor=1.0, is_contrast=is_contrast, quantity="")
 
     def underlying(self, value: AnyArray, se: AnyArray) -> tuple[AnyArray, AnyArray]:
         return (value - self.shift) / self.factor, se / abs(self.factor)
@@ -93,3 +113,9 @@ def shared_axes(operands: list[Axes], shape: tuple[int, ...]) -> Axes:
         return known.pop() if len(known) == 1 else None
 
     return tuple(map(shared, range(-len(shape), 0)))
+
+
+def labelled_axes(axes: Axes, shape: tuple[int, ...]) -> tuple[Axis, ...]:
+    """Those without labels are numbered."""
+    axes = (None,) * (len(shape) - len(axes)) + axes  # `vmap` adds axes in front
+    return tuple(axis or Axis(f"axis {j}", tuple(range(shape[j]))) for j, axis in enumerate(axes))

@@ -4,16 +4,15 @@ import numpy as np
 import pandas as pd
 
 from hazax._core.numerics.significance import z_test
-from hazax.uncertainty.labels import Axis, Meaning
+from hazax.uncertainty.labels import Meaning, labelled_axes
 
 
 def long_frame(value: np.ndarray, se: np.ndarray, meaning: Meaning, level: float, scale: str | None) -> pd.DataFrame:
     """A row for each value."""
-    axes = (None,) * (value.ndim - len(meaning.axes)) + meaning.axes  # `vmap` adds axes in front
-    columns = []
-    for number, (axis, positions) in enumerate(zip(axes, np.indices(value.shape), strict=True)):
-        axis = axis or Axis(f"axis {number}", tuple(range(value.shape[number])))
-        columns.append(pd.Series([axis.labels[j] for j in positions.ravel()], name=axis.name))
+    columns = [
+        pd.Series([axis.labels[j] for j in positions.ravel()], name=axis.name)
+        for axis, positions in zip(labelled_axes(meaning.axes, value.shape), np.indices(value.shape), strict=True)
+    ]
     value, se = value.ravel(), se.ravel()
     lower, upper = meaning.limits(value, se, level, scale)
     numbers = {"estimate": value, "se": se, "lower": lower, "upper": upper}

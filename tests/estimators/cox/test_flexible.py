@@ -275,3 +275,16 @@ def test_each_saves_and_works_in_a_pipeline(model, terms, tmp_path):
     assert_allclose(*(fit.predict_survival(DATA, [5, 30])[0] for fit in (loaded, model)), atol=2e-4)
     assert repr(loaded.summary()) == repr(model.summary())
     assert_allclose(*(fit.effect("x", [0, 1], times=[3]).se for fit in (loaded, model)))
+
+
+def test_a_spline_is_tested_at_4_df_whatever_reml_chose():
+    rng = np.random.default_rng(3)
+    rows = pd.DataFrame({"x": rng.uniform(0, 3, 1500), "event": True})
+    for bend in (0, 0.15):
+        rows["time"] = rng.exponential(np.exp(-rows.x / 2 - bend * np.sin(4 * rows.x)))
+        chosen, fixed = (
+            CoxPH().fit(f"Surv(time, event) ~ pspline(x{df})", rows).splines_.iloc[0] for df in ("", ", df=4")
+        )
+        assert abs(chosen["df"] - 4) > 1
+        # The two have different knots, and so agree only roughly.
+        assert_allclose(chosen[["chisq", "chisq_df"]], fixed[["chisq", "chisq_df"]], rtol=0.1)

@@ -7,6 +7,7 @@ import numpy as np
 
 from hazax._core.arrays import namespace
 from hazax._core.numerics.linalg import dot, whitening, with_unit_diagonal
+from hazax._core.printing import format_p
 from hazax._core.roles import AnyArray
 
 _RANK_NOISE = 200  # in units of eps
@@ -27,6 +28,13 @@ class ChiSquareTest(NamedTuple):
     statistic: float
     df: float
     pvalue: float
+
+    def __repr__(self) -> str:
+        return self.sentence("Chi-square")
+
+    def sentence(self, name: str) -> str:
+        p = f"p = {format_p(self.pvalue)}".replace("= <", "< ")
+        return f"{name} = {self.statistic:.2f} on {round(self.df, 2):g} df, {p}"
 
 
 def chi_square_tail(statistic: AnyArray, df: AnyArray) -> AnyArray:

@@ -51,11 +51,12 @@ def _failed_share(time: AnyArray, died: AnyArray, start: AnyArray | None, kept: 
     return 1 - xp.concatenate([xp.ones(2, dtype), survival])[line.end]
 
 
-def _trend(transform: str, time: AnyArray, start: AnyArray | None, data: CoxData, checker: Checker) -> AnyArray:
+def time_scale(trend: "Trend", event: AnyArray, weights: AnyArray, checker: Checker) -> AnyArray:
     """g at each row's time, up to a constant. It is unweighted, and pooled over strata."""
+    transform, time, start = trend
     check_choice("transform", transform, TRANSFORMS)
-    kept, dtype = data.weights[: len(time)] > 0, data.weights.dtype
-    died = data.risk.event[: len(time)] & kept
+    kept, dtype = weights[: len(time)] > 0, weights.dtype
+    died = event[: len(time)] & kept
     if transform == "identity":
         return (time - time.min()).astype(dtype) if time.dtype.kind != "f" else time.astype(dtype) - time.min()
     if transform == "log":
@@ -138,7 +139,7 @@ def ph_test_at(
 
     With `units`, the variance is the sandwich.
     """
-    values = _trend(*trend, data, checker)
+    values = time_scale(trend, data.risk.event, data.weights, checker)
     values = padded(values, data.risk.n_rows) if len(values) < data.risk.n_rows else values
     score, variance = on_host_unless_traced(
         nan_if_failed(checker.status, _trend_score(coef, data, penalty, values, units))

@@ -17,6 +17,7 @@ from hazax.optimize.newton import Point, Problem, Solution, minimize
 _LOG_RANGE = np.arange(-22.0, 13)  # of a penalty, relative to the largest information of its columns
 _SETTLED = 1e-3  # degrees of freedom
 _FULL_STEPS, _MOST_ROUNDS = 10, 50
+_TESTED_DF = 4.0
 _SEARCHING_ROUNDS = 2  # later ones keep to their minimum of REML, or two of one height might take turns
 
 
@@ -155,3 +156,11 @@ def fit_smooths(
             return solution, by_product, strengths
         used, strengths = strengths, wanted
     return solution._replace(status=np.int32(Status.MAX_ITER)), by_product, used
+
+
+def penalty_for_tests(point: Point, smooths: list[Smooth], strengths: np.ndarray, ridge: float) -> np.ndarray:
+    """For each column. REML relaxes a penalty just where noise looks like a curve, so a test cannot use its choice."""
+    if any(one.df is None for one in smooths):
+        fixed = [one._replace(df=one.df or _TESTED_DF) for one in smooths]
+        strengths = _Model(point, fixed, ridge, 0 * point.x, 1.0).solved(strengths, is_searching=True)
+    return penalty_vector(ridge, [one.columns for one in smooths], strengths, len(point.x))

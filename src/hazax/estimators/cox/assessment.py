@@ -11,7 +11,7 @@ from hazax._core.numerics.significance import chi_square_tail
 from hazax._core.roles import AnyArray
 from hazax.cox.derivatives import log_likelihood_at
 from hazax.cox.design import CoxData
-from hazax.cox.diagnostics.proportionality import Trend, ph_test_at
+from hazax.cox.diagnostics.proportionality import Trend, ph_test_at, time_scale
 from hazax.cox.diagnostics.residuals import FROM_SCORES, NEED_INVERSE, RESIDUALS, residuals_at
 from hazax.cox.flexible.time_varying import TimeVarying
 from hazax.data.arguments import Covariates, PerRowLike
@@ -98,12 +98,19 @@ def residuals(
 
 
 def event_times(
-    self: "CoxRegression", X: Covariates = None, time: PerRowLike = None, event: PerRowLike = None, **data: Any
+    self: "CoxRegression",
+    X: Covariates = None,
+    time: PerRowLike = None,
+    event: PerRowLike = None,
+    *,
+    transform: str = "identity",
+    **data: Any,
 ) -> AnyArray:
     """Find the time of each row of the Schoenfeld residuals.
 
     Args:
         X, time, event, data: the data of the fit, given as for `fit`. Column names are remembered.
+        transform: the scale to give them on, as for `ph_test`. The other scales are defined up to a constant.
 
     Returns:
         (events,) times.
@@ -117,7 +124,10 @@ def event_times(
     """
     with computing_on(self._result.effective_device):
         cohort = self._judged_on(X, time, event, data, SHAPE_THE_LIKELIHOOD)
-        return Location.of(X).receive(cohort.values.time[cohort.checker.events(cohort.values.event)])
+        times, died = cohort.values.time, cohort.checker.events(cohort.values.event)
+        if transform != "identity":
+            times = time_scale(Trend(transform, times, cohort.values.start), died, np.ones(len(times)), cohort.checker)
+        return Location.of(X).receive(times[died])
 
 
 def ph_test(

@@ -6,12 +6,14 @@ import warnings
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
 from hazax._core.arrays import on_host, repeat_index
 from hazax._core.checks import check_choice, check_count
 from hazax._core.numerics.significance import normal_quantile
 from hazax._core.numerics.sorting import rank_pairs
+from hazax._core.printing import report_html, report_text
 from hazax._core.roles import AnyArray
 from hazax._core.sharding import Shards, share_out
 from hazax.cox.design import CoxData
@@ -23,7 +25,7 @@ from hazax.estimators.cov_type import dependence_doubt
 from hazax.estimators.cox.assessment import SHAPE_THE_LIKELIHOOD, data_of_the_fit
 from hazax.estimators.result import CoxResult
 from hazax.interop.devices import computing_on, shards_for
-from hazax.interop.exchange import Location, take_in
+from hazax.interop.exchange import Location, take_in, to_host
 from hazax.interop.workers import map_on_cores
 from hazax.optimize.batching import fits_within, for_fits
 from hazax.optimize.controls import Controls, checked_controls
@@ -36,9 +38,7 @@ ROLES = {"subject": "subject_id", "cluster": "cluster"}
 _PICKS_AT_ONCE = 1 << 21
 
 
-class Bootstrap(NamedTuple):
-    """The result of `CoxPH.bootstrap`."""
-
+class _Resamples(NamedTuple):
     conf_int: AnyArray
     """(p, 2) percentile limits. Resamples with separation count, at the far end; other failures do not."""
     bse: AnyArray
@@ -49,6 +49,23 @@ class Bootstrap(NamedTuple):
     """(resamples,) whether each did."""
     unit: str
     """What was drawn: "row", "subject" or "cluster"."""
+
+
+class Bootstrap(_Resamples):
+    """The result of `CoxPH.bootstrap`, which also has the coefficients' `names` and the limits' `level`."""
+
+    names: list[str] | None = None
+    level: float | None = None
+
+    __repr__ = report_text
+    _repr_html_ = report_html
+
+    def _report(self) -> tuple[list[str], pd.DataFrame, list[str]]:
+        (lower, upper), converged = to_host(self.conf_int).T, to_host(self.converged)
+        table = pd.DataFrame({"se(coef)": to_host(self.bse), "lower": lower, "upper": upper}, self.names)
+        coverage = "" if self.level is None else f"{100 * self.level:g}% "
+        heading = f"Bootstrap of {self.unit}s: {len(converged)} resamples, of which {converged.sum()} converged"
+        return [heading], table, [f"The limits are {coverage}percentile limits of the coefficients."]
 
 
 class Sampler:
@@ -194,4 +211,6 @@ def bootstrap(
         controls = checked_controls(coef * result.convergence.converged, self.tol, self.max_iter)
         coefs, status = _refit(sampler, n_resamples, rows, controls, result, shards_for(self.device, X))
         *arrays, _ = _summarised(coefs, status, level, unit)
-        return Bootstrap._make([*map(Location.of(X).receive, arrays), unit])
+        found = Bootstrap._make([*map(Location.of(X).receive, arrays), unit])
+    found.names, found.level = result.coef_names, level
+    return found

@@ -92,6 +92,8 @@ class FineGray(WithInference):
     causes_ = Fitted[FineGrayResult](lambda fit: [fit.cause])
     """The one cause that has a cumulative incidence."""
 
+    _ratio_name = "subdistribution hazard ratio"
+
     def _check_options(self) -> None:
         check_count("cause", self.cause)
         super()._check_options()

@@ -8,13 +8,14 @@ import numpy as np
 
 from hazax._core.arrays import THIN, padded
 from hazax._core.checks import Checker
+from hazax._core.numerics.linalg import scaled_inverse
 from hazax._core.numerics.significance import ChiSquareTest, chi_square_test, normal_quantile, shrunken_wald_test
 from hazax._core.threads import borrowing_threads
 from hazax.cox.arguments import checked_coef
 from hazax.cox.design import CoxData
 from hazax.cox.flexible.firth import with_firths_penalty
 from hazax.cox.flexible.log_determinant import log_determinant_slope
-from hazax.cox.flexible.smoothing import Smooth, effective_df, fit_smooths, penalty_vector
+from hazax.cox.flexible.smoothing import Smooth, effective_df, fit_smooths, penalty_for_tests, penalty_vector
 from hazax.cox.flexible.time_factors import TimeFactors
 from hazax.cox.flexible.time_varying import TimeVarying
 from hazax.cox.maximum import problem_for
@@ -31,6 +32,7 @@ from hazax.estimators.result import CoxResult, Setting, Spline
 from hazax.optimize import profile
 from hazax.optimize.controls import checked_controls
 from hazax.optimize.newton import Point, Problem, minimize
+from hazax.optimize.quadratic import with_ridge
 from hazax.optimize.remembering import with_memory
 
 
@@ -80,16 +82,26 @@ def _dispersion(null: Point, ready: Prepared, cohort: Cohort, options: Options, 
     return float(scores.diagonal()[bent].sum() / null.unpenalised.hessian.diagonal()[bent].sum())
 
 
-def _with_spline_inference(result: CoxResult, inverse: np.ndarray, dispersion: float) -> CoxResult:
-    """A spline's penalty is a prior, so it adds to the covariance. That allows for the bias of smoothing."""
+def _with_spline_inference(result: CoxResult, final: Point, tested_penalty: np.ndarray, dispersion: float) -> CoxResult:
+    """A spline's penalty is a prior, so it adds to the covariance. That allows for the bias of smoothing.
+
+    The tests are of the fit with `tested_penalty`, which is one Newton step away.
+    """
     inference, terms = result.needed_inference, result.recipe.coding.terms
-    sampling = inference.kept_covariance
     bent = [j for name in result.splines for j in terms[name][1:]]
-    covariance = sampling + 2 * dispersion * (inverse * result.quadratic_penalty)[:, bent] @ inverse[bent]
+
+    def prior_part(inverse: np.ndarray, penalty: np.ndarray) -> np.ndarray:
+        return 2 * dispersion * (inverse * penalty)[:, bent] @ inverse[bent]
+
+    covariance = inference.kept_covariance + prior_part(final.inverse, result.quadratic_penalty)
+    inverse = scaled_inverse(with_ridge(final.unpenalised.hessian, tested_penalty))
+    transfer = np.eye(len(inverse)) + 2 * inverse * (result.quadratic_penalty - tested_penalty)
+    coef, sampling = transfer @ result.coef, transfer @ inference.kept_covariance @ transfer.T
+    bayesian = sampling + prior_part(inverse, tested_penalty)
 
     def test(columns: Any) -> Any:
         block = np.ix_(columns, columns)
-        return shrunken_wald_test(result.coef[columns], covariance[block], sampling[block])
+        return shrunken_wald_test(coef[columns], bayesian[block], sampling[block])
 
     splines = {name: spline._replace(nonlinearity=test(terms[name][1:])) for name, spline in result.splines.items()}
     overall = test(np.arange(len(result.coef)))
@@ -168,4 +180,7 @@ def _fit(ready: Prepared, cohort: Cohort, options: Options, start: np.ndarray, s
     if options.firth:
         inference = _with_profile(inference, problem, final, coding.terms)
     result = dataclasses.replace(result, inference=inference)
-    return _with_spline_inference(result, final.inverse, dispersion) if smooths else result
+    if not smooths:
+        return result
+    tested_penalty = penalty_for_tests(final, smooths, strengths, options.penalty)
+    return _with_spline_inference(result, final, tested_penalty, dispersion)

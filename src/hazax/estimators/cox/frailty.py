@@ -24,6 +24,8 @@ from hazax.estimators.regression import WithInference
 from hazax.estimators.result import Convergence, CoxResult, Setting
 from hazax.estimators.summary import Summary, format_test, heading_of, summary_of
 
+_HALVED = " (halved, as a variance cannot be negative)"
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class FrailtyResult(CoxResult):
@@ -95,7 +97,7 @@ class CoxFrailty(WithInference):
     clusters_ = Fitted[FrailtyResult](lambda fit: fit.clusters)
     """The clusters' labels."""
     frailty_test_ = Fitted[FrailtyResult](lambda fit: fit.frailty_test)
-    """The likelihood-ratio test of no frailty."""
+    """The likelihood-ratio test of no frailty. Its p-value is half of the χ² tail, as 0 is on the boundary."""
 
     hazard_ratios_ = Fitted[CoxResult](lambda fit: fit.hazard_ratios)
     """exp(`coef_`). Reading it raises if one is outside float64."""
@@ -182,5 +184,5 @@ class CoxFrailty(WithInference):
         title = f"Cox model with a shared {result.distribution} frailty, {result.ties.capitalize()} ties"
         summary = summary_of(result, heading_of(title, result), result.coef_names, level)
         variance = f"{'Frailty variance':<21} = {result.frailty_variance:.4g}, over {len(result.clusters)} clusters"
-        test = format_test("Test of no frailty", result.frailty_test)
+        test = format_test("Test of no frailty", result.frailty_test, _HALVED if result.frailty_test.statistic else "")
         return dataclasses.replace(summary, notes=[variance, test, *summary.notes])

@@ -160,7 +160,7 @@ class MultiStateCox(Regression):
                 data = prepared(rows, options._replace(cov_type=choice.cov_type), setting.effective_device)
                 assert data.choice is not None
                 data = data._replace(choice=data.choice._replace(why=choice.why))
-                return fit_prepared(data, rows, options, start, setting._replace(n_samples=rows.n_rows))
+                return fit_prepared(data, rows, options, start, setting.for_rows(rows))
             except (ValueError, RuntimeError) as error:
                 raise type(error)(f"In {name}: {error}") from error
 

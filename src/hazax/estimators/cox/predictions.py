@@ -21,6 +21,7 @@ from hazax.data.columns import number_or_vector
 from hazax.errors import LEFT_OUT_OF_FILES
 from hazax.estimators.cox.flexible import slot_factors
 from hazax.estimators.cox.requests import CurveRows, finite_scores, requested
+from hazax.estimators.effects import differing_columns, lacks_variables
 from hazax.estimators.result import CoxResult, checked_exp
 from hazax.interop.devices import computing_on
 from hazax.interop.exchange import Location
@@ -303,7 +304,8 @@ def contrast(self: CoxModel, a: ArrayLike, b: ArrayLike, level: float = 0.95) ->
     """Estimate the hazard ratios of some rows against others. Strata and offsets are taken to be equal.
 
     Args:
-        a, b: (m, p) rows with the columns of the fit. Either may be a single row.
+        a, b: (m, p) rows with the columns of the fit. Either may be a single row. A frame or a dictionary needs only
+            the variables that differ, and those that they interact with.
         level: the coverage of the limits.
 
     Returns:
@@ -318,8 +320,11 @@ def contrast(self: CoxModel, a: ArrayLike, b: ArrayLike, level: float = 0.95) ->
     """
     inference = self._result.needed_inference
     check_same_order({"a": a, "b": b})
-    with computing_on(self._result.effective_device):
-        left, right = (np.asarray(self._result.subjects(rows).columns).T for rows in (a, b))
+    if any(lacks_variables(self._result.recipe.coding, rows) for rows in (a, b)):
+        left, right = differing_columns(self._result.recipe, a, b)
+    else:
+        with computing_on(self._result.effective_device):
+            left, right = (np.asarray(self._result.subjects(rows).columns).T for rows in (a, b))
     if len(left) != len(right) and 1 not in (len(left), len(right)):
         raise ValueError(f"a has {len(left)} rows and b has {len(right)}. Pass as many of each, or a single row.")
     difference = left - right

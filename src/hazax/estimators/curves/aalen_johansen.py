@@ -13,6 +13,7 @@ from hazax.estimators.curves.follow_up import CurveResult, StateCurves
 from hazax.estimators.curves.groups import read_groups
 from hazax.estimators.curves.kaplan_meier import KaplanMeier
 from hazax.estimators.curves.states import StateRows, read_states
+from hazax.estimators.curves.tables import Tabulated
 from hazax.estimators.result import Setting
 from hazax.estimators.summary import Summary, heading_of
 from hazax.nonparametric.by_slot import Curve
@@ -69,6 +70,14 @@ class AalenJohansen(KaplanMeier):
 
     def _states(self, cohort: Cohort) -> StateRows:
         return read_states(cohort, self.censored)
+
+    def _tabulated(self, level: float) -> Tabulated:
+        states = self._state_curves
+        assert states.initial is not None
+        if self.has_survival_intervals_:
+            limits = list(self._limits(self._incidences, level))
+            return Tabulated("incidence", self._incidences, limits, 0, "cause", states.labels[1:])
+        return Tabulated("probability", Curve(states.after, None), [], states.initial[:, None], "state", states.labels)
 
     def predict_state_probabilities(self, times: ArrayLike | None = None) -> tuple[AnyArray, ...]:
         """Read the probability of being in each of `states_`.
@@ -183,23 +192,20 @@ class AalenJohansen(KaplanMeier):
             >>> print(curve.summary().table["events"].tolist())
             [3, 2]
         """
-        result, states = self._result, self._state_curves
-        assert states.initial is not None
-        if self.has_survival_intervals_:
-            units = f"{result.choice.n_units} {result.choice.unit_name}"
-            shown, kind, notes = slice(1, None), "cause", [f"Limits are the infinitesimal jackknife's, over {units}."]
-            names = ["incidence", f"lower {100 * level:g}%", f"upper {100 * level:g}%"]
-            curves = [self._incidences.value, *self._limits(self._incidences, level)]
-        else:
-            shown, kind, notes = slice(None), "state", ["For standard errors, use estimate."]
-            names, curves = ["probability"], [states.after]
-        labels = states.labels[shown]
-        columns = {"n": np.repeat([group.n_rows for group in result.follow_up], len(labels))}
-        if states.entries is not None:
-            columns["events"] = states.entries[:, shown].ravel()
+        result, entries, shown = self._result, self._state_curves.entries, self._tabulated(level)
+        notes = ["For standard errors, use estimate."]
+        if shown.limits:
+            notes = [
+                f"Limits are the infinitesimal jackknife's, over {result.choice.n_units} {result.choice.unit_name}."
+            ]
+        labels = shown.states or []
+        columns = {name: np.repeat(counts, len(labels)) for name, counts in result.sizes().items()}
+        if entries is not None:
+            columns["events"] = entries[:, -len(labels) :].ravel()
         columns["time"] = np.repeat(result.ends, len(labels))
-        for name, curve in zip(names, curves, strict=True):
-            columns[name] = self._read_at(curve, result.ends.max(keepdims=True), states.initial[:, None, shown]).ravel()
+        names = [shown.name, f"lower {100 * level:g}%", f"upper {100 * level:g}%"]
+        for name, curve in zip(names, [shown.curve.value, *shown.limits], strict=False):
+            columns[name] = self._read_at(curve, result.ends.max(keepdims=True), shown.before).ravel()
         groups = pd.Index(result.labels.tolist(), tupleize_cols=False)
-        index = pd.MultiIndex.from_product([groups, pd.Index(labels, dtype=object)], names=["group", kind])
+        index = pd.MultiIndex.from_product([groups, pd.Index(labels, dtype=object)], names=["group", shown.state_name])
         return Summary(heading_of(self._title, result), pd.DataFrame(columns, index), notes)

@@ -56,7 +56,9 @@ def fit_curves(
     labels, device = cohort.levels.group, setting.effective_device
     cohort = grouped(cohort, states)
     both = partial(at_once, is_worth_it=device == "cpu" and cohort.n_rows >= LONG)
-    (_, _, weights, risk), follow_up = both(lambda: assembled(cohort, device), lambda: FollowUp.by_group(cohort))
+    (_, _, weights, risk), follow_up = both(
+        lambda: assembled(cohort, device), lambda: FollowUp.by_group(cohort, states)
+    )
     choice = choose_covariance(cov_type, cohort, 1)
     slots = np.flatnonzero(bincount(np.asarray(risk.event_slot), risk.n_slots))
 

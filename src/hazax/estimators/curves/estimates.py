@@ -13,7 +13,7 @@ from hazax.data.assembly import assembled
 from hazax.data.cohort import Cohort, Recipe
 from hazax.data.frames import has_columns, is_frame
 from hazax.estimators.curves.curve_fit import fit_curves, grouped
-from hazax.estimators.curves.follow_up import CurveResult
+from hazax.estimators.curves.follow_up import CurveResult, variables_of
 from hazax.estimators.quantities import (
     AREAS,
     check_followed,
@@ -33,7 +33,7 @@ from hazax.uncertainty.labels import Axis
 if TYPE_CHECKING:
     from hazax.estimators.curves.kaplan_meier import KaplanMeier
 
-_ENDED = 1e-12  # a survival that is 0 but for rounding
+ENDED = 1e-12  # a survival that is 0 but for rounding
 
 
 def _as_in_the_fit(recipe: Recipe, given: dict[str, Any]) -> dict[str, Any]:
@@ -106,7 +106,7 @@ def estimate(
         _check_same_curves(result, fit_curves(cohort, setting, self._estimate, "nonrobust", states), cohort)
         last_values = result.steps.at(self._survival().value, result.ends.max(keepdims=True), 1)[:, 0]
         for label, end, last in zip(result.labels.tolist(), result.ends, last_values, strict=True):
-            if last > _ENDED or quantity == "cumulative_hazard":
+            if last > ENDED or quantity == "cumulative_hazard":
                 check_followed(at, end, f"group {label!r}", cohort)
         _, _, weights, risk = assembled(grouped(cohort, states), "cpu")
         curve: WholeCurve
@@ -124,5 +124,6 @@ def estimate(
                 value, slopes = reading(curve, risk, weights, more, coefficients, payoff)
                 yield value, (weights * slopes)[: cohort.n_rows]
 
-        axes = [Axis("group", tuple(result.labels.tolist()), splits_units=True), at, *filter(None, [last_axis])]
+        groups = Axis("group", tuple(result.labels.tolist()), splits_units=True, variables=variables_of(result.labels))
+        axes = [groups, at, *filter(None, [last_axis])]
         return gathered_estimate(parts(), quantity, axes, cohort, setting.location)

@@ -15,6 +15,14 @@ from hazax.interop.devices import computing_on
 from hazax.nonparametric.gray import gray_scores
 
 
+class GrayTest(LogRankTest):
+    """The result of `gray_test`."""
+
+    @property
+    def name(self) -> str:
+        return "Gray's test"
+
+
 def gray_test(
     time: PerRowLike = None,
     event: PerRowLike = None,
@@ -70,4 +78,5 @@ def gray_test(
         _, _, weights, risk = assembled(cohort.with_values(event=causes > 0), "cpu")
         check_groups(cohort, 8 * risk.n_slots)
         is_cause, codes = padded_rows(cohort, (causes == cause, cohort.values.group), "cpu")
-        return tested(cohort, *gray_scores(risk, weights, is_cause, codes, len(cohort.levels.group), rho))
+        scores = gray_scores(risk, weights, is_cause, codes, len(cohort.levels.group), rho)
+        return GrayTest(*tested(cohort, *scores))

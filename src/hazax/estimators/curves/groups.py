@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from hazax._core.arrays import namespace
-from hazax.data.arguments import DATA_ARGUMENTS, check_names, gather
+from hazax.data.arguments import DATA_ARGUMENTS, check_names, gather, parts_of
 from hazax.data.cohort import Cohort
+from hazax.data.formula.naming import variable_of
 from hazax.data.reading import read_cohort
 from hazax.data.states import has_states
 from hazax.estimators.base import check_concrete
@@ -46,4 +47,11 @@ def read_groups(
     if cohort.values.group is None:
         codes = namespace(cohort.values).zeros(cohort.n_rows, np.int32)
         cohort = cohort.with_values(group=codes).with_levels(group=pd.Index(["all"]))
+    elif (parsed := cohort.recipe.coding.formula) is not None and "group" in parsed.arguments:
+        cohort = cohort.with_levels(
+            group=cohort.levels.group.set_names(list(map(variable_of, parsed.arguments["group"])))
+        )
+    else:
+        names = [getattr(part, "name", None) for part in parts_of("group", group, given.data, None)]
+        cohort = cohort.with_levels(group=cohort.levels.group.set_names(names))
     return cohort, Setting.of(cohort, location, device, [time, event, group, *arguments.values()])

@@ -18,7 +18,7 @@ from hazax.data.cohort import Cohort
 from hazax.data.columns import number_or_vector
 from hazax.estimators.base import Fitted, forget_fit, is_fitted, not_yet_fitted
 from hazax.estimators.cov_type import check_cluster
-from hazax.estimators.curves import estimates
+from hazax.estimators.curves import estimates, tables
 from hazax.estimators.curves.curve_fit import fit_curves
 from hazax.estimators.curves.follow_up import CurveResult
 from hazax.estimators.curves.groups import read_groups
@@ -69,12 +69,16 @@ class KaplanMeier(BaseEstimator):
 
     groups_ = Fitted[CurveResult](lambda fit: fit.labels.tolist())
     """The groups' labels."""
+    group_names_ = Fitted[CurveResult](lambda fit: fit.group_names)
+    """The same with their variables, such as "sex = 1"."""
     n_events_ = Fitted[CurveResult](lambda fit: fit.n_events)
     """The events among them, unweighted."""
     event_times_ = Fitted[CurveResult](lambda fit: fit.event_times)
     """The times at which any curve steps."""
     n_samples_ = Fitted[CurveResult](lambda fit: fit.setting.n_samples)
     """The rows that counted: complete, and of positive weight."""
+    n_subjects_ = Fitted[CurveResult](lambda fit: fit.setting.n_subjects)
+    """The subjects that those rows belong to; `None` without `subject_id`."""
     n_dropped_ = Fitted[CurveResult](lambda fit: fit.setting.n_dropped)
     """The rows dropped for a missing value."""
     effective_device_ = Fitted[CurveResult](lambda fit: fit.setting.device)
@@ -82,6 +86,10 @@ class KaplanMeier(BaseEstimator):
     cov_type_ = Fitted[CurveResult](lambda fit: fit.choice.cov_type)
     """The kind of covariance that was used."""
 
+    follow_up_starts_ = Fitted[CurveResult](lambda fit: np.array([group.begin for group in fit.follow_up]))
+    """When each group's first row came to be at risk."""
+    censoring_times_ = Fitted[CurveResult](lambda fit: [group.censorings for group in fit.follow_up])
+    """For each group, a sorted NumPy array of the times at which subjects were censored; `None` in a default file."""
     follow_up_ends_ = Fitted[CurveResult](lambda fit: fit.ends)
     """Each group's last time, of an event or not."""
     has_numbers_at_risk_ = Fitted[CurveResult](lambda fit: fit.follow_up[0].exits is not None)
@@ -95,6 +103,7 @@ class KaplanMeier(BaseEstimator):
     _whole_curve = staticmethod(kaplan_meier_curve)
     _quantities: ClassVar[tuple[str, ...]] = ("survival", "cumulative_hazard", "restricted_mean")
     estimate = estimates.estimate
+    table = tables.table
 
     def _read(self, time: Any, event: Any, group: Any, device: str, data: dict[str, Any]) -> tuple[Cohort, Setting]:
         return read_groups(time, event, group, device, data, {"strata"})
@@ -162,6 +171,9 @@ class KaplanMeier(BaseEstimator):
     def _survival_limits(self, level: float) -> list[np.ndarray]:
         """Once the curve is 0 it has no standard error."""
         return [np.where(self._survival().value > 0, limit, np.nan) for limit in self._limits(self._survival(), level)]
+
+    def _tabulated(self, level: float) -> tables.Tabulated:
+        return tables.Tabulated("survival", self._survival(), self._survival_limits(level), before=1)
 
     def predict_survival(self, times: ArrayLike | None = None) -> tuple[AnyArray, ...]:
         """Read each group's curve. It is flat after its last event.
@@ -348,7 +360,7 @@ class KaplanMeier(BaseEstimator):
             level: the coverage of the limits.
 
         Returns:
-            A `Summary`, whose `table` is a pandas frame.
+            A `Summary`, whose `table` is a pandas frame. A median or a limit that is not reached is NaN there.
 
         Example:
             >>> import hazax
@@ -357,11 +369,8 @@ class KaplanMeier(BaseEstimator):
             [4.0]
         """
         result, names = self._result, ["median", f"lower {100 * level:g}%", f"upper {100 * level:g}%"]
-        table = {
-            "n": [group.n_rows for group in result.follow_up],
-            "events": [group.n_events for group in result.follow_up],
-        }
+        table = result.sizes() | {"events": [group.n_events for group in result.follow_up]}
         curves = (self._survival().value, *self._survival_limits(level))
         medians = {name: self._quantiles(1 - curve, 0.5) for name, curve in zip(names, curves, strict=True)}
         frame = pd.DataFrame(table | medians, index=result.labels)
-        return Summary(heading_of(self._title, result), frame, [result.choice.sentence])
+        return Summary(heading_of(self._title, result), frame, [result.choice.sentence], missing="not reached")

@@ -8,7 +8,8 @@ import pandas as pd
 from hazax._core.arrays import namespace, on_host
 from hazax._core.checks import Checker, check_choice, check_number
 from hazax._core.memory import check_fits
-from hazax._core.numerics.significance import chi_square_test
+from hazax._core.numerics.significance import ChiSquareTest, chi_square_test
+from hazax._core.printing import report_html, report_text
 from hazax._core.roles import AnyArray
 from hazax.cox.diagnostics.sandwich import unit_scores
 from hazax.cox.ties import TieOptions
@@ -24,13 +25,27 @@ from hazax.risk.units import Units, outer_product
 
 
 class LogRankTest(NamedTuple):
-    """The result of `logrank_test` or `gray_test`."""
+    """The result of `logrank_test`."""
 
     statistic: float
     df: float
     pvalue: float
     table: pd.DataFrame
     """For each group: n, and the observed and expected events, weighted as the test weighs them."""
+
+    def __repr__(self) -> str:
+        return report_text(self)
+
+    def _repr_html_(self) -> str:
+        return report_html(self)
+
+    @property
+    def name(self) -> str:
+        """Which test it is."""
+        return "Log-rank test"
+
+    def _report(self) -> tuple[list[str], pd.DataFrame, list[str]]:
+        return [self.name], self.table, [repr(ChiSquareTest(self.statistic, self.df, self.pvalue))]
 
 
 def check_groups(cohort: Cohort, n_numbers: int) -> None:

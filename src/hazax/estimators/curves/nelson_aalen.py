@@ -4,6 +4,7 @@ import numpy as np
 
 from hazax._core.roles import AnyArray, ArrayLike
 from hazax.estimators.curves.kaplan_meier import KaplanMeier
+from hazax.estimators.curves.tables import Tabulated
 from hazax.nonparametric.by_slot import Curve, nelson_aalen
 from hazax.nonparametric.readings import exponential_curve
 
@@ -34,6 +35,13 @@ class NelsonAalen(KaplanMeier):
     @staticmethod
     def _from_hazard(hazard: np.ndarray) -> np.ndarray:
         return np.exp(-np.cumsum(hazard))
+
+    def _hazard_limits(self, level: float) -> list[np.ndarray]:
+        with np.errstate(divide="ignore"):
+            return [0 - np.log(limit) for limit in self._survival_limits(level)[::-1]]
+
+    def _tabulated(self, level: float) -> Tabulated:
+        return Tabulated("cumulative_hazard", self._result.curve, self._hazard_limits(level))
 
     def predict_cumulative_hazard(self, times: ArrayLike | None = None) -> tuple[AnyArray, ...]:
         """Read each group's cumulative hazard.
@@ -71,5 +79,4 @@ class NelsonAalen(KaplanMeier):
             >>> print(lower.round(3), upper.round(3))
             [[0.]] [[0.877]]
         """
-        with np.errstate(divide="ignore"):
-            return self._at(times, 0, *(0 - np.log(limit) for limit in self._survival_limits(level)[::-1]))
+        return self._at(times, 0, *self._hazard_limits(level))

@@ -97,6 +97,7 @@ class AFTRegression(SingleEventRegression):
 
     _title = "Accelerated failure time model, {family}: exp(coef) is a time ratio"
     _direction = -1
+    _ratio_name = "time ratio"
 
     def _plan(self, cohort: Cohort) -> Plan:
         outcome = self._outcome(cohort)
@@ -147,6 +148,7 @@ class MixtureCureRegression(SingleEventRegression):
 
     _quantities = (*ParametricRegression._quantities, "cure_probability")
     _title = "Mixture cure model, {family}: exp(coef) is a time ratio, or for incidence an odds ratio"
+    _ratio_name = "time ratio"
 
     def _plan(self, cohort: Cohort) -> Plan:
         outcome = self._outcome(cohort)

@@ -190,6 +190,33 @@ class MarkovRegression(ParametricRegression):
     def _score(self, cohort: Cohort) -> float:
         return self._mean_log_likelihood(cohort)
 
+    def predict_state_probabilities(
+        self,
+        X: ArrayLike,
+        times: ArrayLike | None = None,
+        strata: PerRowLike = None,
+        *,
+        offset: PerRowLike = None,
+        from_state: Any = None,
+    ) -> tuple[AnyArray, AnyArray]:
+        """Predict the probability of being in each state.
+
+        Args:
+            X, times, strata, offset, from_state: as for `predict_survival`.
+
+        Returns:
+            The (m, T, states) probabilities, with the states in the order of `states_`, and the (T,) times.
+
+        Example:
+            >>> import hazax
+            >>> X, time, cause = [[1], [0], [2], [0], [1], [0]], [1, 2, 3, 4, 5, 6], [1, 2, 2, 1, 1, 0]
+            >>> model = hazax.MarkovRegression().fit(X, time, [1, 1, 1, 1, 1, 0], from_state=[0] * 6, to_state=cause)
+            >>> print(model.predict_state_probabilities([[0]], [2])[0][0, 0].round(3))
+            [0.692 0.215 0.093]
+        """
+        probabilities, times = self.predict_transition_probabilities(X, times, strata, offset=offset)
+        return probabilities[:, :, self._result.needed_moves.start(from_state)], times
+
     def predict_transition_probabilities(
         self, X: ArrayLike, times: ArrayLike | None = None, strata: PerRowLike = None, *, offset: PerRowLike = None
     ) -> tuple[AnyArray, AnyArray]:

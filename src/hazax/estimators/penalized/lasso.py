@@ -5,10 +5,12 @@ import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
 from hazax._core.arrays import on_host
 from hazax._core.checks import Checker, check_flag, check_number
+from hazax._core.printing import report_html, report_text
 from hazax._core.roles import ArrayLike
 from hazax.cox.penalized.sparse_path import origin_of, solve_alphas
 from hazax.cox.ties import WORKSPACE_MIB, check_ties
@@ -25,6 +27,7 @@ from hazax.estimators.regression import Regression
 from hazax.estimators.result import CoxResult, Setting
 from hazax.estimators.summary import Summary, summarise_sparse
 from hazax.interop.devices import computing_on
+from hazax.interop.exchange import to_host
 from hazax.optimize.penalties import shape_of
 from hazax.risk.sizes import snug_row_capacity
 
@@ -36,9 +39,18 @@ class _Triple(NamedTuple):
 
 
 class CoefficientPath(_Triple):
-    """(alphas, coefs[alpha, column], converged), which also has the columns' `names`."""
+    """(alphas, coefs[alpha, column], converged), which also has the columns' `names`, and `labels` for a figure."""
 
     names: list[str]
+    labels: list[str]
+
+    __repr__ = report_text
+    _repr_html_ = report_html
+
+    def _report(self) -> tuple[list[str], pd.DataFrame, list[str]]:
+        alphas, coefs, converged = map(to_host, self)
+        table = pd.DataFrame({"alpha": alphas, "nonzero": np.count_nonzero(coefs, axis=1), "converged": converged})
+        return [f"Path of {coefs.shape[1]} coefficients, which are in coefs[alpha, column]"], table, []
 
 
 class SparseCox(Regression):
@@ -126,7 +138,7 @@ class SparseCox(Regression):
             first = np.where(failed, grid, -1).argmax()
             reason = warning or f"At alpha={grid[first]:.4g}, {FAILURES[Status(found.status[first])]}."
             warnings.warn(f"{failed.sum()} of {len(grid)} alphas did not converge. {reason}", ConvergenceWarning, 2)
-        path.names = list(cohort.names)
+        path.names, path.labels = list(cohort.names), list(cohort.recipe.coding.labels)
         return path
 
     def summary(self) -> Summary:
