@@ -86,6 +86,12 @@ def _room_of(ax: Axes) -> np.ndarray:
     return np.where(is_outer, whole, cell + np.array(_ROOM_BESIDE) * figure.dpi / POINTS)
 
 
+def room_width(ax: Axes) -> float:
+    """In points, for the axes and the text beside them."""
+    left, _, right, _ = _room_of(ax)
+    return (right - left) * POINTS / ax.figure.dpi
+
+
 def finished(ax: Axes) -> Axes:
     """Shrink the axes until the text around them is on the canvas. A figure with a layout engine does so itself."""
     figure = ax.get_figure(root=True)

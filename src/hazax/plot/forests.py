@@ -5,14 +5,27 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import rcParams
 from matplotlib.axes import Axes
 
 from hazax.estimators.parametric.log_time import MixtureCureRegression
 from hazax.estimators.regression import Regression
 from hazax.estimators.reports.ratios import REFERENCE, ratio_table
-from hazax.plot.canvas import GUIDE, POINTS, axes, capitalised, finished, label_ratios, line_height, require, width_of
+from hazax.plot.canvas import (
+    GUIDE,
+    POINTS,
+    axes,
+    capitalised,
+    finished,
+    label_ratios,
+    line_height,
+    require,
+    room_width,
+    width_of,
+)
 
 _GAP = 14  # points between columns
+_NARROWEST = 110  # points for the intervals
 _EXTREME = 1e6  # a ratio or a limit beyond this, as under separation, does not set the scale
 _SUBGROUP_COLUMNS = {
     "variable",
@@ -57,6 +70,9 @@ def draw_forest(
     widths = [_GAP + max(width_of(texts), 1.15 * width_of([heading])) for heading, texts in columns.items()]
     size = 0.8 + (len(names) + 1) * 1.45 * line_height() / POINTS, 3.4 + (width_of(names) + sum(widths)) / POINTS
     ax, rows = axes(ax, xlabel, "", *size), np.arange(len(names))
+    # On a caller's narrow axes, smaller text leaves room for the intervals.
+    scale = np.clip((room_width(ax) - _NARROWEST) / (1.15 * width_of(names) + sum(widths)), 0.5, 1)
+    font_size = scale * rcParams["font.size"]
     if null is not None:
         ax.axvline(null, **GUIDE)
     if is_log:
@@ -66,14 +82,16 @@ def draw_forest(
     ax.hlines(rows, limits[0], limits[1], color="C0")
     ax.plot(numbers[0], rows, "s", color="C0", markersize=5)
     ax.set_ylim(len(names) - 0.5, -1.5)
-    ax.set_yticks(rows, names, parse_math=False)
+    ax.set_yticks(rows, names, parse_math=False, fontsize=font_size)
     ax.spines["left"].set_visible(False)
     ax.tick_params(axis="y", length=0)
-    for indent, (heading, texts) in zip(np.cumsum([_GAP, *widths]), columns.items(), strict=False):
+    for indent, (heading, texts) in zip(scale * np.cumsum([_GAP, *widths]), columns.items(), strict=False):
         for row, text in enumerate([heading, *texts], -1):
             if text:
                 style: dict[str, Any] = {"va": "center", "fontweight": "bold" if row < 0 else None, "parse_math": False}
-                ax.annotate(text, (1, row), (indent, 0), ("axes fraction", "data"), "offset points", **style)
+                ax.annotate(
+                    text, (1, row), (indent, 0), ("axes fraction", "data"), "offset points", fontsize=font_size, **style
+                )
     return ax
 
 
@@ -152,8 +170,9 @@ def subgroups(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     columns["Interaction p"] = list(map(_p_text, rows["p_interaction"]))
     xlabel = "Hazard ratio" + (f", {comparisons[0]}" if len(comparisons) == 1 else "")
     ax = draw_forest(ax, xlabel, rows["name"].tolist(), numbers, columns, 1)
+    scale = float(ax.get_yticklabels()[0].get_fontsize()) / rcParams["font.size"]
     # Left alignment shows which rows belong under a heading.
-    ax.tick_params(axis="y", pad=1.15 * width_of(rows["name"]) + 4)
+    ax.tick_params(axis="y", pad=1.15 * scale * width_of(rows["name"]) + 4)
     for label in ax.get_yticklabels():
         label.set(ha="left", fontweight="normal" if label.get_text().startswith(" ") else "bold")
     return finished(ax)

@@ -287,4 +287,5 @@ def test_a_spline_is_tested_at_4_df_whatever_reml_chose():
         )
         assert abs(chosen["df"] - 4) > 1
         # The two have different knots, and so agree only roughly.
-        assert_allclose(chosen[["chisq", "chisq_df"]], fixed[["chisq", "chisq_df"]], rtol=0.1)
+        assert_allclose(chosen["chisq_df"], fixed["chisq_df"], rtol=0.1)
+        assert_allclose(np.log(chosen["p"]), np.log(fixed["p"]), rtol=0.1, atol=0.05)

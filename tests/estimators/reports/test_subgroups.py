@@ -28,12 +28,21 @@ def test_an_adjusted_analysis_is_the_interaction_model_with_the_same_errors(fram
     more = {"sample_weight": "w", "cluster": "id"}
     model = CoxPH().fit(PLAIN + "arm + age + site", frame, **more)
     table = hazax.subgroups(model, "arm", ["site"], data=frame)[2:]
-    frame["south"] = (frame.site == "south") * 1.0
-    by_hand = CoxPH().fit(PLAIN + "arm + age + arm:south + strata(site)", frame, **more)
-    effect = by_hand.effect("arm", ["low", "placebo"], reference="high", at={"south": [0, 1]})
+    is_south = frame.site == "south"
+    for arm in ("low", "placebo"):
+        frame[f"{arm}_north"], frame[f"{arm}_south"] = (
+            1.0 * (frame.arm == arm) * ~is_south,
+            1.0 * (frame.arm == arm) * is_south,
+        )
+    by_hand = CoxPH().fit(
+        PLAIN + "low_north + placebo_north + low_south + placebo_south + age + strata(site)", frame, **more
+    )
     assert table.comparison.tolist() == ["arm: low vs high", "arm: placebo vs high"] * 2
-    assert_allclose(table.upper, np.exp(effect.interval()[1].T.ravel()), rtol=1e-6)
-    assert_allclose(table.p_interaction, by_hand.term_tests().p["arm:south"], rtol=1e-6)
+    assert_allclose(table.upper, np.exp(by_hand.conf_int_[:4, 1]), rtol=1e-6)
+    contrasts = np.array([[1, 0, -1, 0, 0], [0, 1, 0, -1, 0]])
+    gap = contrasts @ by_hand.coef_
+    wald = gap @ np.linalg.solve(contrasts @ by_hand.covariance_ @ contrasts.T, gap)
+    assert_allclose(table.p_interaction, chi2.sf(wald, 2), rtol=1e-6)
 
 
 def test_a_subgroup_without_events_in_an_arm_has_no_ratio_and_missing_labels_are_left_out(frame):
@@ -46,7 +55,7 @@ def test_a_subgroup_without_events_in_an_arm_has_no_ratio_and_missing_labels_are
     assert table.n.tolist() == [120, *labels.value_counts().sort_index()]
     assert table.hazard_ratio.isna().tolist() == [False, False, True, False]
     rest = frame[labels.isin(["high", "placebo"])]
-    by_hand = CoxPH().fit(PLAIN + "site + site:I(1.0 * (arm == 'high')) + strata(arm)", rest)
+    by_hand = CoxPH().fit(PLAIN + "site + I(1.0 * (site == 'south') * (arm == 'high')) + strata(arm)", rest)
     assert_allclose(table.p_interaction[1], by_hand.pvalues_[1], rtol=1e-6)
 
 

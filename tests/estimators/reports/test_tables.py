@@ -11,7 +11,9 @@ PLAIN = "Surv(time, event) ~ "
 
 
 def test_a_curves_table_has_its_counts_and_is_blank_beyond_the_follow_up(frame):
-    frame = frame[(frame.site == "north") | (frame.time < 9)].assign(event=lambda rows: rows.event * (rows.time != 8))
+    frame = frame[(frame.site == "north") | (frame.time < 9)].assign(
+        event=lambda rows: rows.event * ~rows.time.between(6, 8)
+    )
     curve = KaplanMeier().fit(PLAIN + "site", frame)
     table = curve.table([3, 12])
     assert table.index.names == ["site", "time"]
