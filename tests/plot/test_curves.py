@@ -58,9 +58,40 @@ def test_a_second_curve_keeps_the_first_and_widens_the_limits():
 def test_the_numbers_at_risk_follow_the_limits():
     ax = plot.curves(KaplanMeier().fit(np.arange(1, 101), np.ones(100)))
     ax.set_xlim(0, 16)
+    ax.figure.canvas.draw()
     counts = risk_table(ax)["all"]
     assert len(counts) > 3
     assert counts == {time: min(101 - time, 100) for time in ax.get_xticks() if time <= 16}
+    ax.set_xticks([3, 7])
+    ax.figure.canvas.draw()
+    assert risk_table(ax) == {"all": {3: 98, 7: 94}}
+
+
+def test_panels_that_share_their_limits_all_stay_in_view():
+    left, right = pyplot.subplots(1, 2, sharex=True, sharey=True)[1]
+    plot.curves(KaplanMeier().fit([10, 20], [1, 1]), quantity="failure", ax=left)
+    plot.curves(KaplanMeier().fit([1, 2, 3], [1, 0, 0]), quantity="failure", level=None, ax=right)
+    assert left.get_xlim() == (0, 20)
+    assert left.get_ylim()[1] >= 1
+
+
+def test_a_landmark_has_everyone_at_risk():
+    model = KaplanMeier().fit([6, 7, 8], [1, 1, 0], start=[5, 5, 5])
+    assert risk_table(plot.curves(model, ticks=[5, 7])) == {"all": {5: 3, 7: 2}}
+    assert model.table([4, 5]).survival.isna().tolist() == [True, False]
+
+
+def test_times_say_how_far_to_draw_and_a_stratum_stops_at_its_last_event(frame):
+    frame = frame[(frame.site == "north") | (frame.time < 9)]
+    model, rows = (
+        CoxPH().fit("Surv(time, event) ~ age + strata(site)", frame),
+        {"age": [60, 60], "site": ["north", "south"]},
+    )
+    ends = frame[frame.event == 1].groupby("site").time.max().tolist()
+    assert [line.get_xdata()[-1] for line in plot.curves(model, rows).lines] == ends
+    ax = plot.curves(model, rows, times=[1, 15], median=True, level=None)
+    assert ax.get_xlim() == (0, 15)
+    assert_allclose([line[0, 0] for line in ax.collections[1].get_segments()], model.predict_quantile(rows))
 
 
 def test_with_delayed_entry_a_curve_starts_where_someone_is_at_risk(frame):

@@ -98,3 +98,8 @@ def test_a_smooth_calibration_curve_finds_a_known_distortion(cause):
     assert (abs(observed - np.sqrt(predicted)) < 3 * curve.se).all()
     assert np.median(curve.se) < 0.03
     assert ax.get_xlim() == ax.get_ylim()
+
+
+def test_the_levels_of_a_factor_are_not_joined(frame):
+    effect = CoxPH().fit("Surv(time, event) ~ C(ward)", frame.assign(ward=frame.id % 6)).effect("ward")
+    assert row_names(plot.estimate(effect)) == [f"ward = {number}" for number in range(6)]

@@ -174,9 +174,8 @@ def check_complete(name: str, values: Column, checker: Checker) -> None:
     checker.require(~is_missing(values), values, name, "must not be missing", remedy, Status.BAD_STRATA)
 
 
-def _as_index(parts: list[Column]) -> pd.Index:
-    columns = [part if isinstance(part, pd.Series) else as_series(np.asarray(part)) for part in parts]
-    return pd.Index(columns[0]) if len(columns) == 1 else pd.MultiIndex.from_arrays(columns)
+def _as_index(part: Column) -> pd.Index:
+    return pd.Index(part if isinstance(part, pd.Series) else as_series(np.asarray(part)))
 
 
 @kernel
@@ -193,13 +192,15 @@ def label_codes(name: str, parts: list[Column], checker: Checker) -> tuple[AnyAr
     if len(parts) == 1 and isinstance(parts[0], jax.Array):
         codes, levels, count = _numbered_on_device(parts[0])
         return codes, pd.Index(np.asarray(jax.lax.slice_in_dim(levels, 0, int(count))))
-    labels = _as_index(list(map(tidied, parts)))
-    if labels.nlevels == 1:
-        codes, levels = labels.factorize(sort=True)
-        return codes.astype(np.int32), levels
-    # Tuples would be sorted by their text, and lose a categorical's order.
-    levels = labels.unique().sort_values().set_names([None] * labels.nlevels)
-    return levels.get_indexer(labels).astype(np.int32), levels
+    # Each part is sorted alone, since tuples would lose a categorical's order.
+    all_codes, all_levels = zip(*(_as_index(tidied(part)).factorize(sort=True) for part in parts), strict=True)
+    if len(parts) == 1:
+        return all_codes[0].astype(np.int32), all_levels[0]
+    codes = all_codes[0]
+    for own_codes, own_levels in zip(all_codes[1:], all_levels[1:], strict=True):
+        _, firsts, codes = np.unique(codes * len(own_levels) + own_codes, return_index=True, return_inverse=True)
+    by_part = [pd.Index(levels.tolist())[own[firsts]] for own, levels in zip(all_codes, all_levels, strict=True)]
+    return codes.astype(np.int32), pd.MultiIndex.from_arrays(by_part)
 
 
 def known_codes(

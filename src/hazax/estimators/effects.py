@@ -29,7 +29,7 @@ def _listed(values: Any) -> list[Any]:
     return list(getattr(values, "tolist", lambda: values)()) if np.ndim(values) else [np.asarray(values).item()]
 
 
-def _levels(coding: Coding, variable: Any) -> list[Any] | None:
+def factor_levels(coding: Coding, variable: Any) -> list[Any] | None:
     """If the formula codes this very column as labels."""
     if coding.formula is None or coding.term_state is None:
         return None
@@ -62,7 +62,7 @@ def _modifiers(coding: Coding, variable: Any, at: Mapping[Any, Any]) -> dict[Any
     others = _partners(coding, variable)
     for name in set(at) - set(others):
         raise ValueError(f"at names {name!r}, but the effect of {variable!r} depends only on {others}. Leave it out.")
-    settings = {name: at[name] if name in at else _levels(coding, name) for name in others}
+    settings = {name: at[name] if name in at else factor_levels(coding, name) for name in others}
     for name in (name for name, values in settings.items() if values is None):
         raise ValueError(
             f"The effect of {variable!r} depends on {name!r}. Give its value, as in at={{{name!r}: [1, 2]}}."
@@ -103,21 +103,25 @@ def differing_columns(recipe: Recipe, a: Any, b: Any) -> list[np.ndarray]:
     coding, frames = recipe.coding, [as_frame("a", a), as_frame("b", b)]
     formula, inputs = coding.formula, coding.inputs or []
     known = {*inputs, *([] if formula is None else formula.columns(formula.expressions))}
-    for name in (name for frame in frames for name in frame.columns if name not in known):
-        raise ValueError(f"The model has no variable {name!r}. Give only those that differ, or all of {inputs[:12]}.")
+    if unknown := [name for frame in frames for name in frame.columns if name not in known]:
+        raise ValueError(
+            f"The model has no variable {unknown[0]!r}. Give only those that differ, or all of {inputs[:12]}."
+        )
     given = [name for name in inputs if any(name in frame.columns for frame in frames)]
-    for name in (name for name in given for frame in frames if name not in frame.columns):
-        raise ValueError(f"Only one of a and b has {name!r}. Give its value in both, or in neither.")
+    if not given:
+        raise ValueError(f"a and b have none of the covariates {inputs[:12]}. Give those that differ.")
+    if lone := [name for name in given for frame in frames if name not in frame.columns]:
+        raise ValueError(f"Only one of a and b has {lone[0]!r}. Give its value in both, or in neither.")
     left, right = (pd.DataFrame({name: column(frame, name) for name in given}) for frame in frames)
     differing = [name for name in given if len(set(left[name]) | set(right[name])) > 1 or left[name].hasnans]
     for variable in differing:
-        for other in (other for other in _partners(coding, variable) if other not in given):
-            raise ValueError(f"The effect of {variable!r} depends on {other!r}. Give its value in both a and b.")
+        if lacking := [other for other in _partners(coding, variable) if other not in given]:
+            raise ValueError(f"The effect of {variable!r} depends on {lacking[0]!r}. Give its value in both a and b.")
     return [_design(coding, differing, rows) for rows in (left, right)]
 
 
 def _compared(coding: Coding, variable: Any, values: Any, reference: Any) -> tuple[list[Any], Any]:
-    levels = _levels(coding, variable)
+    levels = factor_levels(coding, variable)
     if values is None and levels is None:
         raise ValueError(f"Give the values of {variable!r} at which to estimate its effect.")
     values = _listed(levels if values is None else values)
@@ -185,7 +189,10 @@ def effect(
     varied = {name: grid[name] for name, given in modifiers.items() if np.ndim(given)}
     design = design.reshape(1 + len(values), *map(len, varied.values()), -1)
     contrasts = design[1:] - design[0]
-    axes = [Axis(str(name), tuple(labels)) for name, labels in ({variable: values} | varied).items()]
+    axes = [
+        Axis(str(name), tuple(labels), is_factor=factor_levels(coding, name) is not None)
+        for name, labels in ({variable: values} | varied).items()
+    ]
     if times is not None:
         axes.append(time_axis(times))
         contrasts = contrasts[..., None, :] * coding.time_factors(np.array(axes[-1].labels, float)).by_column.T

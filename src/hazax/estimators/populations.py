@@ -12,6 +12,7 @@ from hazax.data.cohort import Cohort, Recipe
 from hazax.data.columns import number_or_vector
 from hazax.data.standardising import settings_of, standardised
 from hazax.data.subjects import Subjects, read_subjects
+from hazax.estimators.effects import factor_levels
 from hazax.estimators.quantities import check_quantity, check_sampling_weights, gathered_estimate, time_axis
 from hazax.interop.devices import computing_on
 from hazax.interop.exchange import Location
@@ -69,9 +70,11 @@ def _for_each(predictor: Predictor, subjects: Subjects) -> Iterator[Any]:
         yield from ((value, influence) for value, _, influence in predictor.averages(subject, np.ones(1)))
 
 
-def _axis_of_settings(settings: list[dict[Any, Any]]) -> Axis:
+def _axis_of_settings(settings: list[dict[Any, Any]], recipe: Recipe) -> Axis:
     labels = tuple(values if len(values) > 1 else values[0] for values in (tuple(one.values()) for one in settings))
-    return Axis(", ".join(map(str, settings[0])), labels, variables=tuple(map(str, settings[0])))
+    variables = tuple(map(str, settings[0]))
+    is_factor = any(factor_levels(recipe.coding, name) for name in settings[0])
+    return Axis(", ".join(variables), labels, variables=variables, is_factor=is_factor)
 
 
 def _second_axis(quantity: str, times: Any, q: Any) -> Axis | None:
@@ -153,7 +156,7 @@ def estimate(
             raise RuntimeError("The fit did not converge, so it has no slope in the weights. Fit a simpler model.")
         predictor = self._predictor(cohort, question)
         if rows is None:
-            first = Axis("population", ("all",)) if by is None else _axis_of_settings(settings)
+            first = Axis("population", ("all",)) if by is None else _axis_of_settings(settings, result.recipe)
             parts = _over_cohort(predictor, cohort, result.recipe, settings)
         else:
             subjects = read_subjects(rows, result.recipe, "cpu", None, strata=row_strata, offset=row_offset)

@@ -16,7 +16,7 @@ GREY = "0.45"
 GUIDE: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 0.8}
 """The style of a line to read values against."""
 POINTS = 72  # in an inch
-_ROOM_BESIDE = (-40, -30, 0, 20)  # points around a panel, for the usual tick labels and a title
+_TITLE_ROOM = 20  # points above a panel
 _SMALLEST_SHARE = 0.2
 
 
@@ -59,7 +59,8 @@ def label_ratios(axis: Axis) -> None:
     if high < 4 * low:
         axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
     else:
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
+        multiples = (1, 1.5, 2, 3, 5, 7) if high < 8 * low else (1, 2, 5) if high < 100 * low else (1,)
+        axis.set_major_locator(LogLocator(subs=multiples))
     axis.set(major_formatter=FormatStrFormatter("%g"), minor_formatter=NullFormatter())
 
 
@@ -81,9 +82,12 @@ def _room_of(ax: Axes) -> np.ndarray:
     whole = np.array(figure.bbox.padded(-2).extents)
     if spec is None:
         return whole
-    cell = spec.get_position(figure).transformed(figure.transSubfigure).extents  # type: ignore[arg-type]
-    is_outer = [spec.is_first_col(), spec.is_last_row(), spec.is_last_col(), spec.is_first_row()]
-    return np.where(is_outer, whole, cell + np.array(_ROOM_BESIDE) * figure.dpi / POINTS)
+    # A panel may use most of the gaps on its left and below it.
+    bottoms, tops, lefts, rights = spec.get_gridspec().get_grid_positions(figure)  # type: ignore[arg-type]
+    gaps = [(lefts[1:] - rights[:-1]).min(initial=1), (bottoms[:-1] - tops[1:]).min(initial=1), 0, 0]
+    cell = Bbox.from_extents(*spec.get_position(figure).extents - 0.9 * np.array(gaps))  # type: ignore[arg-type]
+    inner = np.add(cell.transformed(figure.transSubfigure).extents, [0, 0, 0, _TITLE_ROOM * figure.dpi / POINTS])
+    return np.where([spec.is_first_col(), spec.is_last_row(), spec.is_last_col(), spec.is_first_row()], whole, inner)
 
 
 def room_width(ax: Axes) -> float:

@@ -23,6 +23,9 @@ def _column(model: CoxRegression, column: Any) -> int:
     for names in (model.coef_names_, model.coef_labels_):
         if column in names:
             return names.index(column)
+    of_factor = [j for j, name in enumerate(model.coef_names_) if name.startswith(f"{column}[")]
+    if len(of_factor) == 1:
+        return of_factor[0]
     if not (isinstance(column, int) and 0 <= column < len(model.coef_names_)):
         raise ValueError(f"column must be a position or one of {model.coef_names_[:12]}, not {column!r}.")
     return column
@@ -62,7 +65,7 @@ def schoenfeld(
     Args:
         model: a fitted `CoxPH`.
         data, arguments: the data of the fit, as for `CoxPH.residuals`.
-        column: a position, or one of `coef_names_` or `coef_labels_`.
+        column: a position, one of `coef_names_` or `coef_labels_`, or a factor of two levels.
         transform: the scale of the time axis, as for `ph_test`: "identity", "km", "rank" or "log".
         level: the coverage of the band.
         ax: where to draw; a new figure by default.

@@ -20,7 +20,7 @@ _FEWEST_FOR_A_LINE = 5  # values of a variable other than time
 
 def _is_continuous(axis: Axis) -> bool:
     is_numeric = all(isinstance(label, numbers.Real) for label in axis.labels) and axis.name not in _DISCRETE
-    return is_numeric and len(axis.labels) >= (2 if axis.name == "time" else _FEWEST_FOR_A_LINE)
+    return is_numeric and not axis.is_factor and len(axis.labels) >= (2 if axis.name == "time" else _FEWEST_FOR_A_LINE)
 
 
 def _along(own: Sequence[Axis], x: str | None) -> int | None:

@@ -41,7 +41,7 @@ _SUBGROUP_COLUMNS = {
 
 
 def interval_text(value: float, lower: float, upper: float) -> str:
-    if np.isnan(value):
+    if np.isnan(value) or np.isinf(upper):
         return "not estimable"
     return "{} ({} to {})".format(*(f"{number:#.3g}".rstrip(".") for number in (value, lower, upper)))
 
@@ -122,7 +122,10 @@ def forest(
     kind = "Time or odds ratio" if isinstance(model, MixtureCureRegression) else capitalised(table.attrs["ratio"])
     names = table.index.str.removesuffix(REFERENCE)
     texts = np.where(names != table.index, "reference", list(map(interval_text, *numbers))).tolist()
-    columns: dict[str, Sequence[str]] = {f"Ratio ({100 * level:g}% CI)": texts, "p": list(map(_p_text, table["p"]))}
+    columns: dict[str, Sequence[str]] = {
+        f"Ratio ({100 * level:g}% CI)": texts,
+        "p": list(map(_p_text, table["p"].mask(np.isinf(table["upper"])))),
+    }
     return finished(draw_forest(ax, f"{kind} with {100 * level:g}% interval", names.tolist(), numbers, columns, 1))
 
 

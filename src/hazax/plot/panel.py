@@ -8,7 +8,6 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.text import Annotation
-from matplotlib.ticker import MaxNLocator
 
 from hazax.plot.canvas import band, finished, legend, line_height, width_of
 
@@ -54,19 +53,20 @@ def corners(times: np.ndarray, curves: Sequence[np.ndarray], before: Any, span: 
 
 
 class Panel(Artist):
-    """It draws nothing itself. As a child of the axes, it lives as long as they do."""
+    """As a child of the axes it lives as long as they do, and can bring the table up to date when they are drawn."""
 
     def __init__(self, ax: Axes):
         super().__init__()
-        self.n_colours = 0
-        self._ax, self._has_range = ax, ax.has_data()
+        self.n_colours, self._ax = 0, ax
+        groups = ax.get_shared_x_axes(), ax.get_shared_y_axes()
+        self._keeps_x, self._keeps_y = (any(one.has_data() for one in group.get_siblings(ax)) for group in groups)
         self._unlisted: list[tuple[Line2D, str]] = []
         self._rows: list[AtRisk] = []
         self._cells: list[Annotation] = []
-        self._ticks: np.ndarray | None = None
-        self.set(visible=False, in_layout=False)
+        self._tabulated: list[float] = []
+        self.set(zorder=0, in_layout=False)
         ax.add_artist(self)
-        ax.callbacks.connect("xlim_changed", self._tabulate)
+        ax.callbacks.connect("xlim_changed", self._tabulate)  # cells beyond the limits would upset the layout
 
     @classmethod
     def of(cls, ax: Axes) -> "Panel":
@@ -98,15 +98,26 @@ class Panel(Artist):
         options: dict[str, Any] = {"ha": "right" if x is None else "center", "va": "top", "parse_math": False} | style
         self._cells.append(self._ax.annotate(text, where, offset, frame, "offset points", None, False, **options))
 
-    def _tabulate(self, _: Any = None) -> None:
-        """Write the numbers at risk under the ticks. It is called again whenever the limits change."""
+    def _ticks(self) -> list[float]:
+        low, high = sorted(self._ax.get_xlim())
+        return [tick for tick in self._ax.get_xticks() if low <= tick <= high]
+
+    def draw(self, renderer: Any) -> None:
+        """The ticks may have changed with the layout, or by hand."""
+        if self._rows and self._ticks() != self._tabulated:
+            self._tabulate()
+            for cell in self._cells:  # the axes have listed what they will draw already
+                cell.draw(renderer)
+
+    def _tabulate(self, _: Axes | None = None) -> None:
+        """Write the numbers at risk under the ticks."""
         if not self._rows:
             return
         while self._cells:
+            self._cells[-1].set_visible(False)
             self._cells.pop().remove()
-        low, high = sorted(self._ax.get_xlim())
-        ticks = self._ax.get_xticks() if self._ticks is None else self._ticks
-        ticks = ticks[(ticks >= low) & (ticks <= high)]
+        self._tabulated = self._ticks()
+        ticks = np.array(self._tabulated, float)
         table = [[f"{count:,}" for count in row.counts(ticks)] for row in self._rows]
         gap = 12 + width_of(text for texts in table for text in texts[:1]) / 2
         self._write("At risk", None, 0, gap, fontweight="bold")
@@ -121,18 +132,18 @@ class Panel(Artist):
         """Widen the limits to take in the new curves, and list them. One curve has a legend only if it `is_named`."""
         ax, ends = self._ax, [end for span in spans for end in span[:2]]
         top = 1.05 * ax.dataLim.y1 if top is None else top
-        if self._has_range:
-            ends, top = [*ends, *ax.get_xlim()], max(top, ax.get_ylim()[1])
-        self._has_range = True
-        self._rows += rows
+        if self._keeps_x:
+            ends += ax.get_xlim()
+        if self._keeps_y:
+            top = max(top, ax.get_ylim()[1])
+        self._keeps_x = self._keeps_y = True
         if ticks is not None:
-            self._ticks = np.ravel(ticks)
-            ax.set_xticks(self._ticks)
-            ends = [*ends, *self._ticks]
-        elif self._ticks is None and self._rows:  # Matplotlib's own ticks would change with the layout
-            ax.xaxis.set_major_locator(MaxNLocator(8, steps=[1, 2, 2.5, 5, 10]))
+            ax.set_xticks(np.ravel(ticks))
+            ends += np.ravel(ticks).tolist()
         ax.set_ylim(0, top or 1)
         ax.set_xlim(min(ends), max(max(ends), min(ends) + 1e-9))
+        self._rows += rows
+        self._tabulate()
         if is_named or title or len(self._unlisted) > 1 or ax.get_legend() is not None:
             lines, names = zip(*self._unlisted, strict=True)
             legend(ax, lines, names, title)

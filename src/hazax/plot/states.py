@@ -25,6 +25,7 @@ from hazax.plot.subjects import (
     risk_rows,
     rows_to_predict,
     spans_of,
+    with_own_times,
 )
 
 _DASHES = ("-", "--", ":", "-.")
@@ -80,12 +81,12 @@ def cumulative_incidence(
     """
     needs = "an AalenJohansen, a FineGray or a MultiStateCox; for the others, use plot.curves"
     require(isinstance(model, AalenJohansen | FineGray | MultiStateCox), model, "cumulative_incidence", needs)
+    rows, until = with_own_times(model, rows)
     incidence, times = map(to_host, model.predict_cumulative_incidence(*rows_to_predict(model, X), **rows))
     tables, title, count = [np.atleast_3d(incidence)], pvalue_text(test), len(incidence)
     if level is not None and isinstance(model, AalenJohansen) and model.has_survival_intervals_:
         tables += map(to_host, model.predict_cumulative_incidence_interval(level=level, **rows)[:2])
-    order = np.argsort(times)
-    names, spans = names_of(model, X, labels, rows.get("strata"), count), spans_of(model, times, count)
+    names, spans = names_of(model, X, labels, rows.get("strata"), count), spans_of(model, times, incidence, until)
     cause_names = _state_names(model.causes_, causes, "cause")
     drawn = list(range(len(cause_names))) if cause is None else [_position("cause", cause, model.causes_)]
 
@@ -98,8 +99,8 @@ def cumulative_incidence(
     for k, (j, c) in itertools.product(range(count), enumerate(drawn)):
         parts = [names[k]] * (count > 1 or labels is not None) + [cause_names[c]] * (cause is None)
         style = {"color": colours[k if count > 1 else j], "linestyle": _DASHES[j % len(_DASHES)]}
-        shown = [values[k, order, c] for values in tables]
-        line = panel.draw_curve(": ".join(parts) or names[k], times[order], shown, 0, spans[k], **style)
+        shown = [values[k, :, c] for values in tables]
+        line = panel.draw_curve(": ".join(parts) or names[k], times, shown, 0, spans[k], **style)
         if (marks := censorings[k]) is not None:
             panel.mark(line, marks)
     table = risk_rows(model, names, colours if len(colours) == count else [None]) if has_table else []
@@ -111,8 +112,7 @@ def _occupancy(model: Any, X: Any, rows: dict[str, Any]) -> tuple[np.ndarray, np
     subjects = rows_to_predict(model, X)
     later, times = map(to_host, model.predict_state_probabilities(*subjects, **rows))
     first = to_host(model.predict_state_probabilities(*subjects, **rows | {"times": [0]})[0])
-    order = np.argsort(times)
-    return later[:, order], times[order], first[:, 0]
+    return later, times, first[:, 0]
 
 
 def state_probabilities(
@@ -145,11 +145,12 @@ def state_probabilities(
     """
     needs = "an AalenJohansen, a MultiStateCox or a MarkovRegression"
     require(isinstance(model, AalenJohansen | MultiStateCox | MarkovRegression), model, "state_probabilities", needs)
+    rows, until = with_own_times(model, rows)
     later, times, first = _occupancy(model, X, rows)
     if not isinstance(model, AalenJohansen) and (len(later) != 1 or group is not None):
         raise ValueError("A stack is for one row. Pass that row as X, with no group, and draw others on other axes.")
     k = 0 if len(later) == 1 and group is None else _position("group", group, model.groups_)
-    names, span = _state_names(model.states_, states, "state"), spans_of(model, times, len(later))[k]
+    names, span = _state_names(model.states_, states, "state"), spans_of(model, times, later, until)[k]
     times, layers = corners(times, list(later[k].T), first[k], span)
     ax = axes(ax, "Time", "Probability of each state", width=7.2)
     colours, step = [f"C{j}" for j in range(len(names))], "post" if span.has_steps else None

@@ -19,6 +19,7 @@ from hazax.interop.exchange import to_host
 from hazax.plot.canvas import POINTS, axes, line_height, width_of
 from hazax.plot.panel import AtRisk, Span
 
+_SMOOTH_POINTS = 200
 _MOST_VARIABLES = 3  # in one label
 
 
@@ -62,13 +63,29 @@ def names_of(model: Any, X: Any, labels: Sequence[Any] | None, strata: Any, coun
     return [setting_text((), label) for label in labels]
 
 
-def spans_of(model: Any, times: np.ndarray, count: int) -> list[Span]:
-    """A curve starts when someone is first at risk. A parametric one is for all time."""
+def with_own_times(model: Any, rows: dict[str, Any]) -> tuple[dict[str, Any], float | None]:
+    """The arguments for a prediction at enough times, and the last time that was asked for.
+
+    A curve drawn only through the caller's `times` would be wrong between them.
+    """
+    if rows.get("times") is None:
+        return rows, None
+    asked = np.ravel(to_host(rows["times"]))
+    grid = np.union1d(np.linspace(0, asked.max(), _SMOOTH_POINTS), asked)
+    return rows | {"times": grid if isinstance(model, ParametricRegression) else None}, float(asked.max())
+
+
+def spans_of(model: Any, times: np.ndarray, curves: np.ndarray, until: float | None) -> list[Span]:
+    """For each of the (curves, times, ...), from when someone is first at risk. A parametric one is for all time."""
     if isinstance(model, KaplanMeier):
-        return list(map(Span, to_host(model.follow_up_starts_), to_host(model.follow_up_ends_)))
+        ends = np.minimum(to_host(model.follow_up_ends_), np.inf if until is None else until)
+        return list(map(Span, np.minimum(to_host(model.follow_up_starts_), ends), ends))
     if isinstance(model, ParametricRegression):
-        return [Span(0, times.max(initial=0), has_steps=False)] * count
-    return [Span(model.first_entry_, times.max(initial=model.first_entry_))] * count
+        return [Span(0, times.max(initial=0), has_steps=False)] * len(curves)
+    # The times are those of all the strata, and a curve ends with the last event of its own.
+    steps = (np.diff(np.atleast_3d(curves), axis=1) != 0).any(axis=2)
+    ends = np.where(steps, times[1:], 0).max(axis=1, initial=times[0]) if until is None else np.full(len(curves), until)
+    return [Span(min(model.first_entry_, end), end) for end in ends]
 
 
 def censorings_of(model: Any, are_wanted: bool, count: int) -> list[np.ndarray | None]:

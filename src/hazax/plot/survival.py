@@ -26,6 +26,7 @@ from hazax.plot.subjects import (
     risk_rows,
     rows_to_predict,
     spans_of,
+    with_own_times,
 )
 
 _TITLES = {
@@ -59,9 +60,9 @@ def _medians(model: Any, survival: np.ndarray, times: np.ndarray, span: Span) ->
     return np.where(survival[:, -1] <= 0.5, found, np.nan)
 
 
-def _draw_medians(ax: Axes, medians: np.ndarray, height: float, begin: float) -> None:
-    if len(reached := medians[~np.isnan(medians)]):
-        ax.hlines(height, begin, reached.max(), **GUIDE)
+def _draw_medians(ax: Axes, medians: np.ndarray, height: float, spans: list[Span]) -> None:
+    if len(reached := medians[medians <= [span.end for span in spans]]):
+        ax.hlines(height, min(span.begin for span in spans), reached.max(), **GUIDE)
         ax.vlines(reached, 0, height, **GUIDE)
 
 
@@ -98,7 +99,7 @@ def curves(
         ticks: the times to label, and to count those at risk at.
         labels: a name for each curve. By default they are named by the variables in which they differ.
         ax: where to draw; a new figure by default.
-        rows: further arguments of `predict_survival`, such as `strata`.
+        rows: further arguments of `predict_survival`, such as `strata`. The curves end at the last of `times`.
 
     Returns:
         The axes.
@@ -113,13 +114,15 @@ def curves(
     require(isinstance(model, Regression | KaplanMeier) and not isinstance(model, FineGray), model, "curves", needs)
     check_choice("quantity", quantity, _TITLES)
     subjects, title = rows_to_predict(model, X), pvalue_text(test)
+    rows, until = with_own_times(model, rows)
     survival, times = map(to_host, model.predict_survival(*subjects, **rows))
     tables = [survival]
     if level is not None and _has_limits(model):
         tables += map(to_host, model.predict_survival_interval(*subjects, level=level, **rows)[:2])
-    order = np.argsort(times)
-    times, tables = times[order], [values[:, order] for values in tables]
-    names, spans = names_of(model, X, labels, rows.get("strata"), len(survival)), spans_of(model, times, len(survival))
+    names, spans = (
+        names_of(model, X, labels, rows.get("strata"), len(survival)),
+        spans_of(model, times, survival, until),
+    )
 
     ylabel, has_table = _TITLES[quantity], has_risk_table(model, at_risk)
     if quantity == "cumulative_hazard" and isinstance(model, KaplanMeier) and not isinstance(model, NelsonAalen):
@@ -134,7 +137,6 @@ def curves(
             panel.mark(line, marks)
     panel.n_colours += len(names)
     if median:
-        begin = min(span.begin for span in spans)
-        _draw_medians(ax, _medians(model, tables[0], times, spans[0]), _converted(0.5, quantity), begin)
+        _draw_medians(ax, _medians(model, survival, times, spans[0]), _converted(0.5, quantity), spans)
     table = risk_rows(model, names, colours) if has_table else []
     return panel.finish(spans, 1.02 if quantity == "survival" else None, table, ticks, title, labels is not None)

@@ -19,6 +19,8 @@ class Axis(NamedTuple):
     """Whether its entries are groups of the units."""
     variables: tuple[str, ...] | None = None
     """What its labels are values of, if that is not its name."""
+    is_factor: bool = False
+    """Whether its labels are a factor's levels, between which there is nothing, even if they are numbers."""
 
     def text(self, position: int) -> str:
         """An entry, for a legend."""

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import chi2
+from sklearn.exceptions import ConvergenceWarning
 
 import hazax
 from hazax import CoxPH
@@ -69,3 +70,20 @@ def test_what_has_no_subgroup_analysis_is_refused(frame):
     ]:
         with pytest.raises(ValueError, match=message):
             hazax.subgroups(model, treatment, by, data=rows)
+
+
+def test_an_infinite_ratio_is_left_out_and_a_missing_arm_costs_only_its_own(frame):
+    frame["part"] = np.where(frame.index < 4, "tiny", np.where(frame.id % 2, "odd", "even"))
+    frame.loc[:3, ["time", "event", "site"]] = [[1, 1, "north"], [2, 1, "north"], [3, 1, "south"], [4, 1, "south"]]
+    with pytest.warns(ConvergenceWarning, match="part = tiny"):
+        table = hazax.subgroups(CoxPH().fit(PLAIN + "site", frame), "site", "part", data=frame)
+    rest = hazax.subgroups(CoxPH().fit(PLAIN + "site", frame[4:]), "site", "part", data=frame[4:])
+    assert np.isnan(table.hazard_ratio[3])
+    assert_allclose(
+        table[["hazard_ratio", "p_interaction"]][1:3], rest[["hazard_ratio", "p_interaction"]][1:], rtol=1e-6
+    )
+
+    for lacking, is_blank in [("placebo", [False, True]), ("high", [True, True])]:
+        rows = frame[(frame.site == "north") | (frame.arm != lacking)]
+        table = hazax.subgroups(CoxPH().fit(PLAIN + "arm", rows), "arm", "site", data=rows)
+        assert table.hazard_ratio[4:].isna().tolist() == is_blank

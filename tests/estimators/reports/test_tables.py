@@ -45,6 +45,7 @@ def test_groups_keep_a_categoricals_order(frame, library):
         assert KaplanMeier().fit(PLAIN + term, rows).groups_ == order
     test = hazax.logrank_test(PLAIN + "site + arm", rows)
     assert test.table.index.tolist() == [(site, arm) for site in ("north", "south") for arm in order]
+    assert len(KaplanMeier().fit(PLAIN + "mixed + site", frame.assign(mixed=[1, "a", 2.5] * 40)).groups_) == 6
     assert test.table.n.tolist() == frame.groupby(["site", "arm"]).size()[test.table.index].tolist()
 
 
@@ -58,7 +59,8 @@ def test_results_print_as_text_and_as_safe_html(frame):
     )
     for result, words in [
         (test, f"Chi-square = {test.statistic:.2f} on 1 df, p = {test.pvalue:.4f}"),
-        (hazax.gray_test(PLAIN + "site", frame), "s test"),
+        (hazax.gray_test(PLAIN + "site", frame), "s test (cause 1)"),
+        (hazax.logrank_test(PLAIN + "site + strata(arm)", frame, rho=1), "with weights G(1, 0), stratified"),
         (model.bootstrap(data=frame, n_resamples=5), "Bootstrap of rows: 5 resamples"),
         (bins, f"slope = {bins.slope:.3f}"),
         (path, "nonzero"),

@@ -24,7 +24,12 @@ from hazax.estimators.regression import WithInference
 from hazax.estimators.result import Convergence, CoxResult, Setting
 from hazax.estimators.summary import Summary, format_test, heading_of, summary_of
 
-_HALVED = " (halved, as a variance cannot be negative)"
+
+class BoundaryTest(ChiSquareTest):
+    """A test that a variance is 0."""
+
+    def sentence(self, name: str) -> str:
+        return super().sentence(name) + " (halved, as a variance cannot be negative)" * bool(self.statistic)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -96,7 +101,7 @@ class CoxFrailty(WithInference):
     """Their logarithms."""
     clusters_ = Fitted[FrailtyResult](lambda fit: fit.clusters)
     """The clusters' labels."""
-    frailty_test_ = Fitted[FrailtyResult](lambda fit: fit.frailty_test)
+    frailty_test_ = Fitted[FrailtyResult](lambda fit: BoundaryTest(*fit.frailty_test))
     """The likelihood-ratio test of no frailty. Its p-value is half of the χ² tail, as 0 is on the boundary."""
 
     hazard_ratios_ = Fitted[CoxResult](lambda fit: fit.hazard_ratios)
@@ -184,5 +189,5 @@ class CoxFrailty(WithInference):
         title = f"Cox model with a shared {result.distribution} frailty, {result.ties.capitalize()} ties"
         summary = summary_of(result, heading_of(title, result), result.coef_names, level)
         variance = f"{'Frailty variance':<21} = {result.frailty_variance:.4g}, over {len(result.clusters)} clusters"
-        test = format_test("Test of no frailty", result.frailty_test, _HALVED if result.frailty_test.statistic else "")
+        test = format_test("Test of no frailty", self.frailty_test_)
         return dataclasses.replace(summary, notes=[variance, test, *summary.notes])

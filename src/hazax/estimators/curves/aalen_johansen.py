@@ -9,7 +9,7 @@ import pandas as pd
 from hazax._core.roles import AnyArray, ArrayLike
 from hazax.data.cohort import Cohort
 from hazax.estimators.base import Fitted
-from hazax.estimators.curves.follow_up import CurveResult, StateCurves
+from hazax.estimators.curves.follow_up import CurveResult, StateCurves, variables_of
 from hazax.estimators.curves.groups import read_groups
 from hazax.estimators.curves.kaplan_meier import KaplanMeier
 from hazax.estimators.curves.states import StateRows, read_states
@@ -207,5 +207,8 @@ class AalenJohansen(KaplanMeier):
         for name, curve in zip(names, [shown.curve.value, *shown.limits], strict=False):
             columns[name] = self._read_at(curve, result.ends.max(keepdims=True), shown.before).ravel()
         groups = pd.Index(result.labels.tolist(), tupleize_cols=False)
-        index = pd.MultiIndex.from_product([groups, pd.Index(labels, dtype=object)], names=["group", shown.state_name])
+        index = pd.MultiIndex.from_product(
+            [groups, pd.Index(labels, dtype=object)],
+            names=[", ".join(variables_of(result.labels)) or "group", shown.state_name],
+        )
         return Summary(heading_of(self._title, result), pd.DataFrame(columns, index), notes)

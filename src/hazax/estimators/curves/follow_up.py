@@ -83,12 +83,13 @@ class FollowUp(NamedTuple):
         return np.stack([np.searchsorted(own, latest, "right") for own in self.events], axis=1)
 
     def at_risk(self, times: Any) -> Any:
-        """Rows that enter at 0 count as at risk then, as a table under a figure should have it."""
+        """The first rows to enter count as at risk at that very time, as a table under a figure should have it."""
         if self.entries is None or self.exits is None:
             raise RuntimeError(f"Numbers at risk reveal each row's time. {LEFT_OUT_OF_FILES}")
-        times = same_time_range(times, self.exits)[0]
-        waiting = len(self.entries) - np.searchsorted(self.entries, np.maximum(times, 1e-300), "left")
-        return len(self.exits) - np.searchsorted(self.exits, times, "left") - waiting
+        earliest, latest = same_time_range(times, self.exits)
+        firsts = (latest >= self.begin) * np.searchsorted(self.entries, self.begin, "right")
+        waiting = len(self.entries) - np.maximum(np.searchsorted(self.entries, earliest, "left"), firsts)
+        return len(self.exits) - np.searchsorted(self.exits, earliest, "left") - waiting
 
 
 def hazard_after_ties(time: np.ndarray, weights: np.ndarray, risk: RiskSets, slots: np.ndarray) -> np.ndarray | None:

@@ -15,14 +15,6 @@ from hazax.interop.devices import computing_on
 from hazax.nonparametric.gray import gray_scores
 
 
-class GrayTest(LogRankTest):
-    """The result of `gray_test`."""
-
-    @property
-    def name(self) -> str:
-        return "Gray's test"
-
-
 def gray_test(
     time: PerRowLike = None,
     event: PerRowLike = None,
@@ -59,6 +51,7 @@ def gray_test(
     """
     check_number("rho", rho)
     Checker().finite("rho", np.asarray(rho))
+    name = f"Gray's test ({'cause ' * (censored is None)}{cause}{f', rho = {rho:g}' * bool(rho)})"
     labels = () if censored is None else ("event",)
     cohort, _ = read_groups(time, event, group, "cpu", data | {"strata": strata}, set(), labels=labels)
     remedy = "Use the Wald test of FineGray, which takes delayed entry, clusters and sampling weights."
@@ -79,4 +72,4 @@ def gray_test(
         check_groups(cohort, 8 * risk.n_slots)
         is_cause, codes = padded_rows(cohort, (causes == cause, cohort.values.group), "cpu")
         scores = gray_scores(risk, weights, is_cause, codes, len(cohort.levels.group), rho)
-        return GrayTest(*tested(cohort, *scores))
+        return tested(cohort, *scores, name)

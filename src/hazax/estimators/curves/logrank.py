@@ -24,25 +24,21 @@ from hazax.nonparametric.log_rank import fleming_harrington, observed_and_expect
 from hazax.risk.units import Units, outer_product
 
 
-class LogRankTest(NamedTuple):
-    """The result of `logrank_test`."""
-
+class _Comparison(NamedTuple):
     statistic: float
     df: float
     pvalue: float
     table: pd.DataFrame
     """For each group: n, and the observed and expected events, weighted as the test weighs them."""
 
-    def __repr__(self) -> str:
-        return report_text(self)
 
-    def _repr_html_(self) -> str:
-        return report_html(self)
+class LogRankTest(_Comparison):
+    """The result of `logrank_test` or `gray_test`."""
 
-    @property
-    def name(self) -> str:
-        """Which test it is."""
-        return "Log-rank test"
+    name: str = "Test of equal groups"
+
+    __repr__ = report_text
+    _repr_html_ = report_html
 
     def _report(self) -> tuple[list[str], pd.DataFrame, list[str]]:
         return [self.name], self.table, [repr(ChiSquareTest(self.statistic, self.df, self.pvalue))]
@@ -56,7 +52,9 @@ def check_groups(cohort: Cohort, n_numbers: int) -> None:
     check_fits(16 * count * (n_numbers + count), f"{count:,} groups need", "Merge them.")
 
 
-def tested(cohort: Cohort, observed: np.ndarray, expected: np.ndarray, covariance: np.ndarray) -> LogRankTest:
+def tested(
+    cohort: Cohort, observed: np.ndarray, expected: np.ndarray, covariance: np.ndarray, name: str
+) -> LogRankTest:
     with computing_on("cpu"):
         statistic, df = score_statistic(observed - expected, covariance, expected.max())
     if not df:
@@ -67,7 +65,9 @@ def tested(cohort: Cohort, observed: np.ndarray, expected: np.ndarray, covarianc
     group, weights = on_host((cohort.values.group, cohort.values.sample_weight))
     counts = np.bincount(group, weights if _are_counts(cohort) else None).astype(int)
     table = pd.DataFrame({"n": counts, "observed": observed, "expected": expected}, index=cohort.levels.group)
-    return LogRankTest(*chi_square_test(statistic, int(df)), table)
+    result = LogRankTest(*chi_square_test(statistic, int(df)), table)
+    result.name = name if cohort.values.strata is None else f"{name}, stratified"
+    return result
 
 
 def _are_counts(cohort: Cohort) -> bool:
@@ -140,4 +140,6 @@ def logrank_test(
         else:
             check_groups(cohort, cohort.size)
             covariance = _robust_covariance(cohort, rows, codes, powers, units_for(choice.role, cohort, device))
-    return tested(cohort, observed, expected, covariance)
+    name = "Log-rank test" if choice.cov_type == "nonrobust" else "Robust log-rank test"
+    weighting = f" with weights G({rho:g}, {gamma:g})" if rho or gamma else ""
+    return tested(cohort, observed, expected, covariance, name + weighting)

@@ -49,7 +49,7 @@ def table(self: "KaplanMeier", times: ArrayLike, level: float = 0.95) -> pd.Data
     Returns:
         A pandas frame, indexed by the groups' variables, the time, and any cause or state. Its columns are `at_risk`,
         the `events` up to that time, the estimate, `se`, `lower` and `upper`. The estimate is the `survival`, a
-        `NelsonAalen`'s `cumulative_hazard`, or an `AalenJohansen`'s `incidence` or state `probability`. Beyond a
+        `NelsonAalen`'s `cumulative_hazard`, or an `AalenJohansen`'s `incidence` or state `probability`. Outside a
         group's follow-up it is NaN, unless the curve has ended. A model from a default file has no counts.
 
     Example:
@@ -69,7 +69,9 @@ def table(self: "KaplanMeier", times: ArrayLike, level: float = 0.95) -> pd.Data
         columns["events"] = np.ravel([group.events_by(at)[:, -width:] for group in result.follow_up])
 
     has_ended = self._read_at(self._survival().value, result.ends.max(keepdims=True), 1) <= ENDED
-    is_known = (same_time_range(at, result.steps.time)[0] <= result.ends[:, None]) | has_ended
+    earliest, latest = same_time_range(at, result.steps.time)
+    has_begun = np.array([latest >= group.begin for group in result.follow_up])
+    is_known = has_begun & ((earliest <= result.ends[:, None]) | has_ended)
 
     def read(curve: np.ndarray, before: Any) -> np.ndarray:
         return np.where(is_known.repeat(width), self._read_at(curve, at, before).ravel(), np.nan)

@@ -15,9 +15,11 @@ REFERENCE = " (reference)"
 
 
 def chosen_terms(coding: Coding, wanted: Any) -> list[str]:
-    """Each of `wanted` is a term as it was written, or a variable, which stands for all the terms that use it."""
+    """Each of `wanted` is a term as it was written; a variable, which stands for all its terms; or a position."""
     formula, chosen = coding.formula, []
-    for name in [wanted] if isinstance(wanted, str) else wanted:
+    for name in [wanted] if isinstance(wanted, str | int) else wanted:
+        if formula is None and isinstance(name, int) and 0 <= name < len(coding.names):
+            name = coding.names[name]
         terms = [name] if name in coding.terms else []
         if not terms and formula is not None:
             terms = [formula.term_name(j) for j, term in enumerate(formula.terms) if name in formula.columns(term)]

@@ -23,7 +23,8 @@ from hazax.interop.devices import computing_on
 from hazax.interop.exchange import to_host
 
 _MOST_SUBGROUPS = 20
-_REDUNDANT = 1e-7  # the share of a column's length that the columns before it leave
+_REDUNDANT = 1e-12  # the share of a column's sum of squares that the columns before it leave
+_DIVERGED = 10  # a log hazard ratio beyond this, in a fit that did not converge, is on its way to infinity
 _PER_ROW = ("time", "event", "start", "subject_id", "cluster", "sample_weight", "offset")
 
 
@@ -82,9 +83,20 @@ def _independent_columns(X: np.ndarray, strata: np.ndarray) -> np.ndarray:
     """Which columns add something, within the strata, to those before them."""
     _, firsts, positions = np.unique(strata, return_index=True, return_inverse=True)
     within = X - X[firsts[positions]]
-    left = np.zeros(X.shape[1])
-    left[: len(X)] = abs(np.linalg.qr(within, "r").diagonal())
-    return left > _REDUNDANT * np.linalg.norm(within, axis=0)
+    left = within.T @ within
+    thresholds, is_kept = _REDUNDANT * left.diagonal(), np.zeros(len(left), bool)
+    for j, threshold in enumerate(thresholds):
+        if left[j, j] > threshold:
+            is_kept[j] = True
+            left = left - np.outer(left[j], left[j]) / left[j, j]
+    return is_kept
+
+
+def _estimable(is_kept: np.ndarray, treatment: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Of the (subgroups, comparisons) that were kept. Without its reference arm, a subgroup's others change meaning."""
+    is_reference = ~treatment.any(axis=1) & np.isin(treatment, (0, 1)).all()
+    has_reference = np.isin(np.arange(len(is_kept)), codes[is_reference])
+    return is_kept & (has_reference | is_kept.all(axis=1))[:, None]
 
 
 def _equality_pvalue(coef: np.ndarray, covariance: np.ndarray) -> float:
@@ -105,7 +117,7 @@ def _effects(trial: _Trial, codes: np.ndarray, names: list[str]) -> _Effects:
     within = [trial.treatment[rows] * (codes[rows, None] == code) for code in range(count)]
     X = np.hstack([*within, trial.covariates[rows]])
     is_kept = _independent_columns(X, strata) if len(rows) else np.zeros(X.shape[1], bool)
-    is_known = is_kept[: len(names)].reshape(count, width).all(axis=1)
+    is_known = _estimable(is_kept[: len(names)].reshape(count, width), trial.treatment[rows], codes[rows])
     if not is_known.any():
         return _Effects(coef, se, np.nan)
 
@@ -116,9 +128,14 @@ def _effects(trial: _Trial, codes: np.ndarray, names: list[str]) -> _Effects:
         cov_type=trial.model.cov_type_, compute_cindex=False, device="cpu"
     )
     refit.fit(design, strata=strata, **per_row)
-    at = (np.cumsum(is_kept) - 1)[: len(names)].reshape(count, width)[is_known]
-    coef[is_known], se[is_known] = refit.coef_[at], refit.bse_[at]
-    return _Effects(coef, se, _equality_pvalue(coef[is_known], refit.covariance_[np.ix_(at.ravel(), at.ravel())]))
+    at = np.maximum(np.cumsum(is_kept) - 1, 0)[: len(names)].reshape(count, width)
+    if not refit.converged_:
+        is_known &= abs(refit.coef_[at]) * np.ptp(trial.treatment, axis=0) < _DIVERGED
+    coef[is_known], se[is_known] = refit.coef_[at[is_known]], refit.bse_[at[is_known]]
+    tested = at[is_known.all(axis=1)]
+    return _Effects(
+        coef, se, _equality_pvalue(refit.coef_[tested], refit.covariance_[np.ix_(tested.ravel(), tested.ravel())])
+    )
 
 
 def _counts(cohort: Cohort, is_in: np.ndarray) -> dict[str, int]:
@@ -155,7 +172,7 @@ def subgroups(
     Returns:
         A pandas frame of `variable`, `subgroup`, `comparison`, `n` (subjects), `events`, `hazard_ratio`, `lower`,
         `upper` and `p_interaction`. It begins with the model's own estimate, whose variable is "Overall". A subgroup
-        that lacks an arm, or events in one, has no ratio, and is left out of the test.
+        that lacks an arm, or events in one, has no ratio for that arm, and is left out of the test.
 
     Example:
         >>> import hazax
@@ -191,7 +208,8 @@ def subgroups(
     rows = []
     for name, codes, labels, effects in analyses:
         for (code, j), coef in np.ndenumerate(effects.coef):
-            ratio, lower, upper = np.exp(coef + z * effects.se[code, j] * np.array([0, -1, 1]))
+            with np.errstate(over="ignore"):
+                ratio, lower, upper = np.exp(coef + z * effects.se[code, j] * np.array([0, -1, 1]))
             rows.append(
                 {"variable": name, "subgroup": label_text(labels[code]), "comparison": comparisons[j]}
                 | _counts(cohort, codes == code)
