@@ -25,6 +25,7 @@ from hazax.plot.canvas import (
 )
 
 _GAP = 14  # points between columns
+_SLACK = 1.15  # bold or hinted text is this much wider than it measures
 _NARROWEST = 110  # points for the intervals
 _EXTREME = 1e6  # a ratio or a limit beyond this, as under separation, does not set the scale
 _SUBGROUP_COLUMNS = {
@@ -67,11 +68,12 @@ def draw_forest(
     is_log: bool = True,
 ) -> Axes:
     """`numbers` has the estimates, the lower and the upper limits, and `columns` the texts to the right, by heading."""
-    widths = [_GAP + max(width_of(texts), 1.15 * width_of([heading])) for heading, texts in columns.items()]
-    size = 0.8 + (len(names) + 1) * 1.45 * line_height() / POINTS, 3.4 + (width_of(names) + sum(widths)) / POINTS
-    ax, rows = axes(ax, xlabel, "", *size), np.arange(len(names))
+    widths = [_GAP + max(width_of(texts), _SLACK * width_of([heading])) for heading, texts in columns.items()]
+    height = 0.8 + (len(names) + 1) * 1.45 * line_height() / POINTS
+    width = 3.4 + (width_of(names) + sum(widths)) / POINTS
+    ax, rows = axes(ax, xlabel, "", height, width), np.arange(len(names))
     # On a caller's narrow axes, smaller text leaves room for the intervals.
-    scale = np.clip((room_width(ax) - _NARROWEST) / (1.15 * width_of(names) + sum(widths)), 0.5, 1)
+    scale = np.clip((room_width(ax) - _NARROWEST) / (_SLACK * width_of(names) + sum(widths)), 0.5, 1)
     font_size = scale * rcParams["font.size"]
     if null is not None:
         ax.axvline(null, **GUIDE)
@@ -175,7 +177,7 @@ def subgroups(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     ax = draw_forest(ax, xlabel, rows["name"].tolist(), numbers, columns, 1)
     scale = float(ax.get_yticklabels()[0].get_fontsize()) / rcParams["font.size"]
     # Left alignment shows which rows belong under a heading.
-    ax.tick_params(axis="y", pad=1.15 * scale * width_of(rows["name"]) + 4)
+    ax.tick_params(axis="y", pad=_SLACK * scale * width_of(rows["name"]) + 4)
     for label in ax.get_yticklabels():
         label.set(ha="left", fontweight="normal" if label.get_text().startswith(" ") else "bold")
     return finished(ax)

@@ -57,7 +57,7 @@ class Panel(Artist):
 
     def __init__(self, ax: Axes):
         super().__init__()
-        self.n_colours, self._ax = 0, ax
+        self._ax = ax
         groups = ax.get_shared_x_axes(), ax.get_shared_y_axes()
         self._keeps_x, self._keeps_y = (any(one.has_data() for one in group.get_siblings(ax)) for group in groups)
         self._unlisted: list[tuple[Line2D, str]] = []
@@ -86,6 +86,7 @@ class Panel(Artist):
     def mark(self, line: Line2D, times: np.ndarray) -> None:
         """Put a tick on a step curve at each time. Of those that would overlap, one is drawn."""
         x, y = np.transpose(line.get_xydata())
+        times = times[times <= x[-1]]
         places = np.floor((times - x[0]) * (_MARK_PLACES / (x[-1] - x[0] or 1)))
         times = times[np.diff(places, prepend=-np.inf) > 0]
         heights = y[np.searchsorted(x, times, "right") - 1]

@@ -94,16 +94,17 @@ def cumulative_incidence(
     ylabel = "Cumulative incidence" + ("" if cause is None else f" of {cause_names[drawn[0]]}")
     ax = curve_axes(ax, ylabel, names, has_table)
     panel, censorings = Panel.of(ax), censorings_of(model, censoring, count)
-    colours = [f"C{panel.n_colours + j}" for j in range(count if count > 1 else len(drawn))]
-    panel.n_colours += len(colours)
+    colours: dict[int, Any] = {}
     for k, (j, c) in itertools.product(range(count), enumerate(drawn)):
         parts = [names[k]] * (count > 1 or labels is not None) + [cause_names[c]] * (cause is None)
-        style = {"color": colours[k if count > 1 else j], "linestyle": _DASHES[j % len(_DASHES)]}
+        owner = k if count > 1 else j  # of the colour; a single group's causes each have one
+        style = {"color": colours.get(owner), "linestyle": _DASHES[j % len(_DASHES)]}
         shown = [values[k, :, c] for values in tables]
         line = panel.draw_curve(": ".join(parts) or names[k], times, shown, 0, spans[k], **style)
+        colours[owner] = line.get_color()
         if (marks := censorings[k]) is not None:
             panel.mark(line, marks)
-    table = risk_rows(model, names, colours if len(colours) == count else [None]) if has_table else []
+    table = risk_rows(model, names, list(colours.values()) if len(colours) == count else [None]) if has_table else []
     return panel.finish(spans, None, table, ticks, title, cause is None or labels is not None)
 
 

@@ -106,10 +106,11 @@ def risk_rows(model: KaplanMeier, names: list[str], colours: list[Any]) -> list[
 
 def curve_axes(ax: Axes | None, ylabel: str, names: list[str], has_table: bool) -> Axes:
     """A new figure has room for the table, and for a legend of these names."""
-    height = (
-        max(4, (len(names) + 4) * 1.2 * line_height() / POINTS) + has_table * (len(names) + 1) * line_height() / POINTS
-    )
-    return axes(ax, "Time", ylabel, height, 6 + (1 + has_table) * max(width_of(names) / POINTS - 0.6, 0) + 0.4)
+    row, extra_width = line_height() / POINTS, max(width_of(names) / POINTS - 0.6, 0)  # in inches
+    height, width = max(4, 1.2 * row * (len(names) + 4)), 6.4 + extra_width
+    if has_table:
+        height, width = height + row * (len(names) + 1), width + extra_width
+    return axes(ax, "Time", ylabel, height, width)
 
 
 def pvalue_text(test: Any) -> str:

@@ -131,11 +131,10 @@ def curves(
     panel, colours, censorings = Panel.of(ax), [], censorings_of(model, censoring, len(names))
     for k, (name, span) in enumerate(zip(names, spans, strict=True)):
         shown = [_converted(values[k], quantity) for values in tables]
-        line = panel.draw_curve(name, times, shown, _converted(1.0, quantity), span, color=f"C{panel.n_colours + k}")
+        line = panel.draw_curve(name, times, shown, _converted(1.0, quantity), span)
         colours.append(line.get_color())
         if (marks := censorings[k]) is not None:
             panel.mark(line, marks)
-    panel.n_colours += len(names)
     if median:
         _draw_medians(ax, _medians(model, survival, times, spans[0]), _converted(0.5, quantity), spans)
     table = risk_rows(model, names, colours) if has_table else []

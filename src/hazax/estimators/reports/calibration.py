@@ -53,10 +53,8 @@ def calibration_curve(
     rows = pd.DataFrame({"score": np.log(-np.log(free.astype(float))), "time": times, "event": codes})
     model: Any = CoxPH(ties="efron", compute_cindex=False, device="cpu") if cause is None else FineGray(device="cpu")
     model.fit(f"Surv(time, event) ~ ns(score, {df:d})", rows)
-    at = min(float(to_host(horizon)), times.max())
-    observed = model.estimate(
-        "survival" if cause is None else "incidence", data=rows, times=[at], rows={"score": np.log(-np.log(grid))}
-    )
+    asked = {"times": [min(to_host(horizon).item(), times.max())], "rows": {"score": np.log(-np.log(grid))}}
+    observed = model.estimate("survival" if cause is None else "incidence", data=rows, **asked)
     predicted = Axis("predicted", tuple((grid if cause is None else 1 - grid).tolist()))
     quantity = "survival" if cause is None else f"incidence of cause {cause}"
     return relabelled(observed[:, 0], axes=(predicted,), quantity=quantity, location=Location.of(survival))

@@ -31,9 +31,9 @@ def chosen_terms(coding: Coding, wanted: Any) -> list[str]:
 
 def _prefixes(model: Regression) -> list[str]:
     """What a summary puts before the names, for each set of coefficients that the model has."""
-    names, count = model.summary().table.index.tolist(), len(model.coef_names_)
     if isinstance(model, WithInference):
         return [""]
+    names, count = model.summary().table.index.tolist(), len(model.coef_names_)
     firsts = names[: model.n_coefficients_ if isinstance(model, ParametricRegression) else None : count]
     return [name.removesuffix(model.coef_names_[0]) for name in firsts]
 
