@@ -176,7 +176,7 @@ JOBS = [
     fit_job("3,000 × 10", Workload(3000, 10), **EVERY_WAY),
     fit_job("1e5 × 20", Workload(10**5, 20), **EVERY_WAY),
     fit_job("1e6 × 20", Workload(10**6, 20), **EVERY_WAY),
-    fit_job("1e7 × 20", Workload(10**7, 20), interfaces=("cox.fit", "2 CPU devices"), peers=("Rust",)),
+    fit_job("1e7 × 20", Workload(10**7, 20), interfaces=("cox.fit", "2 CPU devices"), peers=("Rust", "lifelines")),
     fit_job("1e5 × 200", Workload(10**5, 200), peers=("Rust", "lifelines")),
     fit_job("2e5 × 20", Workload(200_000, 20)),
     fit_job("2e5 × 20, matched pairs", Workload(200_000, 20, set_size=2)),
