@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from hazax import CoxPH, CoxPHCV
 from hazax._core.numerics import linalg
-from hazax._core.threads import at_once, borrowing_threads, side_by_side
+from hazax._core.threads import _shared_out, at_once, borrowing_threads, side_by_side
 
 
 @pytest.fixture
@@ -132,3 +132,19 @@ def test_the_number_of_threads_changes_no_bit(model):
         return np.hstack([model.coef_, model.bse_, model.concordance_index_])
 
     assert_array_equal(answers(1), answers(3))
+
+
+def test_no_task_runs_twice_if_a_thread_cannot_be_started():
+    queued, runs = [], []
+
+    class FullPool:
+        def submit(self, *call):
+            queued.append(call)
+            raise RuntimeError("can't start new thread")
+
+    def helper_wakes():
+        function, *arguments = queued[0]
+        function(*arguments)
+
+    _shared_out([lambda: runs.append(0), helper_wakes], FullPool())
+    assert runs == [0]

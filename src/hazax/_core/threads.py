@@ -77,15 +77,21 @@ def _shared_out[Result](tasks: list[Callable[[], Result]], helpers: ThreadPoolEx
     """The caller takes back, from the end, each task that no helper has begun. So calls may be nested."""
     context, is_wide, device = contextvars.copy_context(), jax.enable_x64.value, jax.default_device.value
 
-    def run(index: int) -> Result:
-        with jax.enable_x64(is_wide), jax.default_device(device):  # JAX's settings are per thread
-            return context.copy().run(tasks[index])
+    def run(index: int, future: Future[Result]) -> None:
+        if not future.set_running_or_notify_cancel():
+            return
+        try:
+            with jax.enable_x64(is_wide), jax.default_device(device):  # JAX's settings are per thread
+                future.set_result(context.copy().run(tasks[index]))
+        except BaseException as error:
+            future.set_exception(error)
 
+    # The futures are not the pool's own, since a `submit` that cannot start a thread still queues its task.
     futures = [Future[Result]() for _ in tasks]
     try:
         with contextlib.suppress(RuntimeError):  # once the main thread has ended, the helpers take no more
-            for index in range(len(tasks)):
-                futures[index] = helpers.submit(run, index)
+            for index, future in enumerate(futures):
+                helpers.submit(run, index, future)
         for index in reversed(range(len(tasks))):
             if futures[index].cancel():
                 futures[index] = _settled(tasks[index])

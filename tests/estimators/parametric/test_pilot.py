@@ -35,3 +35,12 @@ def test_a_group_that_the_sample_misses(rows, censored):
             AFTRegression("weibull").fit(X, time, event)
     else:
         assert AFTRegression("weibull").fit(X, time, event).converged_
+
+
+def test_an_outlier_that_the_sample_misses(rows, monkeypatch):
+    X, time, event = rows
+    X[1, 0] = -3000
+    warm = AFTRegression("weibull").fit(X, time, event)
+    monkeypatch.setattr(pilot, "_FEWEST_ROWS", np.inf)
+    assert warm.converged_
+    assert_allclose(warm.coef_, AFTRegression("weibull").fit(X, time, event).coef_, atol=1e-8)

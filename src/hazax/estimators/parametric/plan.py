@@ -31,7 +31,7 @@ from hazax.models.base import Model
 from hazax.models.data import Data
 from hazax.models.estimation.objective import Likelihood, solve
 from hazax.models.estimation.parameters import Layout
-from hazax.models.estimation.pilot import pilot_start
+from hazax.models.estimation.pilot import solve_with_pilot
 from hazax.optimize.controls import checked_controls
 from hazax.risk.units import outer_product
 
@@ -202,16 +202,17 @@ def fit_parametric(
 
     # The model without covariates gives the likelihood-ratio test, and a safe start.
     bare = likelihood.without_covariates()
-    null = on_host(solve(bare, checked_controls(pilot_start(bare, start[count:]), max(tol, 1e-6), 50)))
+    null = on_host(solve_with_pilot(bare, start[count:], max(tol, 1e-6), 50))
     start[count:] = start[count:] if null.status else null.final.x
-    if init is None:
-        start = pilot_start(likelihood, start)
-    else:
+    if init is not None:
         if np.shape(init) != coef_at.shape or not np.isfinite(init).all():
             raise ValueError(f"init_coef must be finite, with the shape {coef_at.shape} of coef_.")
         start[coef_at] = init
     with watching_the_solver():
-        solution = on_host(solve(likelihood, checked_controls(start, tol, max_iter)))
+        if init is None:
+            solution = on_host(solve_with_pilot(likelihood, start, tol, max_iter))
+        else:
+            solution = on_host(solve(likelihood, checked_controls(start, tol, max_iter)))
     extreme, final = warn_of_extremes(cohort, likelihood.reach), solution.final
     _check_is_proper(layout, plan.template, final.x, cohort.recipe.strata)
     convergence = verdict(solution, names, False, _REMEDY, extreme)
