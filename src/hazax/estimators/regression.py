@@ -55,7 +55,7 @@ class Regression(BaseEstimator, abc.ABC):
     n_subjects_ = Fitted[Result](lambda fit: fit.setting.n_subjects)
     """The subjects that those rows belong to; `None` without `subject_id`."""
     first_entry_ = Fitted[Result](lambda fit: fit.setting.first_entry)
-    """When the first row came to be at risk, which is 0 without `start`."""
+    """When the first row came to be at risk, which is 0 without `start`; `None` if `start` stayed on a device."""
     n_events_ = Fitted[Result](lambda fit: fit.n_events)
     """The events among them, unweighted."""
     n_dropped_ = Fitted[Result](lambda fit: fit.setting.n_dropped)

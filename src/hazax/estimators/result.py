@@ -99,8 +99,8 @@ class Setting(NamedTuple):
     n_dropped: int
     n_subjects: int | None = None
     """If `subject_id` was given."""
-    first_entry: float = 0.0
-    """When the first row came to be at risk."""
+    first_entry: float | None = 0.0
+    """When the first row came to be at risk; `None` if the starts were on a device."""
 
     @classmethod
     def of(cls, cohort: Cohort, location: Location, device: str, given: Iterable[Any]) -> "Setting":
@@ -112,11 +112,12 @@ class Setting(NamedTuple):
     def for_rows(self, cohort: Cohort) -> "Setting":
         """With the counts of `cohort`, which may be a part of the data."""
         subjects, start = cohort.values.subject_id, cohort.values.start
-        return self._replace(
-            n_samples=cohort.n_rows,
-            n_subjects=None if subjects is None else int(subjects.max()) + 1,
-            first_entry=0.0 if start is None else float(start.min()),
-        )
+        # What is on a device is not read, which would compile a program for each number of rows.
+        n_subjects = None
+        if subjects is not None:
+            n_subjects = int(subjects.max()) + 1 if namespace(subjects) is np else len(cohort.levels.subject_id)
+        first_entry = 0.0 if start is None else float(start.min()) if namespace(start) is np else None
+        return self._replace(n_samples=cohort.n_rows, n_subjects=n_subjects, first_entry=first_entry)
 
     @property
     def device(self) -> str:

@@ -85,7 +85,8 @@ def spans_of(model: Any, times: np.ndarray, curves: np.ndarray, until: float | N
     # The times are those of all the strata, and a curve ends with the last event of its own.
     steps = (np.diff(np.atleast_3d(curves), axis=1) != 0).any(axis=2)
     ends = np.where(steps, times[1:], 0).max(axis=1, initial=times[0]) if until is None else np.full(len(curves), until)
-    return [Span(min(model.first_entry_, end), end) for end in ends]
+    begin = times[0] if model.first_entry_ is None else model.first_entry_
+    return [Span(min(begin, end), end) for end in ends]
 
 
 def censorings_of(model: Any, are_wanted: bool, count: int) -> list[np.ndarray | None]:
